@@ -1,0 +1,1 @@
+"""Objectives, the alert rule, incidents and receivers. Private."""

@@ -1,0 +1,1 @@
+"""Arithmetic on runs, and the reports built on it. Private."""

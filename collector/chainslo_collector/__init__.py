@@ -1,0 +1,1 @@
+"""OTLP in, span rows out. Private."""

@@ -1,0 +1,129 @@
+"""Outcomes, span kinds and attribute names, shared by the agent side and the server."""
+
+from enum import StrEnum
+from typing import Final
+
+SCOPE: Final = "chainslo"
+"""The instrumentation scope of every span that the SDK sends."""
+
+STEP_SEPARATOR: Final = "/"
+
+
+class Outcome(StrEnum):
+    """How a run stands. Steps and calls use the same words for how they ended."""
+
+    COMPLETED = "completed"
+    FAILED = "failed"
+    LIMITED = "limited"
+    INCOMPLETE = "incomplete"
+    CANCELLED = "cancelled"
+    ABANDONED = "abandoned"
+    WAITING = "waiting"
+    RUNNING = "running"
+
+
+OPEN_OUTCOMES: Final = (Outcome.WAITING, Outcome.RUNNING)
+
+SERVER_OUTCOMES: Final = (Outcome.INCOMPLETE, Outcome.ABANDONED, Outcome.RUNNING)
+"""Outcomes that the rollup decides. No span carries one."""
+
+
+class Kind(StrEnum):
+    """What a span stands for. All spans of a run share one trace id."""
+
+    ATTEMPT = "attempt"
+    """One call that starts or continues a run. It has no parent."""
+
+    STEP = "step"
+    MODEL = "model"
+    TOOL = "tool"
+
+    HEARTBEAT = "heartbeat"
+    """An attempt is still open.
+
+    Its parent is that attempt, it starts when the attempt started and it ends when it is sent.
+    It repeats the attempt's chain, run id, framework, conversation id and labels, and its `STEP`
+    is the innermost open step.
+    """
+
+    CANCELLATION = "cancellation"
+    """New input replaced a paused run. It goes in the paused run's trace and is no attempt."""
+
+    HEALTH = "health"
+    """A process lost telemetry. It has a trace of its own and belongs to no run."""
+
+
+class Attribute:
+    """Span attribute names."""
+
+    KIND: Final = "chainslo.kind"
+    OUTCOME: Final = "chainslo.outcome"  # attempts, steps and calls
+    STEP: Final = "chainslo.step"  # a step's own path; on a call, the step that holds it
+
+    # Attempts and heartbeats
+    CHAIN: Final = "chainslo.chain"
+    RUN_ID: Final = "chainslo.run.id"  # only when the user gave one
+    FRAMEWORK: Final = "chainslo.framework"
+    LABEL_PREFIX: Final = "chainslo.label."
+    CONVERSATION_ID: Final = "gen_ai.conversation.id"
+
+    # Attempts
+    STOPPED_AT: Final = "chainslo.stopped_at"
+    CAP: Final = "chainslo.cap"  # the limit that ended a `limited` attempt
+    REASON: Final = "chainslo.reason"  # what the user passed to `run.fail` or `run.pause`
+
+    # Steps and calls
+    RETRY: Final = "chainslo.retry"  # true when it repeats a failed try in the same attempt
+    REPLAYED: Final = "chainslo.replayed"  # true when a cache answered, so nothing was billed
+    FINGERPRINT: Final = "chainslo.fingerprint"  # 16 hex digits; absent when the input is unknown
+
+    # Errors
+    ERROR_TYPE: Final = "error.type"
+    ERROR_LOCATION: Final = "chainslo.error.location"  # file:line
+    ERROR_MESSAGE: Final = "exception.message"  # opt-in
+    HTTP_STATUS: Final = "http.response.status_code"
+
+    # Model calls. Input includes both cache counts, and output includes reasoning.
+    PROVIDER: Final = "gen_ai.provider.name"
+    REQUEST_MODEL: Final = "gen_ai.request.model"
+    RESPONSE_MODEL: Final = "gen_ai.response.model"
+    FINISH_REASONS: Final = "gen_ai.response.finish_reasons"
+    BLOCKED: Final = "chainslo.blocked"  # true on a failed call that was answered, so is billed
+    INPUT_TOKENS: Final = "gen_ai.usage.input_tokens"
+    OUTPUT_TOKENS: Final = "gen_ai.usage.output_tokens"
+    CACHE_READ_TOKENS: Final = "gen_ai.usage.cache_read.input_tokens"
+    CACHE_WRITE_TOKENS: Final = "gen_ai.usage.cache_write.input_tokens"
+    CACHE_WRITE_1H_TOKENS: Final = "chainslo.usage.cache_write_1h.input_tokens"  # part of the above
+    REASONING_TOKENS: Final = "gen_ai.usage.reasoning.output_tokens"
+
+    # Tool calls
+    TOOL_NAME: Final = "gen_ai.tool.name"
+    TOOL_TYPE: Final = "gen_ai.tool.type"
+    TOOL_CALL_ID: Final = "gen_ai.tool.call.id"
+    # 16 hex digits, on side-effect tools: a salted hash of the idempotency key or the arguments.
+    EFFECT_KEY: Final = "chainslo.effect_key"
+
+    # Health
+    DROPPED_SPANS: Final = "chainslo.dropped_spans"  # since the previous health span
+    BROKEN_HOOK: Final = "chainslo.broken_hook"
+
+    # Other GenAI conventions
+    OPERATION: Final = "gen_ai.operation.name"
+    AGENT_NAME: Final = "gen_ai.agent.name"
+
+    # Content, opt-in
+    SYSTEM_INSTRUCTIONS: Final = "gen_ai.system_instructions"
+    INPUT_MESSAGES: Final = "gen_ai.input.messages"
+    OUTPUT_MESSAGES: Final = "gen_ai.output.messages"
+    TOOL_ARGUMENTS: Final = "gen_ai.tool.call.arguments"
+    TOOL_RESULT: Final = "gen_ai.tool.call.result"
+
+
+class ResourceAttribute:
+    """Resource attribute names."""
+
+    SERVICE: Final = "service.name"
+    VERSION: Final = "service.version"
+    ENVIRONMENT: Final = "deployment.environment.name"
+    LEGACY_ENVIRONMENT: Final = "deployment.environment"
+    HOST: Final = "host.name"

@@ -1,0 +1,1 @@
+"""Config, command line, HTTP API and jobs. Private."""
