@@ -1,0 +1,199 @@
+"""Connections to ClickHouse: the embedded engine or a server, behind one interface."""
+
+import fcntl
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import unquote, urlsplit
+
+import clickhouse_connect
+from clickhouse_connect.driver.binding import quote_identifier
+from clickhouse_connect.driver.client import Client
+from clickhouse_connect.driver.exceptions import ClickHouseError, StreamFailureError
+
+from chainslo_storage.errors import DataFolderInUse, StorageError
+
+Parameters = Mapping[str, Any]
+Row = dict[str, Any]
+
+DEFAULT_DATABASE = "chainslo"
+# Left alone, the embedded engine takes 90% of the machine and caches 5 GB of marks.
+_ENGINE_CONFIG = """<clickhouse>
+  <max_server_memory_usage_to_ram_ratio>0.5</max_server_memory_usage_to_ram_ratio>
+  <mark_cache_size>67108864</mark_cache_size>
+  <index_mark_cache_size>33554432</index_mark_cache_size>
+</clickhouse>
+"""
+_IDLE_CLIENTS = 8
+
+
+class Database:
+    """A pool of clients, safe to share between threads.
+
+    A client runs one statement at a time, so each call borrows its own: a slow report then never
+    holds up an insert. Write values as `{name:Type}` and pass them as parameters.
+    """
+
+    def __init__(self, connect: Callable[[str | None], Client], name: str) -> None:
+        self.name = name
+        self._connect = connect
+        self._idle: list[Client] = []
+        self._lock = threading.Lock()
+        self._closed = False
+        self._resources = ExitStack()
+        with _translated():
+            # The embedded engine shuts down with its last client, so this one stays open.
+            anchor = connect(None)
+            self._resources.callback(anchor.close)
+            if not anchor.command(f"EXISTS DATABASE {quote_identifier(name)}"):
+                anchor.command(f"CREATE DATABASE IF NOT EXISTS {quote_identifier(name)}")
+
+    @classmethod
+    def embedded(cls, folder: Path, name: str = DEFAULT_DATABASE) -> Self:
+        """Open the engine in this process. A process can hold one folder at a time."""
+        with ExitStack() as resources:
+            _claim(folder, name, resources)
+            config = folder / "clickhouse.xml"
+            if not config.exists():
+                config.write_text(_ENGINE_CONFIG)
+
+            def connect(database: str | None) -> Client:
+                return clickhouse_connect.get_client(
+                    interface="chdb",
+                    path=str(folder / "clickhouse"),
+                    chdb_options={"config-file": str(config.resolve())},
+                    database=database,
+                    tz_mode="aware",
+                )
+
+            opened = cls(connect, name)
+            resources.enter_context(opened._resources)
+            opened._resources = resources.pop_all()
+            return opened
+
+    @classmethod
+    def remote(cls, url: str, name: str | None = None) -> Self:
+        """Connect to `http[s]://user:password@host:port/database`."""
+        parts = urlsplit(url)
+        try:
+            port = parts.port
+        except ValueError:
+            raise StorageError("The port in the ClickHouse URL is not a number.") from None
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise StorageError(
+                "The ClickHouse URL must name its HTTP interface, "
+                "as in http://user:password@host:8123/chainslo."
+            )
+
+        def connect(database: str | None) -> Client:
+            return clickhouse_connect.get_client(
+                interface=parts.scheme,
+                host=parts.hostname,
+                port=port or (8443 if parts.scheme == "https" else 8123),
+                username=unquote(parts.username or "default"),
+                password=unquote(parts.password or ""),
+                database=database,
+                autogenerate_session_id=False,
+                tz_mode="aware",
+                # An acknowledged span must be on disk, not in the server's insert buffer.
+                settings={"async_insert": 0},
+            )
+
+        return cls(connect, name or unquote(parts.path.strip("/")) or DEFAULT_DATABASE)
+
+    def rows(self, sql: str, parameters: Parameters | None = None) -> list[Row]:
+        """Run a query. Times come back aware, in UTC unless the query says otherwise."""
+        with self.client() as client:
+            return list(client.query(sql, _bound(parameters)).named_results())
+
+    def value(self, sql: str, parameters: Parameters | None = None) -> Any:
+        """Return the first cell of a query's answer, or None if it has no rows."""
+        with self.client() as client:
+            rows = client.query(sql, _bound(parameters)).result_rows
+        return rows[0][0] if rows else None
+
+    def execute(self, sql: str, parameters: Parameters | None = None) -> None:
+        with self.client() as client:
+            client.command(sql, _bound(parameters))
+
+    def insert(self, table: str, types: Mapping[str, str], rows: Sequence[Sequence[Any]]) -> None:
+        """Insert rows whose cells follow `types`, a map of column name to ClickHouse type."""
+        if not rows:
+            return
+        with self.client() as client:
+            client.insert(
+                table,
+                list(zip(*rows, strict=True)),
+                column_names=list(types),
+                column_type_names=list(types.values()),
+                column_oriented=True,
+            )
+
+    @contextmanager
+    def client(self) -> Iterator[Client]:
+        """Borrow a client, for what the methods above do not cover."""
+        with _translated():
+            with self._lock:
+                if self._closed:
+                    raise StorageError("The database is closed.")
+                client = self._idle.pop() if self._idle else None
+            client = client or self._connect(self.name)
+            try:
+                yield client
+            finally:
+                self._give_back(client)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            idle, self._idle = self._idle, []
+        for client in idle:
+            client.close()
+        self._resources.close()
+
+    def _give_back(self, client: Client) -> None:
+        with self._lock:
+            if not self._closed and len(self._idle) < _IDLE_CLIENTS:
+                self._idle.append(client)
+                return
+        client.close()
+
+
+def _claim(folder: Path, name: str, resources: ExitStack) -> None:
+    """Lock the folder first: the engine's own refusal is a stack trace."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = resources.enter_context((folder / f"{name}.lock").open("w"))
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise DataFolderInUse(
+            f"Another chainslo server is using {folder}. Stop it, or choose another --data-dir."
+        ) from None
+    except OSError as error:
+        raise StorageError(f"Cannot use {folder} as the data folder: {error.strerror}.") from error
+
+
+def _bound(parameters: Parameters | None) -> dict[str, Any] | None:
+    if not parameters:
+        return None
+    # The driver drops a time's fraction and offset. Seconds since the epoch keep both.
+    return {
+        name: _epoch_seconds(value) if isinstance(value, datetime) else value
+        for name, value in parameters.items()
+    }
+
+
+def _epoch_seconds(moment: datetime) -> str:
+    whole = int(moment.astimezone(UTC).replace(microsecond=0).timestamp())
+    return f"{max(whole, 0):010d}.{moment.microsecond:06d}"
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except (ClickHouseError, StreamFailureError, OSError) as error:
+        raise StorageError(str(error), getattr(error, "code", None)) from error

@@ -1,0 +1,17 @@
+"""What storage raises. Messages are fit to show to a user, and hold no password."""
+
+
+class StorageError(Exception):
+    """ClickHouse could not be reached, or refused a statement."""
+
+    def __init__(self, message: str, code: int | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class DataFolderInUse(StorageError):
+    """Another process has the embedded engine open."""
+
+
+class NewerSchema(StorageError):
+    """The data was written by a later release."""

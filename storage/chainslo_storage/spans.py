@@ -1,0 +1,76 @@
+"""The shape of a stored span."""
+
+from enum import IntFlag, StrEnum
+from typing import Final, NamedTuple
+
+OWN_SOURCE: Final = "chainslo"
+
+
+class ForeignKind(StrEnum):
+    """Kinds for other producers' spans, beside `step`, `model` and `tool`.
+
+    What such a span stands for depends on its ancestors, so the rollup decides.
+    """
+
+    WORKFLOW = "workflow"
+    """A run when outermost, even while its parent is missing. Otherwise a step."""
+
+    AGENT = "agent"
+    """A run when outermost. Otherwise a step."""
+
+    GROUP = "group"
+    """A run when outermost. Otherwise plumbing."""
+
+    OTHER = "other"
+
+
+class Flag(IntFlag):
+    HAS_USAGE = 1
+    BLOCKED = 2
+    REPLAYED = 4
+    RETRY = 8
+    REMOTE_PARENT = 16
+
+
+class SpanRow(NamedTuple):
+    """One row of `spans`. The collector builds plain tuples in this order, which is faster."""
+
+    trace_id: bytes
+    span_id: int
+    parent_id: int
+    started_at: int  # nanoseconds since the epoch
+    duration_ns: int
+    source: str
+    kind: str
+    name: str  # of the chain, step, model or tool; otherwise the span's own
+    chain: str = ""
+    step: str = ""  # for an attempt, where it stopped
+    outcome: str = "completed"
+    error_type: str = ""
+    http_status: int = 0
+    provider: str = ""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cache_write_1h_tokens: int = 0
+    reasoning_tokens: int = 0
+    flags: int = 0
+    fingerprint: int = 0
+    effect_key: int = 0
+    conversation_id: str = ""
+    facts: str = ""  # JSON: the run id, framework, cap, reason, error location and labels
+    attributes: str = ""  # JSON: whatever no other column holds
+    service: str = ""
+    version: str = ""
+    environment: str = ""
+    host: str = ""
+
+
+class HealthReport(NamedTuple):
+    span_id: int
+    service: str
+    environment: str
+    host: str
+    dropped_spans: int
+    broken_hook: str
