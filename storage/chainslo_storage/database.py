@@ -27,6 +27,16 @@ _ENGINE_CONFIG = """<clickhouse>
   <index_mark_cache_size>33554432</index_mark_cache_size>
 </clickhouse>
 """
+_SETTINGS = {
+    # An acknowledged span must be on disk, not in the server's insert buffer.
+    "async_insert": 0,
+    # A backfill may touch every day that the collector accepts.
+    "max_partitions_per_insert_block": 0,
+    # Compiling costs more than it saves on statements this short-lived.
+    "compile_expressions": 0,
+    "compile_aggregate_expressions": 0,
+    "compile_sort_description": 0,
+}
 _IDLE_CLIENTS = 8
 
 
@@ -67,6 +77,7 @@ class Database:
                     chdb_options={"config-file": str(config.resolve())},
                     database=database,
                     tz_mode="aware",
+                    settings=_SETTINGS,
                 )
 
             opened = cls(connect, name)
@@ -98,8 +109,7 @@ class Database:
                 database=database,
                 autogenerate_session_id=False,
                 tz_mode="aware",
-                # An acknowledged span must be on disk, not in the server's insert buffer.
-                settings={"async_insert": 0},
+                settings=_SETTINGS,
             )
 
         return cls(connect, name or unquote(parts.path.strip("/")) or DEFAULT_DATABASE)
@@ -121,12 +131,16 @@ class Database:
 
     def insert(self, table: str, types: Mapping[str, str], rows: Sequence[Sequence[Any]]) -> None:
         """Insert rows whose cells follow `types`, a map of column name to ClickHouse type."""
-        if not rows:
-            return
+        if rows:
+            self.insert_columns(table, types, list(zip(*rows, strict=True)))
+
+    def insert_columns(
+        self, table: str, types: Mapping[str, str], columns: Sequence[Sequence[Any]]
+    ) -> None:
         with self.client() as client:
             client.insert(
                 table,
-                list(zip(*rows, strict=True)),
+                columns,
                 column_names=list(types),
                 column_type_names=list(types.values()),
                 column_oriented=True,

@@ -26,7 +26,7 @@ CREATE TABLE IF NOT EXISTS spans (
     fingerprint UInt64,
     effect_key UInt64,
     conversation_id String CODEC(ZSTD(1)),
-    -- JSON objects of strings: what the rollup reads about a run, and everything else.
+    -- JSON objects: what the rollup reads about a run, and everything else.
     facts String CODEC(ZSTD(1)),
     attributes String CODEC(ZSTD(1)),
     service LowCardinality(String),
@@ -45,6 +45,9 @@ SETTINGS index_granularity = 1024, {durable};
 CREATE TABLE IF NOT EXISTS batches (
     id UUID,
     received_at DateTime64(6, 'UTC'),
+    -- By the rollup itself, for a deadline or a changed rule.
+    requeued Bool,
+    spans UInt32,
     trace_ids Array(FixedString(16)),
     hours Array(DateTime('UTC'))
 )
@@ -71,6 +74,19 @@ CREATE TABLE IF NOT EXISTS trace_hours (
 ENGINE = ReplacingMergeTree
 ORDER BY (trace_id, hour)
 SETTINGS index_granularity = 128, {durable};
+
+-- Scratch: every piece of the traces that one pass of the rollup recomputes.
+CREATE TABLE IF NOT EXISTS rollup_work (
+    revision UInt64,
+    hour DateTime('UTC'),
+    trace_id FixedString(16),
+    made_at DateTime('UTC') DEFAULT now()
+)
+ENGINE = MergeTree
+PARTITION BY toStartOfHour(made_at)
+ORDER BY revision
+TTL made_at + INTERVAL 1 HOUR
+SETTINGS ttl_only_drop_parts = 1, {durable};
 
 -- Unbroken stretches during which a collector could ingest. The gaps are outages.
 CREATE TABLE IF NOT EXISTS uptime (

@@ -1,0 +1,1 @@
+"""One module per way of describing agent work in spans."""

@@ -1,0 +1,118 @@
+"""Spans from chainslo's own SDK, which say outright what they are."""
+
+from typing import Any
+
+from chainslo._vocabulary import SERVER_OUTCOMES, Attribute, Kind, Outcome
+from chainslo_collector.attributes import Attributes, as_count, as_json, as_name
+from chainslo_collector.dialects.reading import Reading
+from chainslo_collector.errors import BadSpan
+from chainslo_storage.spans import OWN_SOURCE, Flag
+
+_KINDS = frozenset(kind.value for kind in Kind)
+_OUTCOMES = frozenset(outcome.value for outcome in Outcome if outcome not in SERVER_OUTCOMES)
+_RUN_KINDS = (Kind.ATTEMPT, Kind.HEARTBEAT)
+_MAX_HTTP_STATUS = 599
+_FLAGS = (
+    (Attribute.BLOCKED, Flag.BLOCKED.value),
+    (Attribute.REPLAYED, Flag.REPLAYED.value),
+    (Attribute.RETRY, Flag.RETRY.value),
+)
+_TOKENS = (
+    Attribute.INPUT_TOKENS,
+    Attribute.OUTPUT_TOKENS,
+    Attribute.CACHE_READ_TOKENS,
+    Attribute.CACHE_WRITE_TOKENS,
+    Attribute.CACHE_WRITE_1H_TOKENS,
+    Attribute.REASONING_TOKENS,
+)
+_NO_TOKENS = (0,) * len(_TOKENS)
+_FACTS = {
+    "run_id": Attribute.RUN_ID,
+    "framework": Attribute.FRAMEWORK,
+    "cap": Attribute.CAP,
+    "reason": Attribute.REASON,
+    "error_location": Attribute.ERROR_LOCATION,
+}
+_STATUS_ERROR = 2
+
+
+def read(span: Any, attributes: Attributes) -> Reading:
+    """Read a span, taking out of `attributes` whatever gets a column."""
+    take = attributes.pop
+    kind = as_name(take(Attribute.KIND))
+    if kind not in _KINDS:
+        raise BadSpan(f"{Attribute.KIND} is {kind!r}, which this server does not know")
+    outcome = as_name(take(Attribute.OUTCOME, None))
+    if not outcome:
+        outcome = "failed" if span.status.code == _STATUS_ERROR else "completed"
+    elif outcome not in _OUTCOMES:
+        raise BadSpan(f"{Attribute.OUTCOME} cannot be {outcome!r}")
+
+    step = as_name(take(Attribute.STEP, None))
+    chain = provider = facts = ""
+    flags = sum(flag for key, flag in _FLAGS if take(key, None) is True)
+    tokens: tuple[int, ...] = _NO_TOKENS
+    if kind == Kind.MODEL:
+        name = as_name(
+            take(Attribute.RESPONSE_MODEL, None) or attributes.get(Attribute.REQUEST_MODEL)
+        )
+        provider = as_name(take(Attribute.PROVIDER, None))
+        counts = [as_count(take(key, None)) for key in _TOKENS]
+        if counts[0] is not None or counts[1] is not None:
+            flags |= Flag.HAS_USAGE.value
+        if not flags & Flag.REPLAYED.value:
+            tokens = tuple(count or 0 for count in counts)
+    elif kind == Kind.TOOL:
+        name = as_name(take(Attribute.TOOL_NAME, span.name))
+    elif kind in _RUN_KINDS:
+        name = chain = as_name(take(Attribute.CHAIN, None))
+        if not chain:
+            raise BadSpan(f"a span of kind {kind} needs {Attribute.CHAIN}")
+        if kind == Kind.HEARTBEAT and not span.parent_span_id:
+            raise BadSpan("a heartbeat needs its attempt as parent")
+        step = as_name(take(Attribute.STOPPED_AT, step))
+        facts = _facts(attributes)
+    else:
+        name = step or as_name(span.name)
+
+    status = as_count(take(Attribute.HTTP_STATUS, None)) or 0
+    return Reading._make(
+        (
+            OWN_SOURCE,
+            kind,
+            name,
+            chain,
+            step,
+            outcome,
+            as_name(take(Attribute.ERROR_TYPE, None)),
+            status if status <= _MAX_HTTP_STATUS else 0,
+            provider,
+            *tokens,
+            flags,
+            _hash(take(Attribute.FINGERPRINT, None)),
+            _hash(take(Attribute.EFFECT_KEY, None)),
+            as_name(take(Attribute.CONVERSATION_ID, None)),
+            facts,
+        )
+    )
+
+
+def _facts(attributes: Attributes) -> str:
+    facts: Attributes = {
+        fact: as_name(attributes.pop(key)) for fact, key in _FACTS.items() if key in attributes
+    }
+    labels = {
+        as_name(key.removeprefix(Attribute.LABEL_PREFIX)): as_name(attributes.pop(key))
+        for key in list(attributes)
+        if key.startswith(Attribute.LABEL_PREFIX)
+    }
+    return as_json({**facts, "labels": labels} if labels else facts)
+
+
+def _hash(digits: Any) -> int:
+    if digits is None:
+        return 0
+    try:
+        return int(digits, 16) % 2**64
+    except (TypeError, ValueError):
+        return 0

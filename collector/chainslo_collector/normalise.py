@@ -1,0 +1,121 @@
+"""Turns a decoded request into rows, refusing bad spans one by one."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from chainslo._vocabulary import Attribute, Kind, ResourceAttribute
+from chainslo_collector import limits
+from chainslo_collector.attributes import as_count, as_json, as_name, plain, read_attributes
+from chainslo_collector.dialects import foreign, own
+from chainslo_collector.errors import BadSpan
+from chainslo_collector.wire import LazyRequest
+from chainslo_storage.clock import microseconds
+from chainslo_storage.spans import HealthReport
+
+_NO_TRACE = bytes(16)
+_NO_SPAN = bytes(8)
+_CAUSES_SHOWN = 3
+
+
+class Resource(NamedTuple):
+    service: str
+    version: str
+    environment: str
+    host: str
+
+
+@dataclass
+class Export:
+    """What one request held."""
+
+    rows: list[tuple[Any, ...]] = field(default_factory=list)
+    health: list[HealthReport] = field(default_factory=list)
+    rejected: Counter[str] = field(default_factory=Counter)
+    """How many spans were refused, by cause."""
+
+    def explain_rejections(self) -> str:
+        causes = self.rejected.most_common(_CAUSES_SHOWN)
+        return "; ".join(f"{count} rejected: {cause}" for cause, count in causes)
+
+
+def normalise(request: LazyRequest, export: Export, now: datetime, *, store_content: bool) -> None:
+    """Add the request's spans to `export`."""
+    window = range(
+        microseconds(now - limits.MAX_AGE) * 1000, microseconds(now + limits.MAX_AHEAD) * 1000
+    )
+    for group in request.resource_spans:
+        try:
+            resource = _resource(group.resource)
+        except BadSpan as error:
+            export.rejected[f"in the resource, {error}"] += sum(
+                len(scope.spans) for scope in group.scope_spans
+            )
+            continue
+        for scope in group.scope_spans:
+            scope_name = scope.scope.name
+            for span in scope.spans:
+                try:
+                    _add(export, span, scope_name, resource, window, store_content)
+                except BadSpan as error:
+                    export.rejected[str(error)] += 1
+
+
+def _add(
+    export: Export, span: Any, scope: str, resource: Resource, window: range, store_content: bool
+) -> None:
+    trace_id, span_id, parent_id = span.trace_id, span.span_id, span.parent_span_id
+    if len(trace_id) != 16 or trace_id == _NO_TRACE:
+        raise BadSpan("the trace id must be 16 bytes, not all zero")
+    if len(span_id) != 8 or span_id == _NO_SPAN:
+        raise BadSpan("the span id must be 8 bytes, not all zero")
+    if parent_id and len(parent_id) != 8:
+        raise BadSpan("the parent span id must be 8 bytes, or empty")
+    start, end = span.start_time_unix_nano, span.end_time_unix_nano
+    if not (window.start <= start < window.stop and end < window.stop):
+        raise BadSpan(
+            f"times must be nanoseconds since 1970, at most {limits.MAX_AGE.days} days ago "
+            f"and {limits.MAX_AHEAD.days} day ahead"
+        )
+
+    attributes = read_attributes(span.attributes)
+    if Attribute.KIND not in attributes:
+        reading = foreign.read(span, attributes, scope, store_content=store_content)
+    elif attributes[Attribute.KIND] != Kind.HEALTH:
+        reading = own.read(span, attributes)
+    else:
+        dropped = as_count(attributes.get(Attribute.DROPPED_SPANS)) or 0
+        hook = as_name(attributes.get(Attribute.BROKEN_HOOK))
+        service, _, environment, host = resource
+        export.health.append(
+            HealthReport(int.from_bytes(span_id), service, environment, host, dropped, hook)
+        )
+        return
+    export.rows.append(
+        (
+            trace_id,
+            int.from_bytes(span_id),
+            int.from_bytes(parent_id),
+            start,
+            # A wall clock that was set back is no reason to lose a span.
+            end - start if end > start else 0,
+            *reading,
+            as_json(attributes),
+            *resource,
+        )
+    )
+
+
+def _resource(resource: Any) -> Resource:
+    values = {item.key: item.value for item in resource.attributes}
+
+    def name(key: str) -> str:
+        return as_name(plain(values[key])) if key in values else ""
+
+    return Resource(
+        name(ResourceAttribute.SERVICE),
+        name(ResourceAttribute.VERSION),
+        name(ResourceAttribute.ENVIRONMENT) or name(ResourceAttribute.LEGACY_ENVIRONMENT),
+        name(ResourceAttribute.HOST),
+    )

@@ -1,0 +1,122 @@
+"""The traces that wait for the rollup.
+
+Rows are stamped before they commit, so no watermark can say what has been done. A batch is pending
+until `rolled_batches` lists it.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from chainslo_storage.clock import EPOCH
+from chainslo_storage.database import Database, Parameters
+
+# One pass holds its runs in memory, so it takes about this many spans at most.
+_SPANS_PER_PASS = 150_000
+# Their ids travel in the URL when ClickHouse is a server.
+_BATCHES_PER_PASS = 500
+_REQUEUED_SPANS_PER_BATCH = 50_000
+
+_PENDING = """
+FROM batches
+WHERE received_at >= {since:DateTime64(6, 'UTC')} AND id NOT IN (
+    SELECT id FROM rolled_batches WHERE received_at >= {since:DateTime64(6, 'UTC')}
+)
+"""
+
+
+@dataclass(frozen=True)
+class Batch:
+    id: UUID
+    received_at: datetime
+    spans: int
+
+
+@dataclass(frozen=True)
+class Pending:
+    batches: list[Batch]
+    more: bool
+
+
+def next_batches(database: Database, since: datetime) -> Pending:
+    """Return one pass's worth of batches, fresh spans before requeued history."""
+    rows = database.rows(
+        f"SELECT id, received_at, spans {_PENDING} "
+        "ORDER BY requeued, received_at LIMIT {most:UInt32}",
+        {"since": since, "most": _BATCHES_PER_PASS + 1},
+    )
+    taken: list[Batch] = []
+    spans = 0
+    for row in rows[:_BATCHES_PER_PASS]:
+        if taken and spans + row["spans"] > _SPANS_PER_PASS:
+            break
+        taken.append(Batch(**row))
+        spans += row["spans"]
+    return Pending(taken, more=len(taken) < len(rows))
+
+
+def mark_rolled(database: Database, batches: list[Batch]) -> None:
+    database.insert(
+        "rolled_batches",
+        {"id": "UUID", "received_at": "DateTime64(6, 'UTC')"},
+        [(batch.id, batch.received_at) for batch in batches],
+    )
+
+
+def backlog(database: Database, now: datetime) -> timedelta:
+    """Return how long the oldest spans that are not yet in a run have waited."""
+    oldest: datetime | None = database.value(
+        f"SELECT minOrNull(received_at) {_PENDING} AND NOT requeued", {"since": EPOCH}
+    )
+    return max(now - oldest, timedelta()) if oldest else timedelta()
+
+
+def requeue(database: Database, pieces: str, parameters: Parameters, now: datetime) -> None:
+    """Queue the traces that `pieces` selects as `trace_id`, `hour` and `spans`."""
+    database.execute(
+        f"""
+        INSERT INTO batches (id, received_at, requeued, spans, trace_ids, hours)
+        SELECT generateUUIDv4(), {{queued_at:DateTime64(6, 'UTC')}}, true,
+            sum(spans), groupArray(trace_id), groupArray(hour)
+        FROM (
+            SELECT *, sum(spans) OVER (ORDER BY hour, trace_id ROWS UNBOUNDED PRECEDING) AS reached
+            FROM ({pieces})
+        )
+        GROUP BY intDiv(reached, {_REQUEUED_SPANS_PER_BATCH})
+        """,
+        {**parameters, "queued_at": now},
+    )
+
+
+def requeue_spans(database: Database, where: str, parameters: Parameters, now: datetime) -> None:
+    pieces = (
+        "SELECT trace_id, toStartOfHour(started_at) AS hour, count() AS spans "
+        f"FROM spans WHERE {where} GROUP BY hour, trace_id"
+    )
+    requeue(database, pieces, parameters, now)
+
+
+def requeue_unlisted(database: Database, since: datetime, now: datetime) -> None:
+    """Queue spans whose writer died between storing them and storing their batch."""
+    requeue_spans(
+        database,
+        "received_at >= {since:DateTime64(6, 'UTC')} AND received_at NOT IN ("
+        "SELECT received_at FROM batches WHERE received_at >= {since:DateTime64(6, 'UTC')})",
+        {"since": since},
+        now,
+    )
+
+
+def forget_rolled(database: Database, before: datetime) -> None:
+    """Drop the days of the queue that ended before `before` and hold nothing pending."""
+    days = database.rows(
+        """
+        SELECT toString(toDate(received_at)) AS day FROM batches
+        WHERE toDate(received_at) < toDate({before:DateTime64(6, 'UTC')})
+        GROUP BY day HAVING countIf(id NOT IN (SELECT id FROM rolled_batches)) = 0
+        """,
+        {"before": before},
+    )
+    for row in days:
+        for table in ("batches", "rolled_batches"):
+            database.execute(f"ALTER TABLE {table} DROP PARTITION {{day:String}}", row)

@@ -1,0 +1,38 @@
+"""When the server could take spans. Silence at any other time says nothing about an agent."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from chainslo_storage.clock import EPOCH
+from chainslo_storage.database import Database
+
+# Older outages are forgotten, which keeps the rollup's parameters small under a crash loop.
+_STRETCHES_KEPT = 500
+
+
+@dataclass(frozen=True)
+class Uptime:
+    listened_until: datetime
+    """The latest moment at which a collector is known to have been taking spans."""
+
+    outages: tuple[tuple[datetime, datetime], ...]
+    """The gaps before that moment, oldest first."""
+
+
+def record_uptime(database: Database, since: datetime, until: datetime) -> None:
+    stamp = "DateTime64(6, 'UTC')"
+    database.insert("uptime", {"since": stamp, "until": stamp}, [(since, until)])
+
+
+def read_uptime(database: Database) -> Uptime:
+    stretches = database.rows(
+        "SELECT since, max(until) AS last FROM uptime GROUP BY since "
+        "ORDER BY last DESC LIMIT {kept:UInt32}",
+        {"kept": _STRETCHES_KEPT},
+    )
+    reached, outages = EPOCH, []
+    for since, until in sorted((row["since"], row["last"]) for row in stretches):
+        if EPOCH < reached < since:
+            outages.append((reached, since))
+        reached = max(reached, until)
+    return Uptime(reached, tuple(outages))

@@ -1,0 +1,103 @@
+import os
+import shutil
+import tempfile
+from contextlib import ExitStack, closing
+from uuid import uuid4
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.pipeline import Pipeline, open_database
+from tests.support.server import Server
+
+# Set before any framework is imported, and inherited by every subprocess.
+_SCRATCH = tempfile.mkdtemp(prefix="chainslo-tests-")
+for _name in [name for name in os.environ if name.startswith(("CHAINSLO_", "OTEL_"))]:
+    if not _name.startswith("CHAINSLO_TEST_"):
+        del os.environ[_name]
+os.environ.update(
+    ANONYMIZED_TELEMETRY="false",
+    CREWAI_DISABLE_TELEMETRY="true",
+    CREWAI_DISABLE_VERSION_CHECK="true",
+    CREWAI_STORAGE_DIR=f"{_SCRATCH}/crewai",
+    CREWAI_TESTING="true",
+    CREWAI_TRACING_ENABLED="false",
+    DASH_DISABLE_VERSION_CHECK="true",
+    DO_NOT_TRACK="1",
+    LANGCHAIN_TRACING_V2="false",
+    LANGSMITH_TRACING="false",
+    TRACELOOP_TELEMETRY="false",
+    XDG_CACHE_HOME=f"{_SCRATCH}/cache",
+    XDG_DATA_HOME=f"{_SCRATCH}/data",
+    XDG_STATE_HOME=f"{_SCRATCH}/state",
+)
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+
+
+def pytest_unconfigure():
+    shutil.rmtree(_SCRATCH, ignore_errors=True)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_skips_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_skips_in_ci((yield))
+
+
+def _fail_skips_in_ci(report):
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"CI skips nothing: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def new_database(tmp_path_factory):
+    """Makes empty, migrated databases. The caller closes each."""
+    folder = tmp_path_factory.mktemp("engine")
+    # The embedded engine would restart whenever its last database closed.
+    with closing(open_database(folder, "anchor", migrated=False)):
+        yield lambda **options: open_database(folder, f"test_{uuid4().hex}", **options)
+
+
+@pytest.fixture
+def database(new_database):
+    with closing(new_database()) as opened:
+        yield opened
+        opened.execute(f"DROP DATABASE {opened.name}")
+
+
+@pytest.fixture
+def pipeline(database):
+    return Pipeline(database)
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """One real server with no config, shared by every test. Use a chain name of your own."""
+    with closing(Server(tmp_path_factory.mktemp("server"))) as shared:
+        yield shared.start()
+
+
+@pytest.fixture(scope="module")
+def start_server(tmp_path_factory):
+    """Starts real servers, which stop when the module's tests end."""
+    with ExitStack() as servers:
+
+        def start(config=None, **options):
+            made = Server(tmp_path_factory.mktemp("server"), config, **options)
+            return servers.enter_context(closing(made)).start()
+
+        yield start
