@@ -1,0 +1,1 @@
+"""One module per service that alerts can go to."""

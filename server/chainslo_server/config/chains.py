@@ -1,0 +1,185 @@
+"""The keys of one chain, which are also the keys of `defaults`."""
+
+from datetime import timedelta
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from chainslo._vocabulary import OPEN_OUTCOMES, Outcome
+from chainslo_server.config.section import Section
+from chainslo_server.config.values import (
+    Count,
+    DollarLimit,
+    Duration,
+    Name,
+    Names,
+    Share,
+    WebAddress,
+    listed,
+    lowered,
+)
+from chainslo_storage.rules import ChainRules
+
+_USUAL = ChainRules()
+
+
+def _final(outcome: Outcome) -> Outcome:
+    if outcome in OPEN_OUTCOMES:
+        raise ValueError("is not a final outcome, so it is never in the rate. Remove it.")
+    return outcome
+
+
+def _window(window: timedelta) -> timedelta:
+    if not timedelta(hours=1) <= window <= timedelta(days=400):
+        raise ValueError("is out of range. Write a window from 1h to 400d, such as 28d.")
+    return window
+
+
+Outcomes = Annotated[
+    tuple[Annotated[Outcome, BeforeValidator(lowered), AfterValidator(_final)], ...],
+    BeforeValidator(listed, json_schema_input_type=Outcome | list[Outcome]),
+]
+Level = Annotated[Literal["page", "ticket", "off"], BeforeValidator(lowered)]
+
+
+class RunawayOver(Section):
+    """What one run may use before it is a runaway."""
+
+    calls: Count = _USUAL.runaway_calls
+    cost: DollarLimit = _USUAL.runaway_cost
+
+
+class MaxSpend(Section):
+    """Dollars that all runs together may spend in the last hour and the last 24 hours."""
+
+    hour: DollarLimit | None = None
+    day: DollarLimit | None = None
+
+
+class CostObjective(Section):
+    """The share of runs that must cost less than `under` dollars."""
+
+    under: DollarLimit
+    target: Share
+
+
+class DurationObjective(Section):
+    """The share of runs that must take less than `under`, pauses left out."""
+
+    under: Duration
+    target: Share
+
+
+class Slo(Section):
+    """A chain's objectives. Set one to null to turn off what `defaults` gives."""
+
+    window: Annotated[Duration, AfterValidator(_window)] = timedelta(days=28)
+    """The trailing period over which the error budget is counted."""
+
+    environment: Name | None = None
+    """Judge only runs from this environment."""
+
+    completion: Share | None = None
+    """The share of runs that must end well."""
+
+    cost: CostObjective | None = None
+    duration: DurationObjective | None = None
+
+
+class Severities(Section):
+    """Whether each kind of alert is a page, a ticket or off."""
+
+    completion: Level = "page"
+    """A fast burn of the completion objective, and `page_after_failures`."""
+
+    cost: Level = "page"
+    """A fast burn of the cost objective."""
+
+    duration: Level = "page"
+    """A fast burn of the duration objective."""
+
+    slow_burn: Level = "ticket"
+    """A slow burn of any objective."""
+
+    budget_spent: Level = "ticket"
+
+    runaway: Level | None = None
+    """Unless set, a ticket that becomes a page when a flagged run is still going a minute later."""
+
+    spend: Level = "page"
+    no_data: Level = "page"
+
+    telemetry_lost: Level = "ticket"
+    """Read from `defaults` only."""
+
+    storage_down: Level = "page"
+    """Read from `defaults` only."""
+
+
+class Chain(Section):
+    """How a chain's runs are judged, and who hears when they go wrong."""
+
+    required_steps: Names = ()
+    """A run that returns without each of these having succeeded is incomplete."""
+
+    required_tools: Names = ()
+    """A run that returns without each of these having succeeded is incomplete."""
+
+    exempt_steps: Names = ()
+    """Branches that rightly skip the required steps and tools."""
+
+    good: Annotated[Outcomes, Field(min_length=1)] = _USUAL.good
+    """Outcomes that count as good."""
+
+    ignore: Outcomes = ()
+    """Outcomes that are left out of the rate."""
+
+    abandon_after: Duration = _USUAL.abandon_after
+    """A running run is abandoned after this long without a heartbeat."""
+
+    stall_after: Duration = _USUAL.stall_after
+    """A running run is abandoned after this long without a span ending."""
+
+    max_wait: Duration = _USUAL.max_wait
+    """A paused run is abandoned after this long."""
+
+    loop_repeats: Annotated[int, Field(ge=2, le=1000)] = _USUAL.loop_repeats
+    """A block of calls that occurs this many times back to back is a loop."""
+
+    loop_ignore: Names = ()
+    """Tools that repeat by design."""
+
+    runaway_over: RunawayOver = RunawayOver()
+
+    no_data_after: Duration | None = None
+    """Alert when the chain sends nothing for this long."""
+
+    max_spend: MaxSpend | None = None
+
+    page_after_failures: Annotated[int, Field(ge=1, le=100)] | None = None
+    """Page on this many bad runs in a row, for chains too quiet for the usual rule."""
+
+    runbook: WebAddress | None = None
+    """Linked from every alert."""
+
+    slo: Slo | None = None
+    severities: Severities = Severities()
+
+    notify: Names | None = None
+    """The receivers of this chain's alerts. Unless set, all of them."""
+
+    def rules(self) -> ChainRules:
+        return ChainRules(
+            required_steps=self.required_steps,
+            required_tools=self.required_tools,
+            exempt_steps=self.exempt_steps,
+            good=self.good,
+            ignore=self.ignore,
+            abandon_after=self.abandon_after,
+            stall_after=self.stall_after,
+            max_wait=self.max_wait,
+            loop_repeats=self.loop_repeats,
+            loop_ignore=self.loop_ignore,
+            runaway_calls=self.runaway_over.calls,
+            runaway_cost=self.runaway_over.cost,
+        )

@@ -1,0 +1,46 @@
+"""Mistakes that lie between keys."""
+
+from collections.abc import Iterator
+
+from chainslo_server.config.chains import Chain
+from chainslo_server.config.mistakes import Key, Mistake, suggestion
+from chainslo_server.config.model import Config
+
+
+def contradictions(config: Config) -> Iterator[Mistake]:
+    yield from _in_chain(config, ("defaults",), config.defaults, config.defaults)
+    for name, written in config.chains.items():
+        yield from _in_chain(config, ("chains", name), written, config.chain(name))
+        for kind in sorted(
+            written.severities.model_fields_set & {"telemetry_lost", "storage_down"}
+        ):
+            problem = "concerns no single chain. Move it under defaults.severities."
+            yield Mistake(("chains", name, "severities", kind), problem)
+    if config.digest:
+        yield from _unknown_receivers(config, ("digest", "notify"), config.digest.notify)
+        for name in config.digest.notify:
+            receiver = config.receivers.get(name)
+            if receiver and receiver.type in ("pagerduty", "alertmanager"):
+                problem = f"names {name}, which takes only alerts. Use slack, webhook or apprise."
+                yield Mistake(("digest", "notify"), problem)
+
+
+def _in_chain(config: Config, key: Key, written: Chain, in_force: Chain) -> Iterator[Mistake]:
+    yield from _unknown_receivers(config, (*key, "notify"), written.notify or ())
+    both = [outcome for outcome in in_force.good if outcome in in_force.ignore]
+    if both and (own := sorted(written.model_fields_set & {"good", "ignore"})):
+        problem = f"makes {both[0]} both good and ignored. Keep it in one of the two lists."
+        yield Mistake((*key, own[-1]), problem)
+    slo = in_force.slo
+    sets_window = written.slo and "window" in written.slo.model_fields_set
+    if sets_window and slo and slo.window > config.retention.runs:
+        problem = "is longer than runs are kept. Shorten it, or raise retention.runs."
+        yield Mistake((*key, "slo", "window"), problem)
+
+
+def _unknown_receivers(config: Config, key: Key, names: tuple[str, ...]) -> Iterator[Mistake]:
+    for name in names:
+        if name not in config.receivers:
+            known = list(config.receivers)
+            fix = suggestion(name, known) if known else "Add it under receivers."
+            yield Mistake(key, f"names {name}, which is not a receiver. {fix}")

@@ -1,0 +1,70 @@
+"""The whole config."""
+
+from datetime import timedelta
+from typing import Annotated
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, Field
+
+from chainslo_server.config.auth_and_retention import Auth, Retention
+from chainslo_server.config.chains import Chain, MaxSpend
+from chainslo_server.config.prices import DatedPrices
+from chainslo_server.config.receivers import Digest, Receiver
+from chainslo_server.config.section import Section
+from chainslo_server.config.values import Duration, SecretAddress, TimeZone, WebAddress
+from chainslo_storage.rules import Rules
+
+
+def _interval(interval: timedelta) -> timedelta:
+    # Any slower, and an outage could pass through the shortest alert window unseen.
+    if not timedelta(milliseconds=100) <= interval <= timedelta(minutes=10):
+        raise ValueError("is out of range. Write an interval from 100ms to 10m, such as 30s.")
+    return interval
+
+
+class Config(Section):
+    """chainslo.yaml. Every key is optional."""
+
+    public_url: Annotated[WebAddress, AfterValidator(lambda url: url.rstrip("/"))] | None = None
+    """Where people reach the dashboard, for links in alerts."""
+
+    timezone: TimeZone = "UTC"
+    """Days, and weeks from Monday, start in this zone."""
+
+    evaluate_every: Annotated[Duration, AfterValidator(_interval)] = timedelta(seconds=30)
+    """How often alerts are evaluated."""
+
+    heartbeat_url: SecretAddress | None = None
+    """A dead man's switch, fetched while alerts are being evaluated."""
+
+    store_content: bool = False
+    """Keep the prompts and results that other producers put in their spans."""
+
+    retention: Retention = Retention()
+    auth: Auth = Auth()
+
+    max_spend: MaxSpend = MaxSpend()
+    """For all chains together."""
+
+    defaults: Chain = Chain()
+    """Applies to every chain, key by key, unless the chain sets that key."""
+
+    chains: dict[str, Chain] = Field(default_factory=dict)
+    receivers: dict[str, Receiver] = Field(default_factory=dict)
+    digest: Digest | None = None
+
+    prices: dict[str, DatedPrices] = Field(default_factory=dict)
+    """By model: one price, or a list of dated ones."""
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.timezone)
+
+    def chain(self, name: str) -> Chain:
+        """Return the keys in force for a chain, whether or not the file names it."""
+        own = self.chains.get(name)
+        return self.defaults if own is None else own.over(self.defaults)
+
+    def rules(self) -> Rules:
+        named = {name: self.chain(name).rules() for name in self.chains}
+        return Rules(self.defaults.rules(), named)

@@ -1,0 +1,68 @@
+"""From a file to a `Config`, or to every mistake in it."""
+
+import codecs
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from chainslo_server.config.consistency import contradictions
+from chainslo_server.config.document import Document
+from chainslo_server.config.explanations import explain
+from chainslo_server.config.mistakes import ConfigError, Mistake
+from chainslo_server.config.model import Config
+
+
+def load_config(path: Path) -> Config:
+    return parse_config(read_text(path), str(path))
+
+
+def read_text(path: Path) -> str:
+    try:
+        raw = path.read_bytes()
+    except OSError as error:
+        problem = f"cannot be read ({error.strerror}). Check the path and its permissions."
+        raise ConfigError(str(path), [Mistake((), problem)]) from None
+    # Windows PowerShell writes UTF-16.
+    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return raw.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        mistake = Mistake((), "is not UTF-8 text. Save the file as UTF-8.", line)
+        raise ConfigError(str(path), [mistake]) from None
+
+
+def parse_config(
+    text: str, file: str = "chainslo.yaml", environment: Mapping[str, str] = os.environ
+) -> Config:
+    document = Document(text.replace("\r\n", "\n").replace("\r", "\n"), environment)
+    mistakes = document.mistakes
+    if not document.readable:
+        raise ConfigError(file, mistakes)
+    try:
+        config = Config.model_validate(document.values)
+    except ValidationError as invalid:
+        found = mistakes + [explain(error, document) for error in invalid.errors()]
+        raise ConfigError(file, _causes(found)) from None
+    mistakes += [replace(each, line=document.line(each.key)) for each in contradictions(config)]
+    if mistakes:
+        raise ConfigError(file, _causes(mistakes))
+    return config
+
+
+def _causes(mistakes: list[Mistake]) -> list[Mistake]:
+    """Leave out what follows from another mistake, as an empty list does from its one bad entry."""
+    kept: list[Mistake] = []
+    for mistake in mistakes:
+        if not any(_follows(mistake, earlier) for earlier in kept):
+            kept.append(mistake)
+    return kept
+
+
+def _follows(mistake: Mistake, earlier: Mistake) -> bool:
+    if mistake.problem.startswith("is empty"):
+        return earlier.key[: len(mistake.key)] == mistake.key
+    return mistake == earlier

@@ -1,0 +1,144 @@
+"""Where alerts and the weekly digest go."""
+
+import re
+from datetime import time
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    StringConstraints,
+    WithJsonSchema,
+)
+
+from chainslo_server.config.section import Section
+from chainslo_server.config.values import Names, Secret, SecretAddress, listed, lowered
+
+Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
+_Severity = Literal["page", "ticket"]
+
+
+def _routing_key(given: SecretStr) -> SecretStr:
+    if len(given.get_secret_value()) != 32:
+        raise ValueError(
+            "is not 32 characters long. Copy the Integration Key of an Events API v2 integration."
+        )
+    return given
+
+
+def _header_value(given: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[ -~]+", given.get_secret_value()):
+        raise ValueError("cannot go in a header. Use printable ASCII on one line.")
+    return given
+
+
+def _apprise_url(given: SecretStr) -> SecretStr:
+    from chainslo_alerts.receivers.apprise import understands
+
+    if not understands(given.get_secret_value()):
+        raise ValueError(
+            "is not a URL that Apprise knows. Write one such as mailtos://user:password@example.com."
+        )
+    return given
+
+
+def _time_of_day(given: Any) -> Any:
+    if isinstance(given, time):
+        return given
+    found = re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)", str(given).strip())
+    if not found:
+        raise ValueError("is not a time of day. Write it on the 24-hour clock, as in 09:00.")
+    return time(int(found[1]), int(found[2]))
+
+
+def _lower_type(given: Any) -> Any:
+    if isinstance(given, dict) and "type" in given:
+        return {**given, "type": lowered(given["type"])}
+    return given
+
+
+Headers = dict[
+    Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")],
+    Annotated[Secret, AfterValidator(_header_value)],
+]
+
+
+class _Receiver(Section):
+    severities: Annotated[
+        tuple[Annotated[_Severity, BeforeValidator(lowered)], ...],
+        BeforeValidator(listed, json_schema_input_type=_Severity | list[_Severity]),
+    ] = ("page", "ticket")
+    """The severities that it takes. An empty list leaves it only the digest."""
+
+
+class PagerDuty(_Receiver):
+    """PagerDuty's Events API v2."""
+
+    type: Literal["pagerduty"]
+    routing_key: Annotated[Secret, AfterValidator(_routing_key)]
+    url: SecretAddress = SecretStr("https://events.pagerduty.com/v2/enqueue")
+
+
+class Slack(_Receiver):
+    """A Slack incoming webhook."""
+
+    type: Literal["slack"]
+    url: SecretAddress
+
+
+class Alertmanager(_Receiver):
+    """Prometheus Alertmanager's API v2."""
+
+    type: Literal["alertmanager"]
+
+    url: SecretAddress
+    """Its base address, as in http://alertmanager:9093."""
+
+    headers: Headers = Field(default_factory=dict)
+
+
+class Webhook(_Receiver):
+    """Posts each alert as JSON."""
+
+    type: Literal["webhook"]
+    url: SecretAddress
+
+    secret: Secret | None = None
+    """Signs each request."""
+
+    headers: Headers = Field(default_factory=dict)
+
+
+class Apprise(_Receiver):
+    """Email, and every other service that Apprise reaches."""
+
+    type: Literal["apprise"]
+    url: Annotated[Secret, AfterValidator(_apprise_url)]
+
+
+Receiver = Annotated[
+    PagerDuty | Slack | Alertmanager | Webhook | Apprise,
+    Field(discriminator="type"),
+    BeforeValidator(_lower_type),
+]
+
+
+class Digest(Section):
+    """A summary of the week before, sent once a week."""
+
+    notify: Annotated[Names, Field(min_length=1)]
+    """Slack, webhook or Apprise receivers."""
+
+    day: Annotated[Weekday, BeforeValidator(lowered)] = "monday"
+
+    at: Annotated[
+        time,
+        BeforeValidator(_time_of_day),
+        WithJsonSchema({"type": "string", "examples": ["09:00"]}),
+    ] = time(9)
+    """In `timezone`."""
+
+    environment: str | None = None
+    """Count only runs from this environment."""
