@@ -9,9 +9,23 @@ from string import Template
 
 from chainslo_storage.spans import Flag
 
-_STAGES = ("1_totals", "2_attempts", "3_outcome", "4_calls", "5_loops", "6_runs")
+# ClickHouse plans an alias anew wherever it is used, so what is used often ends a stage.
+_STAGES = (
+    "1_totals",
+    "2_attempts",
+    "3_checks",
+    "4_outcome",
+    "5_calls",
+    "6_repeats",
+    "7_loop",
+    "8_runs",
+)
+_LONGEST_BLOCK = 8
 _CONSTANTS = {
     **{name: str(flag.value) for name, flag in Flag.__members__.items()},
+    # Every pairing of a block length with the tool calls (1) or the model calls (2).
+    "PERIODS": str([period for period in range(1, _LONGEST_BLOCK + 1) for _ in (1, 2)]),
+    "SIDES": str([1, 2] * _LONGEST_BLOCK),
     "STEP_OUTCOMES": "['running', 'cancelled', 'waiting', 'completed', 'limited', 'failed']",
 }
 

@@ -40,17 +40,22 @@ SELECT
         has(rule.good, run_outcome), 'good',
         'bad'
     ) AS verdict,
-    run_stopped_at AS stopped_at,
+    multiIf(
+        run_outcome = 'incomplete', missing[1],
+        run_outcome IN ('completed', 'running'), '',
+        latest.step
+    ) AS stopped_at,
     if(is_open, latest.step, '') AS open_step,
     latest.error_type AS error_type,
     JSONExtractString(latest.facts, 'error_location') AS error_location,
     latest.http_status AS http_status,
     JSONExtractString(latest.facts, 'cap') AS cap,
     JSONExtractString(latest.facts, 'reason') AS reason,
-    if(run_outcome = 'abandoned', timer, '') AS abandoned_by,
+    if(run_outcome = 'abandoned', ['abandon_after', 'stall_after', 'max_wait'][timer], '')
+        AS abandoned_by,
 
     moment(last_us) AS ended_at,
-    moment(if(abandoned_by IN ('stall_after', 'max_wait'), deadline_us, latest.start)) AS placed_at,
+    moment(if(run_outcome = 'abandoned' AND timer > 1, deadline_us, latest.start)) AS placed_at,
     moment(heard_us) AS received_at,
     moment(if(is_open, deadline_us, 0)) AS deadline,
     arraySum(attempt -> attempt.end - attempt.start, attempt_list) / 1e6 AS active_seconds,
