@@ -60,14 +60,14 @@ class Pipeline:
         return self
 
     def roll(self):
-        self._pulse()
+        self.pulse()
         while self._rollup.tick(self.rules, self.rates, self.rates_edition):
             pass
         return self
 
     def restart(self, **down_for):
         """Stop the server, and start it again that much later."""
-        self._pulse()
+        self.pulse()
         self.clock.advance(**down_for)
         self._up_since = self.clock()
         self._rollup = Rollup(self.database, self.clock)
@@ -77,6 +77,6 @@ class Pipeline:
         rows = self.database.rows("SELECT * FROM current_runs ORDER BY started_at, run_id")
         return [row for row in rows if chain in (None, row["chain"])]
 
-    def _pulse(self):
+    def pulse(self):
         self._up_since = self._up_since or self.clock()
         record_uptime(self.database, self._up_since, self.clock())

@@ -86,7 +86,9 @@ class Run:
         return self
 
     def step(self, path, outcome="completed", *, retry=None, **timing):
-        return self._child("step", outcome, {Attribute.STEP: path, Attribute.RETRY: retry}, **timing)
+        return self._child(
+            "step", outcome, {Attribute.STEP: path, Attribute.RETRY: retry}, **timing
+        )
 
     def model(
         self,
@@ -110,7 +112,9 @@ class Run:
         }
         return self._child("model", outcome, attributes, **timing)
 
-    def tool(self, name, outcome="completed", *, step=None, fingerprint=None, effect=None, **timing):
+    def tool(
+        self, name, outcome="completed", *, step=None, fingerprint=None, effect=None, **timing
+    ):
         attributes = {
             Attribute.TOOL_NAME: name,
             Attribute.STEP: step,
@@ -131,7 +135,9 @@ class Run:
             Attribute.ERROR_TYPE: error,
             **(attributes or {}),
         }
-        return self._add("attempt", self._attempt_start, self.now, attributes, b"", self._attempt_id)
+        return self._add(
+            "attempt", self._attempt_start, self.now, attributes, b"", self._attempt_id
+        )
 
     def replace(self):
         """New input arrives on the paused thread."""

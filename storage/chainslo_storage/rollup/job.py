@@ -181,7 +181,11 @@ class Rollup:
             "WHERE toDate(started_at) >= (SELECT min(toDate(started_at)) FROM spans) "
             "AND if(has({named:Array(String)}, chain), has({changed:Array(String)}, chain), "
             "{others:Bool})",
-            {"named": named, "changed": changed, "others": before["defaults"] != current["defaults"]},
+            {
+                "named": named,
+                "changed": changed,
+                "others": before["defaults"] != current["defaults"],
+            },
             now,
         )
         write_state(self._database, "rollup.rules", json.dumps(current))

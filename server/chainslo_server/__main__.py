@@ -1,0 +1,21 @@
+"""The `chainslo` command's entry point, which is installed with or without the server."""
+
+import sys
+from importlib.util import find_spec
+
+_SERVER_LIBRARIES = ("typer", "fastapi", "clickhouse_connect", "chdb", "dash")
+
+
+def main() -> None:
+    if not all(find_spec(name) for name in _SERVER_LIBRARIES):
+        sys.exit(
+            "This command needs chainslo's server extra. "
+            'In a clone of chainslo, run: pip install ".[server]"'
+        )
+    from chainslo_server.cli.main import app
+
+    app(prog_name="chainslo")
+
+
+if __name__ == "__main__":
+    main()

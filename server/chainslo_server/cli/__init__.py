@@ -1,0 +1,1 @@
+"""The `chainslo` command. Each module imports what is slow to load only when it runs."""

@@ -1,0 +1,66 @@
+"""What runs on a timer."""
+
+import logging
+import threading
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from apscheduler.executors.pool import ThreadPoolExecutor
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from chainslo_collector.committer import PULSE_EVERY, Committer
+from chainslo_server.rollup_job import RollupJob
+from chainslo_server.services import Services
+from chainslo_storage.errors import StorageError
+
+_log = logging.getLogger(__name__)
+
+# More than there are jobs, so that a stuck one holds up no other.
+_THREADS = 12
+
+
+class Jobs:
+    def __init__(self, services: Services, committer: Committer, written: threading.Event) -> None:
+        # It would warn each time that a slow job is still going at its next turn.
+        logging.getLogger("apscheduler").setLevel(logging.ERROR)
+        self._scheduler = BackgroundScheduler(
+            timezone=UTC,
+            executors={"default": ThreadPoolExecutor(_THREADS)},
+            job_defaults={"coalesce": True, "max_instances": 1, "misfire_grace_time": None},
+        )
+        self._every(PULSE_EVERY.total_seconds(), "uptime pulse", committer.pulse)
+        self._every(0.25, "rollup", RollupJob(services, written))
+        self._every(1, "config check", services.config.refresh)
+
+    def start(self) -> None:
+        self._scheduler.start()
+
+    def stop(self) -> None:
+        self._scheduler.shutdown(wait=True)
+
+    def _every(self, seconds: float, name: str, work: Callable[[], object]) -> None:
+        self._scheduler.add_job(
+            _logged(name, work),
+            "interval",
+            seconds=seconds,
+            name=name,
+            next_run_time=datetime.now(UTC),
+        )
+
+
+def _logged(name: str, work: Callable[[], object]) -> Callable[[], None]:
+    """Log a job's failure once a minute at most, however often it runs."""
+    logged_at: datetime | None = None
+
+    def run() -> None:
+        nonlocal logged_at
+        try:
+            work()
+        except Exception as error:
+            now = datetime.now(UTC)
+            if logged_at is None or (now - logged_at).total_seconds() >= 60:
+                logged_at = now
+                expected = isinstance(error, StorageError)
+                _log.error("The %s failed: %s", name, error, exc_info=not expected)
+
+    return run

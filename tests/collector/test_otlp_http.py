@@ -1,0 +1,241 @@
+"""The collector answers as the OTLP specification says."""
+
+import gzip
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+from fastapi import FastAPI
+from fastapi.testclient import TestClient
+from google.rpc.status_pb2 import Status
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+from chainslo._vocabulary import Attribute
+from chainslo_collector.committer import Committer
+from chainslo_collector.dialects.reading import Reading
+from chainslo_collector.http import JSON, PROTOBUF, otlp_router
+from chainslo_storage.spans import SpanRow
+from chainslo_storage.uptime import read_uptime
+from tests.support.pipeline import FakeClock
+from tests.support.spans import Run, encode
+
+
+@pytest.fixture(scope="module")
+def storage(new_database):
+    with closing(new_database()) as database:
+        yield database
+
+
+@pytest.fixture
+def post(storage):
+    for table in ("spans", "batches", "health_reports"):
+        storage.execute(f"TRUNCATE TABLE {table}")
+    with closing(Committer(storage)) as committer:
+        app = FastAPI()
+        app.include_router(otlp_router(committer, lambda: False))
+        with TestClient(app) as client:
+            yield lambda body, media_type=PROTOBUF, **headers: client.post(
+                "/v1/traces",
+                content=json.dumps(body) if isinstance(body, dict) else body,
+                headers={
+                    "Content-Type": media_type,
+                    **{name.replace("_", "-"): value for name, value in headers.items()},
+                },
+            )
+
+
+def stored(database, columns="name"):
+    rows = database.rows(f"SELECT {columns} FROM spans FINAL ORDER BY started_at, kind")
+    return [tuple(row.values()) for row in rows]
+
+
+def json_span(**fields):
+    attributes = {
+        Attribute.KIND: {"stringValue": "model"},
+        Attribute.INPUT_TOKENS: {"intValue": "7"},
+    }
+    return {
+        "traceId": "5B8EFFF798038103D269B633813FC60C",
+        "spanId": "eee19b7ec3c1b174",
+        "parentSpanId": "",
+        "name": "chat",
+        "kind": 3,
+        "startTimeUnixNano": str(time.time_ns()),
+        "endTimeUnixNano": time.time_ns(),
+        "attributes": [{"key": key, "value": value} for key, value in attributes.items()],
+        "fieldFromTheFuture": {"a": 1},
+        **fields,
+    }
+
+
+def json_request(*spans):
+    return {"resourceSpans": [{"scopeSpans": [{"spans": list(spans)}]}]}
+
+
+@pytest.mark.parametrize("encoding", ["identity", "gzip"])
+def test_protobuf_is_on_disk_when_it_is_acknowledged(post, storage, encoding):
+    body = encode(Run("triage").step("read").tool("search").end().spans)
+
+    response = post(gzip.compress(body) if encoding == "gzip" else body, content_encoding=encoding)
+
+    assert (response.status_code, response.content) == (200, b"")
+    assert response.headers["Content-Type"] == PROTOBUF
+    assert stored(storage) == [("triage",), ("read",), ("search",)]
+
+
+@pytest.mark.parametrize("encoding", ["identity", "gzip"])
+def test_json_has_hex_ids_and_numbers_as_strings(post, storage, encoding):
+    body = json.dumps(json_request(json_span())).encode()
+
+    response = post(
+        gzip.compress(body) if encoding == "gzip" else body,
+        "Application/JSON; charset=utf-8",
+        content_encoding=encoding,
+    )
+
+    assert (response.status_code, response.json()) == (200, {})
+    assert stored(storage, "hex(trace_id), hex(span_id), input_tokens") == [
+        ("5B8EFFF798038103D269B633813FC60C", "EEE19B7EC3C1B174", 7)
+    ]
+
+
+def test_an_empty_request_succeeds(post):
+    assert post(b"").status_code == post({}, JSON).status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("body", "encoding", "cause"),
+    [
+        (b"\x0a\xff\xff", "", "not an OTLP trace request"),
+        (b'{"resourceSpans": []}', "", "send that as application/json"),
+        (b"plain", "gzip", "not valid gzip"),
+        (gzip.compress(b"x" * 99)[:-9], "gzip", "cut short"),
+    ],
+)
+def test_undecodable_protobuf_gets_400_with_the_cause(post, body, encoding, cause):
+    response = post(body, content_encoding=encoding)
+
+    assert response.status_code == 400
+    assert cause in Status.FromString(response.content).message
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (b"{", "not valid JSON"),
+        (b"[]", "Expected an object"),
+        ({"resourceSpans": {}}, '"resourceSpans" must be an array'),
+        ({"resourceSpans": [{"resource": {"attributes": 1}}]}, '"resource" is not valid'),
+    ],
+)
+def test_undecodable_json_gets_400_with_the_cause(post, body, cause):
+    response = post(body, JSON)
+
+    assert response.status_code == 400
+    assert cause in response.json()["message"]
+
+
+def test_other_formats_get_415(post):
+    assert "Content-Type must be" in post(b"", "text/plain").json()["message"]
+    assert post(b"", content_encoding="br").status_code == 415
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"traceId": "abcd"}, "trace id must be 16 bytes"),
+        ({"traceId": "0" * 32}, "not all zero"),
+        ({"traceId": "W47/95gDgQPSabYzgT/GDA=="}, "traceId must be hexadecimal"),
+        ({"spanId": ""}, "span id must be 8 bytes"),
+        ({"parentSpanId": "ab"}, "parent span id"),
+        ({"startTimeUnixNano": int(time.time())}, "must be nanoseconds"),
+        ({"endTimeUnixNano": str(2**64 - 1)}, "must be nanoseconds"),
+        ({"startTimeUnixNano": "yesterday"}, "startTimeUnixNano"),
+        ({"attributes": [{"key": Attribute.KIND, "value": {"intValue": 1}}]}, "does not know"),
+        (
+            {"attributes": [{"key": Attribute.KIND, "value": {"stringValue": "attempt"}}]},
+            "needs chainslo.chain",
+        ),
+    ],
+)
+def test_a_bad_span_is_rejected_alone(post, storage, fields, cause):
+    response = post(json_request(json_span(**fields), json_span(spanId="11" * 8)), JSON)
+
+    assert response.status_code == 200
+    assert response.json()["partialSuccess"]["rejectedSpans"] == "1"
+    assert cause in response.json()["partialSuccess"]["errorMessage"]
+    assert stored(storage, "hex(span_id)") == [("11" * 8,)]
+
+
+def test_an_attribute_that_is_not_utf8_rejects_only_its_span(post, storage):
+    body = encode(Run("kept").tool("t", attributes={"note": "ZZZZ"}).end().spans)
+
+    answer = ExportTraceServiceResponse.FromString(post(body.replace(b"ZZZZ", b"\xff" * 4)).content)
+
+    assert answer.partial_success.rejected_spans == 1
+    assert stored(storage) == [("kept",)]
+
+
+def test_a_storage_fault_gets_503_and_a_retry_succeeds(post, storage):
+    body = encode(Run("retried").end().spans)
+    storage.execute("DETACH TABLE spans")
+    try:
+        refused = post(body)
+    finally:
+        storage.execute("ATTACH TABLE spans")
+
+    assert (refused.status_code, refused.headers["Retry-After"]) == (503, "2")
+    assert "spans" in Status.FromString(refused.content).message
+    assert post(body).status_code == 200
+    assert stored(storage) == [("retried",)]
+
+
+def test_requests_that_wait_together_share_an_insert(post, storage):
+    bodies = [encode(Run("many").end().spans) for _ in range(60)]
+
+    with ThreadPoolExecutor(30) as pool:
+        statuses = {response.status_code for response in pool.map(post, bodies)}
+
+    assert (statuses, len(stored(storage))) == ({200}, 60)
+    assert storage.value("SELECT count() FROM batches") < 30
+
+
+def test_a_health_span_is_a_report_and_no_span(post, storage):
+    body = encode(Run("x", service="worker").health(dropped_spans=12).spans)
+    post(body)
+    post(body)
+
+    reports = storage.rows("SELECT service, dropped_spans FROM health_reports FINAL")
+    assert (reports, stored(storage)) == ([{"service": "worker", "dropped_spans": 12}], [])
+
+
+def test_a_failed_write_or_a_frozen_process_is_an_outage(database):
+    clock = FakeClock()
+    times = []
+    with closing(Committer(database, clock)) as committer:
+
+        def pulse(after):
+            clock.advance(seconds=after)
+            times.append(clock())
+            committer.pulse()
+
+        pulse(0)
+        pulse(5)
+        database.execute("DETACH TABLE uptime")
+        pulse(5)
+        database.execute("ATTACH TABLE uptime")
+        pulse(5)
+        pulse(5)
+        pulse(600)
+
+    uptime = read_uptime(database)
+    assert uptime.outages == ((times[1], times[3]), (times[4], times[5]))
+    assert uptime.listened_until == times[5]
+
+
+def test_a_reading_lines_up_with_the_stored_row():
+    first = SpanRow._fields.index(Reading._fields[0])
+
+    assert SpanRow._fields[first : first + len(Reading._fields)] == Reading._fields
