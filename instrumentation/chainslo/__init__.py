@@ -1,1 +1,24 @@
-"""End-to-end reliability for AI agent chains."""
+"""End-to-end reliability for AI agent chains.
+
+Call `instrument()` once, and every LangGraph, CrewAI and ADK run is reported with its true outcome.
+"""
+
+from chainslo._api import Run, Tool, chain, current_run, record_model_call, step, tool
+from chainslo._budget import Budget
+from chainslo._errors import BudgetExceeded
+from chainslo._setup import flush, instrument, uninstrument
+
+__all__ = [
+    "Budget",
+    "BudgetExceeded",
+    "Run",
+    "Tool",
+    "chain",
+    "current_run",
+    "flush",
+    "instrument",
+    "record_model_call",
+    "step",
+    "tool",
+    "uninstrument",
+]

@@ -1,0 +1,96 @@
+"""The caps that a user sets on a run."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Literal
+
+from chainslo._errors import BudgetExceeded
+from chainslo._guard import warn_once
+from chainslo._prices import RATES, catalogue
+
+_CAPS = ("max_cost_usd", "max_tokens", "max_model_calls", "max_tool_calls", "max_seconds")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    """Caps on one attempt of a run, checked before each step, model call and tool call.
+
+    Args:
+        max_cost_usd: Dollars spent on model calls.
+        max_tokens: Input and output tokens together.
+        max_model_calls: Model calls, failed ones included.
+        max_tool_calls: Calls of all tools together.
+        max_calls_per_tool: Calls of each named tool.
+        max_seconds: Time since the attempt began.
+        max_repeats: How often the same call, or cycle of calls, may occur back to back.
+        prices: Dollars per million tokens by model: `{"m": {"input": 3, "output": 12}}`.
+        on_exceeded: `"raise"` stops the run and `"warn"` only logs. A callback is given the
+            `BudgetExceeded` once per cap; the run goes on unless the callback raises.
+    """
+
+    __module__ = "chainslo"
+
+    max_cost_usd: float | None = None
+    max_tokens: int | None = None
+    max_model_calls: int | None = None
+    max_tool_calls: int | None = None
+    max_calls_per_tool: Mapping[str, int] = field(default_factory=dict)
+    max_seconds: float | None = None
+    max_repeats: int | None = None
+    prices: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    on_exceeded: Literal["raise", "warn"] | Callable[[BudgetExceeded], object] = "raise"
+
+    def __post_init__(self) -> None:
+        for cap in _CAPS:
+            if getattr(self, cap) is not None:
+                _check_number(cap, getattr(self, cap))
+        if self.max_repeats is not None:
+            _check_number("max_repeats", self.max_repeats, least=1, kind=int)
+        for tool, calls in _items("max_calls_per_tool", self.max_calls_per_tool):
+            _check_number(f"max_calls_per_tool[{tool!r}]", calls)
+        for model, rates in _items("prices", self.prices):
+            _check_rates(f"prices[{model!r}]", rates)
+        _check_action(self.on_exceeded)
+        # Loading the catalogue takes half a second, which is better spent here than in a run.
+        if self.max_cost_usd is not None and catalogue() is None and not self.prices:
+            warn_once(
+                "no prices",
+                "max_cost_usd cannot be enforced without prices: "
+                "run `pip install 'chainslo[prices]'` or pass Budget(prices=...)",
+            )
+
+
+def _items(name: str, value: object) -> list[tuple[object, object]]:
+    if not isinstance(value, Mapping):
+        raise TypeError(f"Budget {name} must be a dict, not {value!r}")
+    return list(value.items())
+
+
+def _check_number(name: str, value: object, least: int = 0, kind: type = Real) -> None:
+    if isinstance(value, bool) or not isinstance(value, kind):
+        wanted = "an int" if kind is int else "an int or a float"
+        raise TypeError(f"Budget {name} must be {wanted}, not {value!r}")
+    if not value >= least:  # type: ignore[operator]  # written this way to refuse NaN
+        raise ValueError(f"Budget {name} must be {least} or more, not {value!r}")
+
+
+def _check_rates(name: str, rates: object) -> None:
+    given = dict(_items(name, rates))
+    if not {"input", "output"} <= given.keys() <= set(RATES):
+        raise ValueError(
+            f"Budget {name} needs 'input' and 'output', and may have 'cache_read' and "
+            f"'cache_write'; it has {list(given)}"
+        )
+    for rate, dollars in given.items():
+        _check_number(f"{name}[{rate!r}]", dollars)
+
+
+def _check_action(action: object) -> None:
+    if action not in ("raise", "warn") and not callable(action):
+        raise ValueError(
+            f"Budget on_exceeded must be 'raise', 'warn' or a function, not {action!r}"
+        )
+    if inspect.iscoroutinefunction(action):
+        raise TypeError("Budget on_exceeded must be a plain function: it cannot be awaited")

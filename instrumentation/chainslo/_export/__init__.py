@@ -1,0 +1,1 @@
+"""Takes ended spans to the server: batches, OTLP, retries and the spool."""

@@ -1,0 +1,187 @@
+"""Sends batches in order from a thread of its own, and keeps them while the server is away."""
+
+import random
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+
+from chainslo._export.otlp import BATCH_BYTES
+from chainslo._export.spool import Batch, Spool
+from chainslo._export.transport import Answer, Result, Transport
+from chainslo._guard import guard, logger
+from chainslo._settings import Settings
+
+_FIRST_RETRY_SECONDS = 0.5
+# Well under the server's `abandon_after`, so that live runs are heard from soon after an outage.
+_LAST_RETRY_SECONDS = 8.0
+# A batch that has waited this long goes to disk, where it outlives the process.
+_SLOW_SECONDS = 1.0
+# Other processes may die and leave files behind.
+_LOOK_SECONDS = 30.0
+_MEMORY_BYTES = 16 * 2**20
+_TRIES_WHEN_SUSPECT = 8
+_LOG_AGAIN_SECONDS = 600.0
+
+
+class Delivery:
+    def __init__(self, settings: Settings, on_dropped: Callable[[int, str], None]) -> None:
+        self._transport = Transport(settings)
+        self._spool = Spool(settings, on_dropped)
+        self._on_dropped = on_dropped
+        self._changed = threading.Condition()
+        self._memory: dict[str, Batch] = {}
+        self._on_disk: deque[str] = deque()
+        self._sending_since: float | None = None
+        self._slow = False
+        self._failures = 0
+        self._suspicions = 0
+        self._retry_at = 0.0
+        self._quiet_until = 0.0
+        self._closed = False
+        self._jitter = random.Random()
+
+    @property
+    def has_backlog(self) -> bool:
+        return bool(self._memory or self._on_disk)
+
+    @property
+    def is_troubled(self) -> bool:
+        """Waiting for the server is unlikely to pay."""
+        return self._slow or self._failures > 0
+
+    def find_backlog(self) -> bool:
+        """Take on what other processes left in the spool."""
+        with self._changed:
+            self._on_disk = deque(self._spool.names())
+            return self.has_backlog
+
+    def submit(self, batch: Batch) -> None:
+        with self._changed:
+            self._memory[batch.name] = batch
+            if self.is_troubled:
+                self._spill()
+            self._changed.notify_all()
+
+    def check_progress(self) -> None:
+        with self._changed:
+            since = self._sending_since
+            if since is not None and time.monotonic() - since > _SLOW_SECONDS:
+                self._slow = True
+                self._spill()
+
+    def drain(self, timeout: float, *, retry_now: bool) -> bool:
+        """Wait until all is sent or a try fails, then put what is left on disk."""
+        with self._changed:
+            failures = self._failures
+            if retry_now:
+                self._retry_at = 0.0
+                self._changed.notify_all()
+            if self._retry_at <= time.monotonic():
+                settled = self._changed.wait_for(
+                    lambda: not self.has_backlog or self._failures > failures, timeout
+                )
+                if not settled and timeout >= _SLOW_SECONDS:
+                    self._slow = True
+                    self._log_outage("no answer in time")
+            self._spill()
+            return not self.has_backlog
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._spill()
+            self._changed.notify_all()
+
+    def run(self) -> None:
+        self.find_backlog()
+        while not self._closed:
+            with guard:
+                if batches := self._next_request():
+                    # Protobuf messages joined end to end are one message with all their spans.
+                    answer = self._transport.send(b"".join(batch.body for batch in batches))
+                    with self._changed:
+                        self._settle(batches, answer)
+                        self._changed.notify_all()
+        self._transport.close()
+
+    def _next_request(self) -> list[Batch]:
+        with self._changed:
+            if not self.has_backlog:
+                if not self._changed.wait(_LOOK_SECONDS):
+                    self.find_backlog()
+                return []
+            if (pause := self._retry_at - time.monotonic()) > 0:
+                self._changed.wait(pause)
+                return []
+            batches = self._oldest()
+            self._sending_since = time.monotonic() if batches else None
+            self._changed.notify_all()
+            return batches
+
+    def _oldest(self) -> list[Batch]:
+        # After a failure one batch goes alone, so that a bad one takes no others with it.
+        room = 1 if self._failures else BATCH_BYTES
+        batches: list[Batch] = []
+        while room > 0 and len(batches) < len(self._on_disk):
+            if (batch := self._spool.read(self._on_disk[len(batches)])) is None:
+                del self._on_disk[len(batches)]
+            else:
+                batches.append(batch)
+                room -= len(batch.body)
+        for batch in self._memory.values():
+            if room > 0:
+                batches.append(batch)
+                room -= len(batch.body)
+        return batches
+
+    def _settle(self, batches: list[Batch], answer: Answer) -> None:
+        took = time.monotonic() - (self._sending_since or 0.0)
+        self._sending_since, self._slow = None, took > _SLOW_SECONDS
+        self._suspicions = self._suspicions + 1 if answer.result is Result.SUSPECT else 0
+        hopeless = answer.result is Result.REFUSED or self._suspicions >= _TRIES_WHEN_SUSPECT
+        if answer.result is Result.SENT:
+            if self._failures:
+                logger.info("chainslo: %s is taking spans again", self._transport.address)
+            self._failures = 0
+            self._forget(batches)
+            return
+        if hopeless and len(batches) == 1:
+            self._suspicions = 0
+            self._forget(batches)
+            self._on_dropped(batches[0].spans, f"the server refused them with {answer.problem}")
+        elif not hopeless:
+            self._log_outage(answer.problem)
+        backoff = _FIRST_RETRY_SECONDS * 2 ** min(self._failures, 10)
+        pause = min(max(backoff, answer.retry_after), _LAST_RETRY_SECONDS)
+        self._retry_at = time.monotonic() + pause * self._jitter.uniform(1, 1.25)
+        self._failures += 1
+        self._spill()
+
+    def _forget(self, batches: list[Batch]) -> None:
+        for batch in batches:
+            if self._memory.pop(batch.name, None) is None:
+                self._spool.remove(batch.name)
+                if batch.name in self._on_disk:
+                    self._on_disk.remove(batch.name)
+
+    def _spill(self) -> None:
+        for batch in list(self._memory.values()):
+            if not self._spool.put(batch):
+                break
+            self._on_disk.append(self._memory.pop(batch.name).name)
+        size = sum(len(batch.body) for batch in self._memory.values())
+        while size > _MEMORY_BYTES:
+            oldest = self._memory.pop(next(iter(self._memory)))
+            size -= len(oldest.body)
+            self._on_dropped(oldest.spans, "there is no spool and the memory buffer is full")
+
+    def _log_outage(self, problem: str) -> None:
+        """One line for an outage, however long it lasts and however much it flaps."""
+        if time.monotonic() >= self._quiet_until:
+            logger.warning(
+                "chainslo: cannot send to %s (%s); keeping spans to send later",
+                self._transport.address,
+                problem,
+            )
+        self._quiet_until = time.monotonic() + _LOG_AGAIN_SECONDS

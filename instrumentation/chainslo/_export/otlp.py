@@ -1,0 +1,144 @@
+"""Encodes spans as OTLP protobuf requests."""
+
+import hashlib
+import socket
+from collections.abc import Iterable, Iterator
+from importlib import metadata
+
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.collector.trace.v1 import trace_service_pb2
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue
+from opentelemetry.proto.trace.v1 import trace_pb2
+
+from chainslo._export.span import Span, Value
+from chainslo._export.spool import Batch
+from chainslo._guard import guard, warn_once
+from chainslo._settings import Settings
+from chainslo._vocabulary import SCOPE, Attribute, Kind, Outcome, ResourceAttribute
+
+# Under the default body limit of common proxies, even before compression.
+BATCH_BYTES = 700_000
+# Under the server's limit for one attribute value.
+_CONTENT_BYTES = 60_000
+_NAME_BYTES = 1_000
+_MAX_INT = 2**63 - 1
+
+
+class Encoder:
+    def __init__(self, settings: Settings) -> None:
+        self._redact = settings.redact
+        self._empty = trace_service_pb2.ExportTraceServiceRequest()
+        resource_spans = self._empty.resource_spans.add()
+        resource = {
+            ResourceAttribute.HOST: socket.gethostname(),
+            **settings.resource,
+            ResourceAttribute.SERVICE: settings.service,
+            ResourceAttribute.VERSION: settings.version,
+            ResourceAttribute.ENVIRONMENT: settings.environment,
+        }
+        for key, value in resource.items():
+            if value:
+                _set(resource_spans.resource.attributes.add(key=_clean(key)).value, value)
+        scope = resource_spans.scope_spans.add().scope
+        scope.name, scope.version = SCOPE, _version()
+
+    def batches(self, spans: Iterable[Span]) -> Iterator[Batch]:
+        request, size, weight = self._request(), 0, 0
+        for span in spans:
+            encoded = request.resource_spans[0].scope_spans[0].spans
+            with guard:
+                message = self._encode(span)
+                encoded.append(message)
+                size += message.ByteSize()
+                weight += _weight(span)
+            if size >= BATCH_BYTES:
+                yield Batch.new(request.SerializeToString(), weight)
+                request, size, weight = self._request(), 0, 0
+        if size:
+            yield Batch.new(request.SerializeToString(), weight)
+
+    def _request(self) -> trace_service_pb2.ExportTraceServiceRequest:
+        request = trace_service_pb2.ExportTraceServiceRequest()
+        request.CopyFrom(self._empty)
+        return request
+
+    def _encode(self, span: Span) -> trace_pb2.Span:
+        trace_id = span.trace_id.to_bytes(16)
+        is_model = span.attributes[Attribute.KIND] == Kind.MODEL
+        message = trace_pb2.Span(
+            trace_id=trace_id,
+            span_id=span.span_id.to_bytes(8),
+            parent_span_id=span.parent_id.to_bytes(8) if span.parent_id else b"",
+            name=_clean(span.name),
+            kind=trace_pb2.Span.SPAN_KIND_CLIENT if is_model else trace_pb2.Span.SPAN_KIND_INTERNAL,
+            start_time_unix_nano=span.start,
+            end_time_unix_nano=max(span.start, span.end),
+        )
+        add = message.attributes.add
+        for key, value in span.attributes.items():
+            _set(add(key=_clean(key)).value, value)
+        for key, text in (span.content or {}).items():
+            if (redacted := self._redacted(text)) is not None:
+                add(key=key).value.string_value = _clean(redacted, _CONTENT_BYTES)
+        for key, digest in (span.digests or {}).items():
+            salted = hashlib.blake2b(digest, key=trace_id, digest_size=8)
+            add(key=key).value.string_value = salted.hexdigest()
+        if span.link is not None:
+            message.links.add(trace_id=span.link[0].to_bytes(16), span_id=span.link[1].to_bytes(8))
+        if span.attributes.get(Attribute.OUTCOME) in (Outcome.FAILED, Outcome.LIMITED):
+            message.status.code = trace_pb2.Status.STATUS_CODE_ERROR
+        return message
+
+    def _redacted(self, text: str) -> str | None:
+        if self._redact is None:
+            return text
+        try:
+            redacted = self._redact(text)
+        except Exception as error:
+            # Only the type: the message may quote the very text that was to be hidden.
+            warn_once("redact", "redact raised %s; leaving that text out", type(error).__name__)
+            return None
+        return redacted if isinstance(redacted, str) else None
+
+
+def rejection(reply: bytes) -> str | None:
+    """Why the server refused part of a request that it otherwise took."""
+    try:
+        partial = trace_service_pb2.ExportTraceServiceResponse.FromString(reply).partial_success
+    except DecodeError:
+        return None
+    return f"{partial.rejected_spans}: {partial.error_message}" if partial.rejected_spans else None
+
+
+def _weight(span: Span) -> int:
+    """How many spans are lost with this one: a report of earlier losses stands for them all."""
+    dropped = span.attributes.get(Attribute.DROPPED_SPANS)
+    return dropped if isinstance(dropped, int) else 1
+
+
+def _set(target: AnyValue, value: Value) -> None:
+    if isinstance(value, str):
+        target.string_value = _clean(value)
+    elif isinstance(value, bool):
+        target.bool_value = value
+    elif isinstance(value, int):
+        target.int_value = max(-_MAX_INT, min(value, _MAX_INT))
+    elif isinstance(value, list):
+        for item in value:
+            _set(target.array_value.values.add(), item)
+    else:
+        _set(target, str(value))
+
+
+def _clean(text: str, limit: int = _NAME_BYTES) -> str:
+    """Protobuf refuses lone surrogates, which file names and model output can hold."""
+    if text.isascii():
+        return text[:limit]
+    return text[:limit].encode(errors="replace")[:limit].decode(errors="ignore")
+
+
+def _version() -> str:
+    try:
+        return metadata.version("chainslo")
+    except metadata.PackageNotFoundError:
+        return ""

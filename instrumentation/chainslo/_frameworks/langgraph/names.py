@@ -1,0 +1,48 @@
+"""What graphs and nodes are called, and which nodes are plumbing."""
+
+from typing import Any
+
+START = "__start__"
+_DEFAULT_NAME = "LangGraph"
+_ERROR_HANDLER = "__error_handler__"
+# A middleware hook is a node of its own. It speaks for the step that it guards.
+_GUARDED_STEPS = {
+    "before_agent": "model",
+    "before_model": "model",
+    "after_model": "tools",
+    "after_agent": "model",
+}
+
+
+def visible_name(node: str) -> str:
+    """The step that a node is, or that it serves if it is plumbing. Empty if there is none."""
+    if node.startswith("__"):
+        return node.removeprefix(_ERROR_HANDLER) if node.startswith(_ERROR_HANDLER) else ""
+    _, dot, hook = node.rpartition(".")
+    return _GUARDED_STEPS.get(hook, node) if dot else node
+
+
+def entrypoint_of(graph: Any) -> str | None:
+    """The function's name, if the graph is an `@entrypoint`."""
+    if len(graph.nodes) == 1 and graph.input_channels == START and START not in graph.nodes:
+        return str(next(iter(graph.nodes)))
+    return None
+
+
+def is_agent(graph: Any) -> bool:
+    metadata = (graph.config or {}).get("metadata") or {}
+    return bool(metadata.get("ls_integration") == "langchain_create_agent")
+
+
+def chain_name(graph: Any, config: dict[str, Any]) -> str | None:
+    name = config.get("run_name") or (graph.config or {}).get("run_name") or graph.name
+    return entrypoint_of(graph) if name in (None, _DEFAULT_NAME) else str(name)
+
+
+def entry_node(graph: Any) -> str:
+    """Unlike the calling script or function, this is the same wherever the graph is run from."""
+    if is_agent(graph):
+        return "agent"
+    edges = getattr(getattr(graph, "builder", None), "edges", ())
+    first = sorted(end for start, end in edges if start == START) or list(graph.nodes)
+    return next(filter(None, map(visible_name, first)), "graph")

@@ -1,0 +1,165 @@
+"""Options: arguments of `instrument()` first, then the environment, then defaults."""
+
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from chainslo._budget import Budget
+from chainslo._guard import warn_once
+from chainslo._vocabulary import ResourceAttribute
+
+_TRACES_PATH = "/v1/traces"
+_SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    endpoint: str = "http://127.0.0.1:4318" + _TRACES_PATH
+    token: str | None = field(default=None, repr=False)
+    service: str
+    version: str = ""
+    environment: str = ""
+    capture_content: bool = False
+    capture_errors: bool = False
+    redact: Callable[[str], str | None] | None = None
+    budget: Budget | None = None
+    heartbeat: float = 15.0
+    flush_on_return: bool | None = None
+    spool_dir: Path
+    spool_max_mb: float = 64.0
+    resource: Mapping[str, str] = field(default_factory=dict)
+
+
+def _text(value: object) -> str:
+    return str(value).strip()
+
+
+def _endpoint(value: object) -> str:
+    url = urlsplit(_text(value))
+    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
+        raise ValueError("must be a URL such as http://chainslo.internal:4318")
+    path = url.path.rstrip("/").removesuffix(_TRACES_PATH)
+    return url._replace(path=path + _TRACES_PATH).geturl()
+
+
+def _token(value: object) -> str | None:
+    token = _text(value)
+    if not (token.isascii() and token.isprintable()):
+        raise ValueError("must be printable ASCII")
+    return token or None
+
+
+def _flag(value: object) -> bool:
+    word = _text(value).lower()
+    if word not in ("1", "true", "yes", "on", "0", "false", "no", "off"):
+        raise ValueError(f"must be true or false, not {value!r}")
+    return word in ("1", "true", "yes", "on")
+
+
+def _duration(value: object) -> float:
+    match = re.fullmatch(r"(\d*\.?\d+)\s*(ms|s|m|h|)", _text(value))
+    if match is None or float(match[1]) == 0:
+        raise ValueError(f"must be a positive duration such as 15s or 500ms, not {value!r}")
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def _megabytes(value: object) -> float:
+    if re.fullmatch(r"\d*\.?\d+", _text(value)) is None:
+        raise ValueError(f"must be a number of megabytes, not {value!r}")
+    return float(_text(value))
+
+
+_PARSERS: dict[str, Callable[[object], object]] = {
+    "endpoint": _endpoint,
+    "token": _token,
+    "service": _text,
+    "version": _text,
+    "environment": _text,
+    "capture_content": _flag,
+    "capture_errors": _flag,
+    "heartbeat": _duration,
+    "flush_on_return": _flag,
+    "spool_dir": lambda value: Path(_text(value)).expanduser().absolute(),
+    "spool_max_mb": _megabytes,
+}
+
+
+class BadEndpoint(ValueError):
+    """The environment names no usable server, and the default one is not what the user meant."""
+
+
+def disabled() -> bool:
+    return bool(_from_environment("disabled", _flag))
+
+
+def load(arguments: Mapping[str, Any]) -> Settings:
+    """A bad argument raises. A bad variable only warns: a deployment's typo must not stop it."""
+    resource = _otel_resource()
+    values: dict[str, Any] = {
+        "service": os.environ.get("OTEL_SERVICE_NAME")
+        or resource.get(ResourceAttribute.SERVICE)
+        or _program_name(),
+        "version": resource.get(ResourceAttribute.VERSION, ""),
+        "environment": resource.get(ResourceAttribute.ENVIRONMENT)
+        or resource.get(ResourceAttribute.LEGACY_ENVIRONMENT, ""),
+    }
+    for name, parse in _PARSERS.items():
+        if name in arguments:
+            try:
+                values[name] = parse(arguments[name])
+            except ValueError as error:
+                raise ValueError(f"chainslo.instrument(): {name} {error}") from None
+        elif (value := _from_environment(name, parse)) is not None:
+            values[name] = value
+    if "spool_dir" not in values:
+        values["spool_dir"] = _default_spool_dir()
+    redact, budget = arguments.get("redact"), arguments.get("budget")
+    if redact is not None and not callable(redact):
+        raise TypeError("chainslo.instrument(): redact must be a function from text to text")
+    if budget is not None and not isinstance(budget, Budget):
+        raise TypeError("chainslo.instrument(): budget must be a chainslo.Budget")
+    return Settings(**values, redact=redact, budget=budget, resource=resource)
+
+
+def _from_environment(name: str, parse: Callable[[object], object]) -> object:
+    variable = f"CHAINSLO_{name.upper()}"
+    if not (text := os.environ.get(variable, "").strip()):
+        return None
+    try:
+        return parse(text)
+    except ValueError as error:
+        if name == "endpoint":
+            raise BadEndpoint(f"{variable} {error}") from None
+        warn_once(variable, "%s %s; ignoring it", variable, error)
+        return None
+
+
+def _otel_resource() -> dict[str, str]:
+    pairs = (
+        pair.partition("=") for pair in os.environ.get("OTEL_RESOURCE_ATTRIBUTES", "").split(",")
+    )
+    return {key.strip(): unquote(value.strip()) for key, equals, value in pairs if equals}
+
+
+def _program_name() -> str:
+    script = Path(sys.argv[0] if sys.argv else "")
+    if script.name == "-m":  # the interpreter has not found the module yet
+        module = sys.orig_argv[-len(sys.argv)]
+        return module.removeprefix("-m").rpartition(".")[2]
+    name = script.parent.name if script.stem == "__main__" else script.stem
+    return "python" if name in ("", "-", "-c") else name
+
+
+def _default_spool_dir() -> Path:
+    try:
+        root = tempfile.gettempdir()
+    except OSError:  # a read-only container; the spool will say so if it is ever needed
+        root = "/tmp"
+    user = f"-{os.getuid()}" if hasattr(os, "getuid") else ""
+    return Path(root, f"chainslo-spool{user}")

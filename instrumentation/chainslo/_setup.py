@@ -1,0 +1,86 @@
+"""Turns instrumentation on and off."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from chainslo import _frameworks, _settings
+from chainslo._budget import Budget
+from chainslo._export import process
+from chainslo._guard import guard, warn_once
+
+_arguments: dict[str, Any] = {}
+
+was_called = False
+"""Whether the program has ever called `instrument()`, even to no effect."""
+
+
+def instrument(
+    *,
+    endpoint: str | None = None,
+    token: str | None = None,
+    service: str | None = None,
+    version: str | None = None,
+    environment: str | None = None,
+    capture_content: bool | None = None,
+    capture_errors: bool | None = None,
+    redact: Callable[[str], str | None] | None = None,
+    budget: Budget | None = None,
+    heartbeat: float | str | None = None,
+    flush_on_return: bool | None = None,
+    spool_dir: str | os.PathLike[str] | None = None,
+    spool_max_mb: float | None = None,
+) -> None:
+    """Record every run of every supported framework, imported before or after this call.
+
+    An option that is left out keeps its value from an earlier call, or else comes from the
+    variable `CHAINSLO_<NAME>`.
+
+    Args:
+        endpoint: The server's address; `http://127.0.0.1:4318` by default.
+        token: The server's ingest token.
+        service: This program's name.
+        version: This program's version, for comparing releases.
+        environment: Such as `production`. Alerts judge each environment apart.
+        capture_content: Send prompts, arguments, results and error messages.
+        capture_errors: Send error messages.
+        redact: Is given each such text, and returns what to send, or None to send nothing.
+        budget: Caps for every run that has none of its own.
+        heartbeat: How often an open run reports that it is alive: seconds, or text such as `15s`.
+        flush_on_return: Send a run's spans before it returns. By default, only where the process
+            may be frozen or ended right afterwards.
+        spool_dir: Where spans wait while the server is away.
+        spool_max_mb: The spool's size; 0 turns it off.
+    """
+    given = {name: value for name, value in locals().items() if value is not None}
+    global was_called
+    was_called = True
+    if _settings.disabled():
+        return
+    try:
+        settings = _settings.load({**_arguments, **given})
+    except _settings.BadEndpoint as error:
+        warn_once("endpoint", "%s; nothing is recorded", error)
+        return
+    _arguments.update(given)
+    with guard:
+        process.start(settings)
+        _frameworks.install()
+
+
+def uninstrument() -> None:
+    """Flush, remove the hooks and forget the options. Runs under way are still reported."""
+    _arguments.clear()
+    with guard:
+        _frameworks.uninstall()
+        process.stop()
+
+
+def flush(timeout: float = 5.0) -> bool:
+    """Send what has been recorded, waiting at most `timeout` seconds.
+
+    Returns whether the server has it all. What it does not have is in the spool.
+    """
+    with guard:
+        return process.exporter is None or process.exporter.flush(max(timeout, 0))
+    return False

@@ -1,0 +1,36 @@
+"""The run tracker: all outcome logic. Adapters only tell it what their framework did."""
+
+from chainslo._export import process
+from chainslo._tracker.calls import ModelCall, ToolCall, is_block
+from chainslo._tracker.content import UNKNOWN
+from chainslo._tracker.context import ambient, current, current_or_late, inside
+from chainslo._tracker.invocation import Invocation
+from chainslo._tracker.scope import Scope, Step
+from chainslo._tracker.streams import Stream, async_stream
+from chainslo._tracker.verdict import Failure, Meaning
+from chainslo._usage import Usage
+
+__all__ = [
+    "UNKNOWN",
+    "Failure",
+    "Invocation",
+    "Meaning",
+    "ModelCall",
+    "Scope",
+    "Step",
+    "Stream",
+    "ToolCall",
+    "Usage",
+    "ambient",
+    "async_stream",
+    "current",
+    "current_or_late",
+    "inside",
+    "is_block",
+    "is_enabled",
+]
+
+
+def is_enabled() -> bool:
+    """False after `uninstrument()`, when a wrapper that could not be removed must pass through."""
+    return process.exporter is not None

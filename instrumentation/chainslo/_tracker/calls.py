@@ -1,0 +1,266 @@
+"""Model calls and tool calls."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from chainslo._export.span import Span, Value, new_span_id
+from chainslo._tracker.content import UNKNOWN, as_text, digest
+from chainslo._tracker.meter import PastCall
+from chainslo._tracker.scope import Error, Scope
+from chainslo._tracker.verdict import COMPLETED, Failure, Verdict
+from chainslo._usage import Usage
+from chainslo._vocabulary import Attribute, Kind, Outcome
+
+# Finish reasons, in lower case, with which providers withhold an answer.
+_BLOCKS = frozenset(
+    {
+        "blocklist",
+        "content_filter",
+        "content_filtered",
+        "guardrail_intervened",
+        "image_safety",
+        "malformed_function_call",
+        "model_armor",
+        "prohibited_content",
+        "recitation",
+        "refusal",
+        "safety",
+        "spii",
+        "unexpected_tool_call",
+    }
+)
+_TRUNCATIONS = frozenset({"length", "max_tokens", "max_output_tokens"})
+
+
+def is_block(finish_reason: str | None, *, empty: bool) -> bool:
+    """Whether a model that finished this way gave no usable answer. A cut-off text is one."""
+    reason = (finish_reason or "").lower()
+    return reason in _BLOCKS or (empty and reason in _TRUNCATIONS)
+
+
+class _Call(Scope):
+    kind: Kind
+
+    def _begin(self, parent: Scope, name: str, request: object, *, checked: bool = True) -> None:
+        self._place(parent.attempt, parent)
+        self.name = name
+        self._try_key = (
+            self.kind,
+            self.path,
+            name,
+            parent.span_id if self.kind is Kind.MODEL else 0,
+        )
+        self._request = None if request is UNKNOWN else digest(name, request)
+        self._response: bytes | None = b""
+        self._attributes: dict[str, Value] = {}
+        self._content: dict[str, str] = {}
+        self._digests: dict[str, bytes] = {}
+        if checked:
+            self._admit(self.kind, name, self._request)
+        else:
+            for meter in self.meters:
+                meter.count(self.kind, name, 1)
+        self._open()
+
+    def _capture(self, attribute: str, value: object) -> None:
+        if self.attempt.captures_content and value is not UNKNOWN:
+            self._content[attribute] = as_text(value)
+
+    def _note_response(self, response: object) -> None:
+        if response is not UNKNOWN and self._request is not None:
+            self._response = digest(response)
+
+    def discard(self) -> None:
+        if self.verdict is None:
+            for meter in self.meters:
+                meter.count(self.kind, self.name, -1)
+        super().discard()
+
+    def _fingerprint(self, verdict: Verdict) -> bytes | None:
+        if self._request is None or self._response is None:
+            return None
+        # A call that pauses or is cancelled starts again on resume, which is no loop.
+        if verdict.outcome in (Outcome.WAITING, Outcome.CANCELLED):
+            return None
+        error = verdict.failure.type if verdict.failure else ""
+        return self._request + self._response + error.encode(errors="replace")
+
+    def _span(self, verdict: Verdict) -> Span:
+        span = super()._span(verdict)
+        span.attributes.update(self._attributes)
+        span.content = {**self._content, **(span.content or {})}
+        span.digests = dict(self._digests)
+        if (fingerprint := self._fingerprint(verdict)) is not None:
+            span.digests[Attribute.FINGERPRINT] = fingerprint
+        failed = verdict.outcome is Outcome.FAILED
+        for meter in self.meters:
+            past = PastCall(self._request, fingerprint, failed, self.start, self.ended_at)
+            meter.remember(self.kind, past)
+        return span
+
+
+class ModelCall(_Call):
+    """A model call. End it with `answer()`, or with `end(error)` if it raised.
+
+    `newest_input` and `system` feed the fingerprint and must hold no call ids. `messages` is sent
+    to users who capture content; build it only if `parent.attempt.captures_content`.
+    `checked=False` is for a call that has already happened, which no budget can refuse.
+    """
+
+    kind = Kind.MODEL
+
+    def __init__(
+        self,
+        parent: Scope,
+        model: str | None,
+        *,
+        provider: str | None = None,
+        system: object = UNKNOWN,
+        newest_input: object = UNKNOWN,
+        messages: object = UNKNOWN,
+        operation: str = "chat",
+        checked: bool = True,
+    ) -> None:
+        instruction = None if system is UNKNOWN else system
+        request = UNKNOWN if newest_input is UNKNOWN else (instruction, newest_input)
+        self._begin(parent, model or "", request, checked=checked)
+        self._provider = provider
+        self._operation = operation
+        self._capture(Attribute.SYSTEM_INSTRUCTIONS, instruction or UNKNOWN)
+        self._capture(Attribute.INPUT_MESSAGES, newest_input if messages is UNKNOWN else messages)
+
+    def answer(
+        self,
+        *,
+        usage: Usage | None = None,
+        output: object = UNKNOWN,
+        messages: object = UNKNOWN,
+        model: str | None = None,
+        finish_reasons: Sequence[str] = (),
+        blocked: str | None = None,
+        replayed: bool = False,
+    ) -> None:
+        """The model answered. `blocked` is the provider's code if the answer is of no use."""
+        late = self.verdict is not None
+        if self.verdict is not None and self.verdict.outcome is not Outcome.CANCELLED:
+            return
+        self._note_response(output)
+        self._capture(Attribute.OUTPUT_MESSAGES, output if messages is UNKNOWN else messages)
+        if model:
+            self._attributes[Attribute.RESPONSE_MODEL] = model
+        if finish_reasons:
+            self._attributes[Attribute.FINISH_REASONS] = list(finish_reasons)
+        if replayed:
+            self._attributes[Attribute.REPLAYED] = True
+        self.charge(usage, model, free=replayed)
+        if late:
+            self._report_late_answer()
+            return
+        if blocked is not None:
+            self._attributes[Attribute.BLOCKED] = True
+            self.mark(Outcome.FAILED, error=Failure(blocked))
+        self.end()
+
+    def charge(self, usage: Usage | None, model: str | None = None, *, free: bool = False) -> None:
+        """Record tokens. `answer()` does this; a call that raised may have been billed too."""
+        if usage is not None and usage.total <= 0:
+            usage = None
+        if usage is not None:
+            self._attributes.update(usage.attributes())
+        if not free:
+            for meter in self.meters:
+                meter.charge([name for name in (model, self.name) if name], self._provider, usage)
+
+    def check_overrun(self) -> None:
+        """The budget check for a call made with `checked=False`, once it has ended."""
+        for meter in self.meters:
+            meter.review(self.attempt.chain)
+            if meter.stopped is not None:
+                self._stop(meter, meter.stopped)
+
+    def swallowed(self) -> None:
+        """The framework turned this call's error into a normal return, so the failure stands."""
+        with self.attempt.lock:
+            holder = next((scope for scope in self.lineage() if scope.verdict is None), None)
+            if holder is not None and self.verdict and self.verdict.outcome is Outcome.FAILED:
+                holder._standing.append(replace(self.verdict, from_call=True))
+
+    def _report_late_answer(self) -> None:
+        """It was given up on, but its thread lived on and the answer was billed."""
+        with self.attempt.lock:
+            self.verdict, self.span_id, self.ended_at = COMPLETED, new_span_id(), time.time_ns()
+            self._report(COMPLETED)
+
+    def _what_stands(self, verdict: Verdict, *, raised: bool) -> list[Verdict]:
+        return [replace(verdict, from_call=True)] if verdict is self._marked else []
+
+    def _pass_up(self, parent: Scope, verdict: Verdict, error: Error | None) -> None:
+        if verdict.outcome is Outcome.COMPLETED:
+            self._replace_standing(
+                lambda earlier: (
+                    earlier.from_call and (self.later_calls_recover or earlier.step == self.blame)
+                )
+            )
+        super()._pass_up(parent, verdict, error)
+
+    def _span(self, verdict: Verdict) -> Span:
+        span = super()._span(verdict)
+        span.name = f"{self._operation} {self.name}".rstrip()
+        span.attributes[Attribute.OPERATION] = self._operation
+        if self.name:
+            span.attributes[Attribute.REQUEST_MODEL] = self.name
+        if self._provider:
+            span.attributes[Attribute.PROVIDER] = self._provider
+        return span
+
+
+class ToolCall(_Call):
+    """A tool call. Give it its result with `set_result()`, then `end()` it."""
+
+    kind = Kind.TOOL
+
+    def __init__(
+        self,
+        parent: Scope,
+        name: str,
+        *,
+        arguments: object = UNKNOWN,
+        call_id: str | None = None,
+        tool_type: str = "function",
+        replayed: bool = False,
+        plain: bool = False,
+        checked: bool = True,
+    ) -> None:
+        if plain:
+            self.is_plain = self.ends_itself = True
+        self._begin(parent, name, arguments, checked=checked)
+        self._attributes = {
+            Attribute.OPERATION: "execute_tool",
+            Attribute.TOOL_NAME: name,
+            Attribute.TOOL_TYPE: tool_type,
+        }
+        if call_id:
+            self._attributes[Attribute.TOOL_CALL_ID] = call_id
+        if replayed:
+            self._attributes[Attribute.REPLAYED] = True
+        self._capture(Attribute.TOOL_ARGUMENTS, arguments)
+
+    def set_result(self, result: object) -> None:
+        self._note_response(result)
+        self._capture(Attribute.TOOL_RESULT, result)
+
+    def set_side_effect(self, idempotency_key: object = None) -> None:
+        """Calls with the same key, or without one the same arguments, have the same effect."""
+        key = self._request if idempotency_key is None else digest(self.name, str(idempotency_key))
+        # With nothing to compare, each call is an effect of its own.
+        self._digests[Attribute.EFFECT_KEY] = key or self.span_id.to_bytes(8)
+
+    def _what_stands(self, verdict: Verdict, *, raised: bool) -> list[Verdict]:
+        # The agent reads the tool's result and carries on, whatever went wrong inside it.
+        return [verdict] if verdict.outcome is Outcome.WAITING and not raised else []
+
+    def _span(self, verdict: Verdict) -> Span:
+        span = super()._span(verdict)
+        span.name = f"execute_tool {self.name}"
+        return span

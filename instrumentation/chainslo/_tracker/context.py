@@ -1,0 +1,50 @@
+"""Which scope the running code is in. It is apart from OpenTelemetry's context on purpose."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from chainslo._tracker.scope import Scope
+from chainslo._vocabulary import Kind
+
+# A worker thread that began in a run may serve others for days; it must not bill them to that run.
+_LATE_NANOSECONDS = 600 * 10**9
+
+ambient: ContextVar[Scope | None] = ContextVar("chainslo", default=None)
+"""May hold a scope that has ended: callbacks cannot always reset what they set."""
+
+
+def current() -> Scope | None:
+    """The innermost open scope, if its attempt is still open."""
+    scope = ambient.get()
+    if scope is None or scope.attempt.ended or scope.attempt.is_inherited:
+        return None
+    while scope is not None and scope.verdict is not None:
+        scope = scope.parent
+    return scope
+
+
+def current_or_late() -> Scope | None:
+    """Like `current()`, but work that outlives its attempt still adds its calls to that run."""
+    scope = ambient.get()
+    if scope is None or not scope.attempt.ended:
+        return current()
+    *_, root = scope.lineage()
+    if scope.attempt.is_inherited or time.time_ns() - root.ended_at > _LATE_NANOSECONDS:
+        return None
+    while scope.kind in (Kind.MODEL, Kind.TOOL) and scope.verdict and scope.parent:
+        scope = scope.parent
+    return scope
+
+
+@contextmanager
+def inside(scope: Scope | None) -> Iterator[None]:
+    """Make `scope` current. Never hold this across a `yield`."""
+    # Not a token: that could only be reset in the very context that made it.
+    outer = ambient.get()
+    ambient.set(scope)
+    try:
+        yield
+    finally:
+        ambient.set(outer)

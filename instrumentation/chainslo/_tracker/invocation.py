@@ -1,0 +1,266 @@
+"""One call into a framework, or one `chain()` block. The outermost one is the run's attempt."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+
+from chainslo._budget import Budget
+from chainslo._errors import BudgetExceeded, BudgetStop
+from chainslo._export import process
+from chainslo._export.span import Span, Value, new_span_id
+from chainslo._guard import guard
+from chainslo._tracker.attempt import PLAIN, Attempt, hashed_trace_id
+from chainslo._tracker.context import current
+from chainslo._tracker.meter import Meter
+from chainslo._tracker.scope import Error, Scope, describe
+from chainslo._tracker.verdict import Verdict
+from chainslo._vocabulary import STEP_SEPARATOR, Attribute, Kind, Outcome
+
+
+class Invocation(Scope):
+    """Starts an attempt, or joins the current run.
+
+    Inside a run it is a step, unless it has no `name`, is `inline`, repeats the name of the step
+    that holds it, or is a framework call right inside `chain()`: then its steps are its parent's.
+
+    Args:
+        name: None if the framework's default name is all it has.
+        entry_point: With the service, this names a chain that has no name.
+        is_agent: A model decides the flow, rather than the application.
+        identity_pending: Export nothing until `identify()` or `adopt()` is called.
+        hard_stop: Budgets raise `BudgetStop`, which passes through `except Exception`.
+        later_calls_recover: A model's answer in any later step makes up for a swallowed failure.
+            If false, only one in the same step does.
+    """
+
+    _is_phantom = False
+    _unadopted: tuple[int, str] | None = None
+
+    def __init__(
+        self,
+        framework: str,
+        name: str | None,
+        *,
+        entry_point: str = "main",
+        conversation_id: str | None = None,
+        is_agent: bool = False,
+        inline: bool = False,
+        identity_pending: bool = False,
+        hard_stop: bool = False,
+        later_calls_recover: bool = False,
+        run_id: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        budget: Budget | None = None,
+    ) -> None:
+        parent = current()
+        self.framework = framework
+        self.is_plain, self.ends_itself = framework == PLAIN, True
+        self._is_agent = is_agent
+        if parent is None:
+            self._place(Attempt(name or _default_name(entry_point), framework, run_id), None)
+            self.kind, self.start = Kind.ATTEMPT, self.attempt.start
+            self.attempt.open_step = self._heartbeat_step
+            if budget is None and self.attempt.exporter is not None:
+                budget = self.attempt.exporter.settings.budget
+        else:
+            self._join(parent, None if inline else name)
+        self.hard_stop, self.later_calls_recover = hard_stop, later_calls_recover
+        if budget is not None:
+            self.meters = (*self.meters, Meter(budget))
+        self.speaks_for_run: bool = parent is None or all(s.is_plain for s in parent.lineage())
+        """No framework call is around it, so its identity and conversation are the run's."""
+        self._awaits_identity = identity_pending and self.speaks_for_run
+        self._introduce(conversation_id, labels or {})
+        self._open()
+        if parent is None:
+            self.attempt.open()
+
+    def _join(self, parent: Scope, name: str | None) -> None:
+        self._place(parent.attempt, parent)
+        in_chain = isinstance(parent, Invocation) and parent.is_plain
+        repeats = name == parent.path.rpartition(STEP_SEPARATOR)[2]
+        if name and (self.is_plain or not (in_chain or repeats)):
+            self.kind = Kind.STEP
+            self.path = self.blame = self._try_key = parent.path_of(name)
+            self._admit(Kind.STEP, name)
+
+    def _introduce(self, conversation_id: str | None, labels: Mapping[str, str]) -> None:
+        attempt = self.attempt
+        with attempt.lock:
+            attempt.awaited_identities += self._awaits_identity
+            attempt.labels = {**labels, **attempt.labels}
+            if self.speaks_for_run and attempt.framework == PLAIN:
+                attempt.framework = self.framework
+        self.set_conversation(conversation_id)
+
+    def set_conversation(self, conversation_id: str | None) -> None:
+        if self.speaks_for_run and self.attempt.conversation_id is None:
+            self.attempt.conversation_id = conversation_id
+
+    def identify(self, key: str | None = None) -> None:
+        """Name the run by a key that the framework keeps across attempts; None if it has none."""
+        if key is not None and self.speaks_for_run:
+            self.attempt.settle(hashed_trace_id("", self.attempt.environment, self.framework, key))
+        self._stop_waiting()
+
+    def adopt(self, trace_id: str, chain: str | None = None) -> None:
+        """Continue the run whose `trace_id()` an earlier attempt saved in the framework's state."""
+        if self.speaks_for_run:
+            wanted = int(trace_id, 16)
+            if self.attempt.settle(wanted) != wanted:
+                self._unadopted = (wanted, chain or self.attempt.chain)
+            elif chain and self.parent is None:
+                self.attempt.chain = chain
+        self._stop_waiting()
+
+    def trace_id(self) -> str:
+        """The run's id, to save for a later attempt. From now on it cannot change."""
+        return f"{self.attempt.settle():032x}"
+
+    def cancel_paused_run(self, trace_id: str, chain: str | None = None) -> None:
+        """This call's new input has replaced the paused run `trace_id`."""
+        paused, exporter, now = int(trace_id, 16), self.attempt.exporter, time.time_ns()
+        if exporter is not None and paused != self.attempt.settle():
+            chain = chain or self.attempt.chain
+            attributes: dict[str, Value] = {
+                Attribute.KIND: Kind.CANCELLATION,
+                Attribute.CHAIN: chain,
+                Attribute.OUTCOME: Outcome.CANCELLED,
+            }
+            exporter.add(Span(f"cancel {chain}", new_span_id(), 0, now, now, attributes, paused))
+
+    def _stop_waiting(self) -> None:
+        with self.attempt.lock:
+            self.attempt.awaited_identities -= self._awaits_identity
+            self._awaits_identity = False
+
+    def discard(self) -> None:
+        """The call ran nothing, so it is no run; nor is a `chain()` that holds nothing else."""
+        self._is_phantom = True
+        if isinstance(self.parent, Invocation):
+            self.parent._is_phantom = True
+        if self.parent is None:
+            self.end()
+        else:
+            self._stop_waiting()
+            super().discard()
+
+    def finish(self, error: BaseException | None = None) -> None:
+        """The last thing before control goes back to the caller, with `error` or a result.
+
+        It ends the invocation if nothing has yet, flushes where the process may be frozen next,
+        and raises if a budget stopped the run and `error` does not say so.
+        """
+        with guard:
+            self.end(error)
+            if self._must_flush():
+                self._flush()
+        self._raise_if_stopped(error)
+
+    async def afinish(self, error: BaseException | None = None) -> None:
+        """`finish()` without blocking the event loop."""
+        with guard:
+            self.end(error)
+            if self._must_flush():
+                try:
+                    flushed = asyncio.get_running_loop().run_in_executor(None, self._flush)
+                except RuntimeError:  # no asyncio loop, or one that is shutting down
+                    self._flush()
+                else:
+                    await flushed
+        self._raise_if_stopped(error)
+
+    def _must_flush(self) -> bool:
+        exporter = self.attempt.exporter
+        if self.parent is not None or exporter is None or self.attempt.is_inherited:
+            return False
+        return process.flushes_on_return(exporter.settings)
+
+    def _flush(self) -> None:
+        if self.attempt.exporter is not None:
+            self.attempt.exporter.flush_briefly()
+
+    def _raise_if_stopped(self, error: BaseException | None) -> None:
+        if isinstance(error, BudgetStop):
+            stopped: BudgetExceeded | None = error.error
+        elif self.is_plain or not isinstance(error, Exception | None):
+            return  # the user caught it, or is leaving anyway
+        else:
+            stopped = next((meter.stopped for meter in self.meters if meter.stopped), None)
+        if stopped is not None and (stop := self.stop_for(stopped)) is not error:
+            raise stop from stopped.__cause__
+
+    def _heartbeat_step(self) -> str:
+        # Between the tries of a step nothing is open, yet that step is where the run is.
+        last = self._last_child
+        retrying = (
+            last.step if last and last.outcome is Outcome.FAILED and not self.is_plain else ""
+        )
+        return self.open_step() or retrying
+
+    def _judge_error(self, error: Error, outcome: Outcome | None, at: str | None) -> Verdict:
+        # `sys.exit(main())` inside `chain()` is how a script ends, unless it cut a step short.
+        clean_exit = isinstance(error, SystemExit) and not error.code
+        if clean_exit and self.is_plain and all(error is not seen for seen, _ in self._raised):
+            outcome = Outcome.COMPLETED
+        return super()._judge_error(error, outcome, at)
+
+    def _pass_up(self, parent: Scope, verdict: Verdict, error: Error | None) -> None:
+        # In the user's own code, the last framework call is the one that counts.
+        for scope in parent.lineage():
+            if scope is not parent and not scope.is_plain:
+                break
+            scope._standing = [
+                earlier
+                for earlier in scope._standing
+                if not earlier.from_invocation or earlier.time > self.start
+            ]
+        super()._pass_up(parent, verdict, error)
+
+    def _what_stands(self, verdict: Verdict, *, raised: bool) -> list[Verdict]:
+        assert self.parent is not None
+        outcome, in_users_code = verdict.outcome, self.speaks_for_run
+        if verdict is self._budget_verdict:
+            return [verdict]
+        if raised:
+            stands = outcome is Outcome.LIMITED and in_users_code
+        else:
+            # An outer framework does not pause or stop just because a call inside it did.
+            stands = in_users_code or outcome in (Outcome.FAILED, Outcome.LIMITED)
+        return [replace(verdict, from_invocation=True)] if stands else []
+
+    def _report(self, verdict: Verdict) -> None:
+        self._stop_waiting()
+        attempt = self.attempt
+        if self._unadopted is not None and attempt.exporter is not None:
+            # The run that was resumed here would otherwise wait for ever, and count as abandoned.
+            span = self._attempt_span(verdict, self._unadopted[1])
+            span.trace_id, span.span_id = self._unadopted[0], new_span_id()
+            span.attributes.pop(Attribute.RUN_ID, None)
+            attempt.exporter.add(span)
+        if self.parent is not None:
+            super()._report(verdict)
+            return
+        ran_nothing = self._is_phantom and attempt.is_empty and not attempt.is_announced
+        is_no_run = ran_nothing and verdict.outcome is Outcome.COMPLETED
+        attempt.close(None if is_no_run else self._attempt_span(verdict, attempt.chain))
+
+    def _attempt_span(self, verdict: Verdict, chain: str) -> Span:
+        operation = "invoke_agent" if self._is_agent else "invoke_workflow"
+        attributes = self.attempt.attributes(Kind.ATTEMPT)
+        attributes[Attribute.OPERATION] = operation
+        attributes[Attribute.CHAIN] = attributes[Attribute.AGENT_NAME] = chain
+        if verdict.step:
+            attributes[Attribute.STOPPED_AT] = verdict.step
+        span = Span(f"{operation} {chain}", self.span_id, 0, self.start, self.ended_at, attributes)
+        span.link = self.attempt.link
+        describe(span, verdict, with_message=self.attempt.captures_errors)
+        if verdict.reason:
+            span.content = {**(span.content or {}), Attribute.REASON: verdict.reason}
+        return span
+
+
+def _default_name(entry_point: str) -> str:
+    exporter = process.exporter
+    return f"{exporter.settings.service}:{entry_point}" if exporter else entry_point

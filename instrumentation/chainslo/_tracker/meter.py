@@ -1,0 +1,164 @@
+"""Counts what an attempt spends against a budget."""
+
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from chainslo._budget import Budget
+from chainslo._errors import BudgetExceeded
+from chainslo._guard import logger, warn_once
+from chainslo._prices import price
+from chainslo._tracker.verdict import Verdict
+from chainslo._usage import Usage
+from chainslo._vocabulary import Kind
+
+# The longest cycle of calls that counts as a repeat, as on the server.
+_LONGEST_BLOCK = 8
+
+
+class PastCall(NamedTuple):
+    request: bytes | None
+    fingerprint: bytes | None
+    failed: bool
+    start: int
+    end: int
+
+
+class _Excess(NamedTuple):
+    cap: str
+    limit: float
+    used: float
+    tool: str | None = None
+
+
+class Meter:
+    def __init__(self, budget: Budget) -> None:
+        self.stopped: BudgetExceeded | None = None
+        """Once set, nothing more may start, whoever swallows the error."""
+        self.verdict: Verdict | None = None
+        """Where that happened."""
+        self._budget = budget
+        self._began = time.monotonic()
+        self._lock = threading.RLock()
+        self._cost = 0.0
+        self._tokens = 0
+        self._calls: Counter[Kind] = Counter()
+        self._tool_calls: Counter[str] = Counter()
+        self._reported: set[tuple[str, str | None]] = set()
+        depth = 2 * _LONGEST_BLOCK * (budget.max_repeats or 0)
+        self._history = {kind: deque[PastCall](maxlen=depth) for kind in (Kind.MODEL, Kind.TOOL)}
+
+    def admit(self, chain: str, kind: Kind, name: str, request: bytes | None) -> None:
+        """Count a step or call that is about to start, or set `stopped`."""
+        # The callback runs under the lock: parallel calls must not slip by while it decides.
+        with self._lock:
+            self._enforce(chain, self._excesses(kind, name, request))
+            if self.stopped is None:
+                self.count(kind, name, 1)
+
+    def review(self, chain: str) -> None:
+        """Set `stopped` if a model call that could not be checked beforehand went over a cap."""
+        with self._lock:
+            excesses = list(self._excesses(Kind.STEP, "", None))
+            calls, history = self._calls[Kind.MODEL], list(self._history[Kind.MODEL])
+            if (limit := self._budget.max_model_calls) is not None and calls > limit:
+                excesses.append(_Excess("max_model_calls", limit, calls))
+            if (limit := self._budget.max_repeats) is not None and history:
+                *earlier, last = history
+                if last.request and (repeats := _repeats(earlier, last.request, limit)):
+                    excesses.append(_Excess("max_repeats", limit, repeats + 1))
+            self._enforce(chain, excesses)
+
+    def _enforce(self, chain: str, excesses: Iterable[_Excess]) -> None:
+        for excess in excesses:
+            if self.stopped is None and (excess.cap, excess.tool) not in self._reported:
+                self._reported.add((excess.cap, excess.tool))
+                self._act(BudgetExceeded(*excess[:3], chain, excess.tool))
+
+    def count(self, kind: Kind, name: str, calls: int) -> None:
+        with self._lock:
+            self._calls[kind] += calls
+            if kind is Kind.TOOL and name in self._budget.max_calls_per_tool:
+                self._tool_calls[name] += calls
+
+    def remember(self, kind: Kind, call: PastCall) -> None:
+        with self._lock:
+            history = self._history[kind]
+            if history and call.start < history[-1].end:  # a fan-out is no loop
+                history.clear()
+            history.append(call)
+
+    def charge(self, models: list[str], provider: str | None, usage: Usage | None) -> None:
+        budget, model = self._budget, models[0] if models else "unknown"
+        if usage is None:
+            if budget.max_cost_usd is not None or budget.max_tokens is not None:
+                warn_once(
+                    f"no usage:{model}",
+                    "model %r reported no usage, so its calls do not count towards "
+                    "max_cost_usd or max_tokens",
+                    model,
+                )
+            return
+        cost = 0.0 if budget.max_cost_usd is None else price(budget.prices, models, provider, usage)
+        if cost is None:
+            warn_once(
+                f"no price:{model}",
+                "model %r has no price, so its calls do not count towards max_cost_usd; "
+                "give it one with Budget(prices=...)",
+                model,
+            )
+        with self._lock:
+            self._tokens += usage.total
+            self._cost += cost or 0.0
+
+    def _excesses(self, kind: Kind, name: str, request: bytes | None) -> Iterator[_Excess]:
+        budget = self._budget
+        for cap, limit, used in (
+            ("max_cost_usd", budget.max_cost_usd, round(self._cost, 12)),
+            ("max_tokens", budget.max_tokens, self._tokens),
+            ("max_seconds", budget.max_seconds, time.monotonic() - self._began),
+        ):
+            # With nothing left, only a model call is sure to spend more.
+            if limit is not None and (used > limit or (used == limit and kind is Kind.MODEL)):
+                yield _Excess(cap, limit, used)
+        if kind is Kind.STEP:
+            return
+        cap = "max_model_calls" if kind is Kind.MODEL else "max_tool_calls"
+        if (limit := getattr(budget, cap)) is not None and self._calls[kind] >= limit:
+            yield _Excess(cap, limit, self._calls[kind])
+        limit = budget.max_calls_per_tool.get(name) if kind is Kind.TOOL else None
+        if limit is not None and self._tool_calls[name] >= limit:
+            yield _Excess("max_calls_per_tool", limit, self._tool_calls[name], name)
+        most = budget.max_repeats
+        if most and request and (repeats := _repeats(list(self._history[kind]), request, most)):
+            yield _Excess("max_repeats", most, repeats)
+
+    def _act(self, error: BudgetExceeded) -> None:
+        action = self._budget.on_exceeded
+        if action == "raise":
+            self.stopped = error
+        elif action == "warn":
+            logger.warning("chainslo: %s", error)
+        else:
+            try:
+                action(error)
+            except Exception as raised:
+                if raised is not error:
+                    error.__cause__ = raised
+                self.stopped = error
+
+
+def _repeats(history: list[PastCall], request: bytes, limit: int) -> int:
+    """How often the block that `request` would begin again has just occurred, if too often."""
+    for size in range(1, min(_LONGEST_BLOCK, len(history)) + 1):
+        block = history[-size:]
+        fingerprints = [call.fingerprint for call in block]
+        if block[0].request != request or None in fingerprints:
+            continue
+        # Retrying a failure is what a sound agent does, so it gets more room.
+        times = limit * 2 if any(call.failed for call in block) else limit
+        if [call.fingerprint for call in history[-size * times :]] == fingerprints * times:
+            return times
+    return 0

@@ -1,0 +1,388 @@
+"""The tree of what is open in an attempt, and how each part's end decides its parent's.
+
+An error that a child raised counts only if the parent ends with it too: otherwise someone handled
+it. A quiet ending (a pause, a silent cap, a failure that the framework swallowed) *stands*: it
+passes up the tree and decides each scope that returns normally, unless later work replaces it.
+"""
+
+import time
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
+from typing import Any, NoReturn
+
+from chainslo._errors import BudgetExceeded, BudgetStop
+from chainslo._export.span import Span, Value, new_span_id
+from chainslo._tracker.attempt import Attempt
+from chainslo._tracker.meter import Meter
+from chainslo._tracker.verdict import COMPLETED, Failure, Verdict, causes, failure_of, meaning_of
+from chainslo._vocabulary import STEP_SEPARATOR, Attribute, Kind, Outcome
+
+Error = BaseException | Failure
+
+# Per scope. Exceptions hold their frames, and a long loop may handle any number of them.
+_MAX_REMEMBERED = 64
+
+
+class Scope:
+    """Something open in an attempt. Used directly, it is plumbing: it has no span of its own.
+
+    `at` names the step to blame when the plumbing itself stops the run.
+    """
+
+    kind: Kind | None = None
+    is_plain = False
+    """The user's own `with` block. It is sure to end, and the code around it sees its errors."""
+    ends_itself = False
+    """Its end is sure to be reported, so it may outlive its parent."""
+    hard_stop = False
+    """A budget stops work here with `BudgetStop` rather than `BudgetExceeded`."""
+    later_calls_recover = True
+    """A model's answer in any step makes up for an earlier swallowed failure."""
+    data: Any = None
+    """The adapter's own."""
+
+    blame: str
+    """The step that is held responsible for what happens here."""
+    verdict: Verdict | None = None
+    """Set once it has ended."""
+    ended_at = 0
+    _marked: Verdict | None = None
+    _budget_verdict: Verdict | None = None
+    _last_child: Verdict | None = None
+    _try_key: Hashable = None
+    _is_retry = False
+
+    def __init__(self, parent: "Scope", *, at: str | None = None) -> None:
+        self._place(parent.attempt, parent)
+        if at is not None:
+            self.blame = self.path_of(at)
+        self._open()
+
+    def _place(self, attempt: Attempt, parent: "Scope | None") -> None:
+        self.attempt = attempt
+        self.parent = parent
+        self.start = time.time_ns()
+        self.path: str = parent.path if parent else ""
+        self.blame = parent.blame if parent else ""
+        self.span_id: int = parent.span_id if parent else attempt.span_id
+        self.meters: tuple[Meter, ...] = parent.meters if parent else ()
+        if parent is not None:
+            self.hard_stop = parent.hard_stop
+            self.later_calls_recover = parent.later_calls_recover
+        self._children: dict[Scope, None] = {}
+        self._standing: list[Verdict] = []
+        self._raised: list[tuple[Error, Verdict]] = []
+
+    def _open(self) -> None:
+        if self.parent is None or self.attempt.is_inherited:
+            return
+        with self.attempt.lock:
+            self.parent._children[self] = None
+            if self.kind is not None:
+                self.span_id = new_span_id()
+                self.attempt.is_empty = False
+                self._is_retry = self.attempt.is_retry(self._try_key)
+
+    def _admit(self, kind: Kind, name: str, request: bytes | None = None) -> None:
+        """The budget check. It raises before the scope opens, so a refused call leaves no span."""
+        for index, meter in enumerate(self.meters):
+            meter.admit(self.attempt.chain, kind, name, request)
+            if meter.stopped is None:
+                continue
+            for earlier in self.meters[:index]:
+                earlier.count(kind, name, -1)
+            self._stop(meter, meter.stopped)
+
+    def _stop(self, meter: Meter, error: BudgetExceeded) -> NoReturn:
+        with self.attempt.lock:
+            self.attempt.is_empty = False
+            verdict = meter.verdict = meter.verdict or self._judge_error(error, None, None)
+            for scope in self.lineage():
+                if meter in scope.meters and scope._budget_verdict is None:
+                    scope._budget_verdict = verdict
+        raise self.stop_for(error)
+
+    def stop_for(self, error: BudgetExceeded) -> BaseException:
+        """The form in which a budget's error reaches the code around this scope."""
+        hard = self.parent is not None and self.parent.hard_stop and not self.is_plain
+        return BudgetStop(error) if hard else error
+
+    def path_of(self, name: str) -> str:
+        return f"{self.path}{STEP_SEPARATOR}{name}" if self.path else name
+
+    def lineage(self) -> Iterator["Scope"]:
+        """This scope, then those around it."""
+        scope: Scope | None = self
+        while scope is not None:
+            yield scope
+            scope = scope.parent
+
+    def open_step(self) -> str:
+        """The innermost open step in here; of parallel ones, the one that began first."""
+        with self.attempt.lock:
+            inner = (child.open_step() or child.blame for child in list(self._children))
+            found = [step for step in inner if step != self.blame]
+            return max(found, key=lambda step: step.count(STEP_SEPARATOR), default="")
+
+    def mark(
+        self,
+        outcome: Outcome,
+        *,
+        error: Error | None = None,
+        cap: str | None = None,
+        at: str | None = None,
+    ) -> None:
+        """Say that this scope has quietly paused, failed or hit a cap, though it will return."""
+        step = self.path_of(at) if at is not None else self.open_step() or self.blame
+        failure = None if error is None else self._failure(error)
+        self._marked = Verdict(outcome, step, failure, cap, time=time.time_ns())
+
+    def mark_from(
+        self, caller: "Scope | None", outcome: Outcome, *, error: Error | None, reason: str | None
+    ) -> None:
+        """`mark()` for user code that runs in `caller`: the steps around it share the verdict."""
+        within = list(caller.lineage()) if caller is not None else []
+        within = within[: within.index(self) + 1] if self in within else [self]
+        failure = None if error is None else self._failure(error)
+        verdict = Verdict(outcome, within[0].blame, failure, reason=reason, time=time.time_ns())
+        for scope in within:
+            scope._marked = verdict
+
+    def end(
+        self,
+        error: Error | None = None,
+        *,
+        outcome: Outcome | None = None,
+        cap: str | None = None,
+        at: str | None = None,
+    ) -> None:
+        """End the scope; only the first call counts.
+
+        `outcome`, or a `cap` (which means limited), overrides what `error` would mean. `at` names
+        the step to blame if no step in here raised the error.
+        """
+        if self.verdict is not None or self.attempt.is_inherited:
+            return
+        if self._children and self.attempt.suspended_streams:
+            self._leave_streams()
+        if cap is not None:
+            outcome = Outcome.LIMITED
+        with self.attempt.lock:
+            if self.verdict is not None:
+                return
+            verdict = self._judge(error, outcome, cap, at)
+            self.verdict, self.ended_at = verdict, time.time_ns()
+            for child in list(self._children):
+                child._cut_short(verdict)
+            self._report(verdict)
+            if self.parent is not None:
+                self.parent._children.pop(self, None)
+                self._pass_up(self.parent, verdict, error)
+            self._raised.clear()
+
+    def discard(self) -> None:
+        """End the scope without a trace: it turned out that nothing happened."""
+        with self.attempt.lock:
+            if self.verdict is None:
+                self.verdict, self.ended_at = COMPLETED, time.time_ns()
+                if self.parent is not None:
+                    self.parent._children.pop(self, None)
+
+    def _leave_streams(self) -> None:
+        # Python closes a stream that its reader broke out of only later, if at all.
+        for stream, leave in reversed(list(self.attempt.suspended_streams.items())):
+            if isinstance(stream, Scope) and stream is not self and self in stream.lineage():
+                leave()
+
+    def _cut_short(self, parent: Verdict) -> None:
+        if self.ends_itself:
+            return
+        blamed = self.kind is Kind.STEP and _is_within(parent.step, self.path)
+        if parent.outcome is Outcome.WAITING or (blamed and parent.outcome != Outcome.COMPLETED):
+            self.end(parent.failure, outcome=parent.outcome, cap=parent.cap)
+        else:
+            self.end(outcome=Outcome.CANCELLED)
+
+    def _judge(
+        self, error: Error | None, outcome: Outcome | None, cap: str | None, at: str | None
+    ) -> Verdict:
+        if self._budget_verdict is not None:
+            return self._budget_verdict
+        if error is not None:
+            verdict = self._judge_error(error, outcome, at)
+            if verdict.outcome is not Outcome.COMPLETED:
+                return replace(verdict, cap=cap) if cap else verdict
+        elif outcome not in (None, Outcome.COMPLETED):
+            assert outcome is not None
+            quiet = self._quiet_verdict()
+            # Whoever leaves a run at its pause has not cancelled it.
+            if quiet.outcome is Outcome.WAITING and outcome in (Outcome.CANCELLED, Outcome.WAITING):
+                return quiet
+            return Verdict(outcome, self._stopping_place(outcome, at), cap=cap, time=time.time_ns())
+        return self._quiet_verdict()
+
+    def _quiet_verdict(self) -> Verdict:
+        if self._marked is not None:
+            return self._marked
+        for verdict in self._standing:
+            if verdict.outcome is Outcome.WAITING:
+                return verdict
+        return self._standing[0] if self._standing else COMPLETED
+
+    def _judge_error(self, error: Error, outcome: Outcome | None, at: str | None) -> Verdict:
+        cap, origin = None, None
+        if isinstance(error, BaseException):
+            origin = self._origin(error)
+            if origin is not None and origin[0] is error and outcome is None:
+                return origin[1]
+            meaning = meaning_of(error)
+            outcome, at = outcome or meaning.outcome, at or meaning.at
+            cap = meaning.cap if outcome is Outcome.LIMITED else None
+        outcome = outcome or Outcome.FAILED
+        # A time-out is caused by the cancellation of every open step, not just the late one.
+        if origin is not None and not (at and origin[1].outcome is Outcome.CANCELLED):
+            step = origin[1].step
+        else:
+            step = self._stopping_place(outcome, at)
+        is_error = outcome in (Outcome.FAILED, Outcome.LIMITED)
+        failure = self._failure(error) if is_error else None
+        return Verdict(outcome, step, failure, cap, time=time.time_ns())
+
+    def _origin(self, error: BaseException) -> tuple[Error, Verdict] | None:
+        for cause in causes(error):
+            for raised in reversed(self._raised):
+                if raised[0] is cause:
+                    return raised
+        return None
+
+    def _stopping_place(self, outcome: Outcome, at: str | None) -> str:
+        """Where it stopped, when no exception leads to a step."""
+        last = self._last_child
+        if at is not None:
+            named = self.path_of(at)
+            inner = (self.open_step(), last.step if last else "")
+            return next((step for step in inner if _is_within(step, named)), named)
+        if last is not None and last.outcome is outcome and not self.is_plain:
+            return last.step
+        if last is not None and last.outcome is Outcome.CANCELLED:
+            return self.open_step() or last.step
+        return self.open_step() or self.blame
+
+    def _failure(self, error: Error) -> Failure:
+        if isinstance(error, Failure):
+            return error
+        return failure_of(error, with_message=self.attempt.captures_errors)
+
+    def _pass_up(self, parent: "Scope", verdict: Verdict, error: Error | None) -> None:
+        outcome = verdict.outcome
+        # A sibling that was cancelled because of a failure must not take the blame for it.
+        last = parent._last_child
+        if not (outcome is Outcome.CANCELLED and last and last.time > self.start):
+            parent._last_child = verdict
+        if outcome is Outcome.COMPLETED:
+            if self.kind is Kind.STEP:
+                self._replace_standing(lambda earlier: _is_within(earlier.step, self.path))
+            return
+        if self.kind is not None and outcome in (
+            Outcome.FAILED,
+            Outcome.LIMITED,
+            Outcome.CANCELLED,
+        ):
+            self.attempt.note_failed_try(self._try_key)
+        if parent.verdict is not None:
+            return
+        if error is not None:
+            parent._raised.append((error, verdict))
+            del parent._raised[:-_MAX_REMEMBERED]
+        for standing in self._what_stands(verdict, raised=error is not None):
+            if len(parent._standing) < _MAX_REMEMBERED or standing.outcome is Outcome.WAITING:
+                parent._standing.append(standing)
+
+    def _what_stands(self, verdict: Verdict, *, raised: bool) -> list[Verdict]:
+        if verdict is self._marked:
+            return [verdict]
+        if verdict in self._standing:
+            return self._standing
+        if verdict.outcome is Outcome.WAITING:
+            # A framework catches the exception that pauses its step, and returns normally.
+            return [] if raised and self.is_plain else [verdict]
+        return [verdict] if verdict.outcome is Outcome.LIMITED and not raised else []
+
+    def _replace_standing(self, replaces: Callable[[Verdict], bool]) -> None:
+        """Drop the verdicts that this scope makes up for. Parallel work makes up for nothing."""
+        scope = self.parent
+        while scope is not None:
+            if scope._standing:
+                scope._standing = [
+                    earlier
+                    for earlier in scope._standing
+                    if earlier.time > self.start or not replaces(earlier)
+                ]
+            # What happens inside a tool is the tool's own business.
+            scope = None if scope.kind is Kind.TOOL else scope.parent
+
+    def _report(self, verdict: Verdict) -> None:
+        if self.kind is not None:
+            self.attempt.emit(self._span(verdict))
+
+    def _span(self, verdict: Verdict) -> Span:
+        assert self.kind is not None
+        attributes: dict[str, Value] = {Attribute.KIND: self.kind}
+        if self.path:
+            attributes[Attribute.STEP] = self.path
+        if self._is_retry:
+            attributes[Attribute.RETRY] = True
+        parent_id = self.parent.span_id if self.parent else 0
+        span = Span(self.path, self.span_id, parent_id, self.start, self.ended_at, attributes)
+        describe(span, verdict, with_message=self.attempt.captures_errors)
+        return span
+
+
+class Step(Scope):
+    """A step. `key` tells parallel steps of one name apart, so that only a true retry is one."""
+
+    kind = Kind.STEP
+
+    def __init__(
+        self,
+        parent: Scope,
+        name: str,
+        *,
+        key: Hashable = None,
+        replayed: bool = False,
+        plain: bool = False,
+    ) -> None:
+        self._place(parent.attempt, parent)
+        self.path = self.blame = parent.path_of(name)
+        self._try_key = (self.path, key)
+        self._replayed = replayed
+        if plain:
+            self.is_plain = self.ends_itself = True
+        if self.meters and not replayed:
+            self._admit(Kind.STEP, name)
+        self._open()
+
+    def _span(self, verdict: Verdict) -> Span:
+        span = super()._span(verdict)
+        if self._replayed:
+            span.attributes[Attribute.REPLAYED] = True
+        return span
+
+
+def describe(span: Span, verdict: Verdict, *, with_message: bool) -> None:
+    attributes = span.attributes
+    attributes[Attribute.OUTCOME] = verdict.outcome
+    if verdict.cap is not None:
+        attributes[Attribute.CAP] = verdict.cap
+    if (failure := verdict.failure) is not None:
+        attributes[Attribute.ERROR_TYPE] = failure.type
+        if failure.location is not None:
+            attributes[Attribute.ERROR_LOCATION] = failure.location
+        if failure.http_status is not None:
+            attributes[Attribute.HTTP_STATUS] = failure.http_status
+        if failure.message and with_message:
+            span.content = {Attribute.ERROR_MESSAGE: str(failure.message)}
+
+
+def _is_within(step: str, outer: str) -> bool:
+    return step == outer or step.startswith(outer + STEP_SEPARATOR)
