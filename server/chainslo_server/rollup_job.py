@@ -5,6 +5,7 @@ import time
 
 from chainslo_analysis.prices import PriceList
 from chainslo_server.config import Config
+from chainslo_server.prices import price_list
 from chainslo_server.services import Services
 from chainslo_storage.rollup import Rollup
 
@@ -25,7 +26,7 @@ class RollupJob:
     def __call__(self) -> None:
         config = self._services.config.current
         if self._priced is None or self._priced[0] is not config:
-            self._priced = (config, PriceList(()))
+            self._priced = (config, price_list(config))
             self._written.set()
         started = time.monotonic()
         if started < self._rested_at or not self._written.is_set():

@@ -1,0 +1,82 @@
+"""Every report, and the types that go in and come out, under one import."""
+
+from chainslo_analysis.announcements import Notice, notices
+from chainslo_analysis.comparisons import Comparison, Difference, Group, compare, narrowed
+from chainslo_analysis.costs import Cost, StepCost, cost
+from chainslo_analysis.errors import BadQuestion
+from chainslo_analysis.exports import ExportFormat, export
+from chainslo_analysis.failures import ErrorClass, ModelUse, ToolUse, errors, models, tools
+from chainslo_analysis.filters import OUTCOME_CHOICES, parse_labels, parse_outcomes
+from chainslo_analysis.gate import Check, check
+from chainslo_analysis.overviews import ChainWeek, Overview, overview
+from chainslo_analysis.periods import Calendar, Period
+from chainslo_analysis.recoveries import ChainRecovery, Recovery, recovery
+from chainslo_analysis.run_detail import RunAttempt, RunDetail, Span, run_detail
+from chainslo_analysis.run_lists import Runaways, RunPage, runaways, runs
+from chainslo_analysis.summaries import ChainSummary, Summary, chains
+from chainslo_analysis.trends import Bucket, completion, version_markers
+from chainslo_analysis.weakest_link import Funnel, Step, funnels, steps
+from chainslo_storage.queries.choices import Choices, any_runs, choices
+from chainslo_storage.queries.runs import Run, Sort
+from chainslo_storage.queries.selection import Selection
+from chainslo_storage.queries.totals import VersionSeen
+
+__all__ = [
+    "OUTCOME_CHOICES",
+    "BadQuestion",
+    "Bucket",
+    "Calendar",
+    "ChainRecovery",
+    "ChainSummary",
+    "ChainWeek",
+    "Check",
+    "Choices",
+    "Comparison",
+    "Cost",
+    "Difference",
+    "ErrorClass",
+    "ExportFormat",
+    "Funnel",
+    "Group",
+    "ModelUse",
+    "Notice",
+    "Overview",
+    "Period",
+    "Recovery",
+    "Run",
+    "RunAttempt",
+    "RunDetail",
+    "RunPage",
+    "Runaways",
+    "Selection",
+    "Sort",
+    "Span",
+    "Step",
+    "StepCost",
+    "Summary",
+    "ToolUse",
+    "VersionSeen",
+    "any_runs",
+    "chains",
+    "check",
+    "choices",
+    "compare",
+    "completion",
+    "cost",
+    "errors",
+    "export",
+    "funnels",
+    "models",
+    "narrowed",
+    "notices",
+    "overview",
+    "parse_labels",
+    "parse_outcomes",
+    "recovery",
+    "run_detail",
+    "runaways",
+    "runs",
+    "steps",
+    "tools",
+    "version_markers",
+]

@@ -1,0 +1,136 @@
+"""One run: its attempts, and its spans as a tree."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from chainslo._vocabulary import Kind, Outcome
+from chainslo_storage.database import Database
+from chainslo_storage.queries.runs import Attempt, Run, RunStep, find_runs
+from chainslo_storage.queries.selection import Selection
+from chainslo_storage.queries.spans import StoredSpan, run_spans
+
+MAX_SPANS = 20_000
+_MAX_NAMESAKES = 20
+
+
+@dataclass(frozen=True)
+class RunAttempt(Attempt):
+    number: int
+    offset_seconds: float
+    duration_seconds: float
+    gap_seconds: float | None
+    """Until the next attempt: a wait, if this one paused."""
+
+
+@dataclass(frozen=True)
+class Span(StoredSpan):
+    depth: int
+    offset_seconds: float
+
+
+@dataclass(frozen=True)
+class RunDetail:
+    run: Run
+    attempts: list[RunAttempt]
+    steps: list[RunStep]
+    spans: list[Span]
+    """Each followed by those inside it."""
+    spans_expired: bool
+    spans_truncated: bool
+    namesakes: list[Run]
+    """Older runs, of other chains or environments, to which the user gave the same id."""
+
+
+def run_detail(
+    database: Database,
+    run_id: str,
+    *,
+    chain: str | None = None,
+    environment: str | None = None,
+    span_id: str | None = None,
+) -> RunDetail | None:
+    """Open a run by its id or by the user's. With `span_id`, give only that span, in full."""
+    selection = Selection(chain=chain, environment=environment)
+    found = find_runs(database, selection, run_id, _MAX_NAMESAKES + 1) if run_id else []
+    if not found:
+        return None
+    stored, run = found[0], found[0].run
+    spans = run_spans(database, run, MAX_SPANS + 1, span_id)
+    shown = _without_heartbeats(spans[:MAX_SPANS], run)
+    return RunDetail(
+        run=run,
+        attempts=_attempts(stored.attempts, run),
+        steps=stored.steps,
+        spans=_tree(shown, run),
+        spans_expired=not span_id and len(spans) < min(max(stored.span_count, 1), MAX_SPANS),
+        spans_truncated=len(spans) > MAX_SPANS,
+        namesakes=[other.run for other in found[1:]],
+    )
+
+
+def _attempts(attempts: Sequence[Attempt], run: Run) -> list[RunAttempt]:
+    following = [attempt.started_at for attempt in attempts[1:]]
+    return [
+        RunAttempt(
+            **vars(attempt),
+            number=number,
+            offset_seconds=(attempt.started_at - run.started_at).total_seconds(),
+            duration_seconds=(attempt.ended_at - attempt.started_at).total_seconds(),
+            gap_seconds=(resumed - attempt.ended_at).total_seconds() if resumed else None,
+        )
+        for number, (attempt, resumed) in enumerate(
+            zip(attempts, [*following, None], strict=False), start=1
+        )
+    ]
+
+
+def _without_heartbeats(spans: Sequence[StoredSpan], run: Run) -> list[StoredSpan]:
+    """An attempt that never ended has no span, so its last heartbeat stands in for it."""
+    ended = {span.span_id for span in spans}
+    latest = max(
+        (span.started_at for span in spans if span.kind in (Kind.ATTEMPT, Kind.HEARTBEAT)),
+        default=None,
+    )
+    kept = []
+    for span in spans:
+        if span.kind != Kind.HEARTBEAT:
+            kept.append(span)
+        elif span.parent_id not in ended:
+            running = run.outcome == Outcome.RUNNING and span.started_at == latest
+            kept.append(
+                replace(
+                    span,
+                    span_id=span.parent_id or span.span_id,
+                    parent_id=None,
+                    kind=Kind.ATTEMPT.value,
+                    name=run.chain,
+                    outcome=(Outcome.RUNNING if running else Outcome.ABANDONED).value,
+                )
+            )
+    return kept
+
+
+def _tree(spans: Sequence[StoredSpan], run: Run) -> list[Span]:
+    """Order depth first. A span whose parent has not come goes under the attempt of its time."""
+    known = {span.span_id for span in spans}
+    children: dict[str | None, list[StoredSpan]] = defaultdict(list)
+    attempt = None
+    for span in spans:
+        if span.kind == Kind.ATTEMPT:
+            attempt = span.span_id
+        if span.kind in (Kind.ATTEMPT, Kind.CANCELLATION):
+            children[None].append(span)
+        else:
+            children[span.parent_id if span.parent_id in known else attempt].append(span)
+
+    placed: dict[str, Span] = {}
+    # Spans whose parents form a ring are under no root, so every span gets a turn after the roots.
+    pending = [(span, 0) for span in reversed([*children[None], *spans])]
+    while pending:
+        span, depth = pending.pop()
+        if span.span_id not in placed:
+            offset = (span.started_at - run.started_at).total_seconds()
+            placed[span.span_id] = Span(**vars(span), depth=depth, offset_seconds=offset)
+            pending += [(child, depth + 1) for child in reversed(children[span.span_id])]
+    return list(placed.values())

@@ -1,0 +1,98 @@
+"""`chainslo check`."""
+
+import json
+import time
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from chainslo_server.cli import filters
+from chainslo_server.cli.client import DEFAULT_URL, Api, DataDirOption, TokenOption, UrlOption, fail
+from chainslo_server.cli.tables import printable
+
+# 2 is taken by usage and connection errors.
+_EXIT_CODES = {"passed": 0, "failed": 1, "not_enough_runs": 3}
+_POLL_SECONDS = 0.5
+
+
+class CheckFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+def check(
+    chain: Annotated[str, typer.Option(help="The chain to judge.")],
+    min_completion: Annotated[
+        str | None, typer.Option(metavar="SHARE", help="The lowest rate that passes, as in 95%.")
+    ] = None,
+    not_worse_than: Annotated[
+        str | None, typer.Option(metavar="VERSION", help="The version that --version must match.")
+    ] = None,
+    min_runs: Annotated[
+        int | None, typer.Option(min=1, help="Finished runs needed. Default: 1, or 20 to compare.")
+    ] = None,
+    confident: Annotated[
+        bool, typer.Option("--confident", help="Pass only if the whole 95% interval passes.")
+    ] = False,
+    wait: Annotated[
+        float, typer.Option(min=0, help="Seconds to wait for stored spans to be counted.")
+    ] = 30,
+    form: Annotated[CheckFormat, typer.Option("--format")] = CheckFormat.TEXT,
+    version: filters.Version = None,
+    since: filters.Since = None,
+    until: filters.Until = None,
+    environment: filters.Environment = None,
+    label: filters.Labels = None,
+    url: UrlOption = DEFAULT_URL,
+    token: TokenOption = None,
+    data_dir: DataDirOption = None,
+) -> None:
+    """Gate a deploy. Exits 0 if the chain passes, 1 if it fails, 3 on too few runs."""
+    if min_completion is None and not_worse_than is None:
+        fail("Say what to check: --min-completion 95%, or --version A --not-worse-than B.")
+    question = {
+        "chain": chain,
+        "min_completion": None if min_completion is None else _share(min_completion),
+        "not_worse_than": not_worse_than,
+        "min_runs": min_runs,
+        "confident": confident,
+        "version": version,
+        "since": since,
+        "until": until,
+        "environment": environment,
+        "label": label,
+    }
+    answer = _settled(Api(url, token, data_dir), question, wait)
+    if form is CheckFormat.JSON:
+        print(json.dumps(answer, indent=2))
+    else:
+        for condition in answer["conditions"]:
+            result = condition["result"].replace("_", " ").upper()
+            print(printable(f"{result}: {chain}: {condition['reason']}"))
+        if answer["open_runs"]:
+            print(f"Runs still running or waiting, and not counted: {answer['open_runs']:,}.")
+    raise typer.Exit(_EXIT_CODES[answer["result"]])
+
+
+def _settled(api: Api, question: dict[str, Any], wait: float) -> Any:
+    """Ask until the answer counts every span that the server held when the command began."""
+    began = time.monotonic()
+    while True:
+        waited = time.monotonic() - began
+        answer = api.get("/check", question)
+        if answer["backlog_seconds"] <= waited:
+            return answer
+        if waited >= wait:
+            fail(f"The server's figures are {answer['backlog_seconds']:.0f} seconds behind.")
+        time.sleep(_POLL_SECONDS)
+
+
+def _share(text: str) -> float:
+    try:
+        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        share = -1
+    if not 0 <= share <= 1:
+        fail(f"--min-completion must be a share of runs, such as 95% or 0.95, not {text!r}.")
+    return share

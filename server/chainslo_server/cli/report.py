@@ -1,0 +1,143 @@
+"""`chainslo report`."""
+
+import json
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from enum import StrEnum
+from typing import Annotated, Any, NamedTuple
+
+import typer
+
+from chainslo_server.cli import filters
+from chainslo_server.cli import report_layouts as layouts
+from chainslo_server.cli.client import DEFAULT_URL, Api, DataDirOption, TokenOption, UrlOption, fail
+from chainslo_server.cli.tables import Format, Table, print_tables, printable
+
+
+class Topic(StrEnum):
+    SUMMARY = "summary"
+    CHAINS = "chains"
+    COMPLETION = "completion"
+    STEPS = "steps"
+    ERRORS = "errors"
+    TOOLS = "tools"
+    MODELS = "models"
+    COST = "cost"
+    RUNAWAYS = "runaways"
+    RECOVERY = "recovery"
+    SIDE_EFFECTS = "side-effects"
+    COMPARE = "compare"
+    RUNS = "runs"
+
+
+class _Report(NamedTuple):
+    routes: Sequence[str]
+    rows: str
+    """The list in the answer that makes the CSV."""
+    layout: Callable[[layouts.Row], list[Table]]
+    options: Sequence[str] = ()
+
+
+_REPORTS = {
+    Topic.SUMMARY: _Report(["/chains", "/steps"], "chains", layouts.summary),
+    Topic.CHAINS: _Report(["/chains"], "chains", layouts.chains),
+    Topic.COMPLETION: _Report(["/completion"], "buckets", layouts.completion, ["bucket"]),
+    Topic.STEPS: _Report(["/steps"], "steps", layouts.steps),
+    Topic.ERRORS: _Report(["/errors"], "errors", layouts.errors),
+    Topic.TOOLS: _Report(["/tools"], "tools", layouts.tools),
+    Topic.MODELS: _Report(["/models"], "models", layouts.models),
+    Topic.COST: _Report(["/cost"], "chains", layouts.cost, ["by", "limit"]),
+    Topic.RUNAWAYS: _Report(["/runaways"], "runs", layouts.runaways, ["limit"]),
+    Topic.RECOVERY: _Report(["/recovery"], "chains", layouts.recovery),
+    Topic.SIDE_EFFECTS: _Report(["/recovery"], "repeated_effects", layouts.side_effects),
+    Topic.COMPARE: _Report(["/compare"], "groups", layouts.compare, ["by", "baseline"]),
+    Topic.RUNS: _Report(["/runs"], "runs", layouts.runs, ["sort", "limit"]),
+}
+_COST_SPLITS = ("chain", "step", "model", "conversation")
+
+
+def report(
+    topic: Annotated[Topic, typer.Argument(help="What to report on.")] = Topic.SUMMARY,
+    form: Annotated[Format, typer.Option("--format")] = Format.TABLE,
+    chain: filters.Chain = None,
+    since: filters.Since = None,
+    until: filters.Until = None,
+    environment: filters.Environment = None,
+    version: filters.Version = None,
+    label: filters.Labels = None,
+    outcome: filters.Outcomes = None,
+    bucket: Annotated[str | None, typer.Option(help="completion: week, day or hour.")] = None,
+    by: Annotated[
+        str | None,
+        typer.Option(
+            help="compare: version, model, framework, environment or label:KEY. "
+            "cost: chain, step, model or conversation."
+        ),
+    ] = None,
+    baseline: Annotated[str | None, typer.Option(help="compare: the group to beat.")] = None,
+    sort: Annotated[
+        str | None, typer.Option(help="runs: newest, oldest, cost or duration.")
+    ] = None,
+    limit: Annotated[int | None, typer.Option(help="runs, runaways, cost: how many rows.")] = None,
+    url: UrlOption = DEFAULT_URL,
+    token: TokenOption = None,
+    data_dir: DataDirOption = None,
+) -> None:
+    """Show how often chains complete, which step to fix, and what runs cost."""
+    wanted = _REPORTS[topic]
+    options = {"bucket": bucket, "by": by, "baseline": baseline, "sort": sort, "limit": limit}
+    _refuse_stray(topic, options)
+    split = options.pop("by") if topic is Topic.COST else None
+    if split not in (None, *_COST_SPLITS):
+        fail(f"Cost is split --by {', '.join(_COST_SPLITS)}, not {split!r}.")
+    chosen = {
+        "chain": chain,
+        "since": since,
+        "until": until,
+        "environment": environment,
+        "version": version,
+        "label": label,
+        "outcome": outcome,
+    }
+    api = Api(url, token, data_dir)
+    answer: dict[str, Any] = {}
+    for route in wanted.routes:
+        answer |= api.get(route, chosen | options)
+    if split:
+        wanted = wanted._replace(rows=f"{split}s")
+        answer = {wanted.rows: answer[wanted.rows]}
+    _print(wanted, answer, form)
+    for notice in api.get("/notices", chosen)["notices"]:
+        print(printable(notice["message"]), file=sys.stderr)
+
+
+def _refuse_stray(topic: Topic, options: Mapping[str, object]) -> None:
+    for name, value in options.items():
+        if value is not None and name not in _REPORTS[topic].options:
+            takers = [str(each) for each, taker in _REPORTS.items() if name in taker.options]
+            fail(f"--{name} goes with: {', '.join(f'chainslo report {each}' for each in takers)}.")
+
+
+def _print(wanted: _Report, answer: layouts.Row, form: Format) -> None:
+    if form is Format.JSON:
+        print(json.dumps(answer, indent=2))
+    elif form is Format.CSV:
+        from chainslo_analysis.spreadsheets import csv_text
+
+        rows = [_flat(row) for row in answer[wanted.rows]]
+        names = list(dict.fromkeys(name for row in rows for name in row))
+        cells = [[row.get(name) for name in names] for row in rows]
+        sys.stdout.write(csv_text([names, *cells] if rows else []))
+    elif tables := [table for table in wanted.layout(answer) if table.rows]:
+        print_tables(tables, form)
+    else:
+        print("Nothing to report for these runs. The default range is --since 7d.")
+
+
+def _flat(row: layouts.Row) -> dict[str, Any]:
+    """Give the fields that have fixed keys a column each. The others stay JSON."""
+    nested = ("outcomes", "difference")
+    flat = {name: value for name, value in row.items() if name not in nested}
+    for name in nested:
+        flat |= {f"{name}_{key}": value for key, value in (row.get(name) or {}).items()}
+    return flat

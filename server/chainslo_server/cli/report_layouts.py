@@ -1,0 +1,271 @@
+"""Which columns each report shows, given the API's answer."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import groupby
+from typing import Any
+
+from chainslo_server.cli.figures import (
+    UNKNOWN,
+    commonest,
+    count,
+    duration,
+    interval,
+    minute,
+    money,
+    percent,
+    points,
+)
+from chainslo_server.cli.tables import Table
+
+Row = Mapping[str, Any]
+Columns = Mapping[str, Callable[[Row], str]]
+
+
+def _field(
+    name: str, shown: Callable[[Any], str] = lambda text: text or UNKNOWN
+) -> Callable[[Row], str]:
+    return lambda row: shown(row[name])
+
+
+def _spent(name: str) -> Callable[[Row], str]:
+    return lambda row: money(row[name], row["unpriced_calls"])
+
+
+def _table(title: str, columns: Columns, rows: Iterable[Row], notes: Sequence[str] = ()) -> Table:
+    cells = [[cell(row) for cell in columns.values()] for row in rows]
+    return Table(title, list(columns), cells, notes)
+
+
+def _by_chain(rows: Iterable[Row]) -> list[tuple[str, list[Row]]]:
+    return [(chain, list(group)) for chain, group in groupby(rows, lambda row: row["chain"])]
+
+
+_CHAIN: Columns = {"Chain": _field("chain")}
+_RUNS: Columns = {"Runs": _field("runs", count)}
+_COMPLETION: Columns = {
+    **_RUNS,
+    "Completion": _field("completion_rate", percent),
+    "95% interval": lambda row: interval(row["completion_low"], row["completion_high"]),
+}
+_CALLS: Columns = {
+    "Calls": _field("calls", count),
+    "Failed": _field("failures", count),
+    "Failure rate": _field("failure_rate", percent),
+}
+
+
+def chains(answer: Row) -> list[Table]:
+    columns = {
+        **_CHAIN,
+        **_COMPLETION,
+        "Change": _field("change", points),
+        "Cost": _spent("cost_usd"),
+        "Per completed": _spent("cost_per_completed_run_usd"),
+        "Wasted": _spent("wasted_cost_usd"),
+    }
+    notes = [
+        f"Runaway runs in {row['chain']}: {count(row['runaway_runs'])}."
+        for row in answer["chains"]
+        if row["runaway_runs"]
+    ]
+    return [_table("Chains", columns, answer["chains"], notes)]
+
+
+def steps(answer: Row) -> list[Table]:
+    def if_fixed(row: Row) -> str:
+        return ("≤" if row["gain_is_upper_bound"] else "") + percent(row["completion_if_fixed"])
+
+    columns = {
+        "Step": _field("step"),
+        "Entered": _field("entered", count),
+        "Stopped": _field("stopped", count),
+        "Success": _field("success_rate", percent),
+        "End to end": _field("end_to_end_rate", percent),
+        "If fixed": if_fixed,
+        "Retries": _field("retries", count),
+        "p95": _field("duration_p95_seconds", duration),
+        "Cost": _field("cost_usd", money),
+        "Top errors": _field("errors", commonest),
+    }
+    return [
+        _table(
+            f"Steps of {chain}",
+            columns,
+            rows,
+            [
+                f"Fix {row['step']} first: completion would be {if_fixed(row)} "
+                f"({points(row['gain'])} points)."
+                for row in rows
+                if row["weakest"]
+            ],
+        )
+        for chain, rows in _by_chain(answer["steps"])
+    ]
+
+
+def summary(answer: Row) -> list[Table]:
+    return [*chains(answer), *steps(answer)]
+
+
+def completion(answer: Row) -> list[Table]:
+    columns = {
+        "From": lambda row: minute(row["start"]) + (" (partial)" if row["partial"] else ""),
+        **_COMPLETION,
+        "Change": _field("change", points),
+        "Not completed": lambda row: commonest({**row["outcomes"], "completed": 0}, 3),
+    }
+    return [
+        _table(f"Completion of {chain} ({answer['timezone']})", columns, rows)
+        for chain, rows in _by_chain(answer["buckets"])
+    ]
+
+
+def errors(answer: Row) -> list[Table]:
+    columns = {
+        **_CHAIN,
+        "Error": _field("error"),
+        **_RUNS,
+        "Of bad runs": _field("share", percent),
+        "At": _field("steps", commonest),
+        "Latest run": _field("last_run_id"),
+    }
+    return [_table("Errors", columns, answer["errors"])]
+
+
+def tools(answer: Row) -> list[Table]:
+    return [_table("Tools", {"Tool": _field("tool"), **_RUNS, **_CALLS}, answer["tools"])]
+
+
+def models(answer: Row) -> list[Table]:
+    columns = {
+        "Model": _field("model"),
+        **_CALLS,
+        "Tokens in": _field("input_tokens", count),
+        "Tokens out": _field("output_tokens", count),
+        "Cost": _spent("cost_usd"),
+    }
+    return [_table("Models", columns, answer["models"])]
+
+
+def cost(answer: Row) -> list[Table]:
+    """Show whichever splits the answer holds."""
+    splits: dict[str, tuple[str, Columns]] = {
+        "chains": (
+            "Cost by chain",
+            {
+                **_CHAIN,
+                **_RUNS,
+                "Cost": _spent("cost_usd"),
+                "Per run": _spent("cost_per_run_usd"),
+                "p50": _spent("cost_p50_usd"),
+                "p95": _spent("cost_p95_usd"),
+                "Per completed": _spent("cost_per_completed_run_usd"),
+                "Wasted": _spent("wasted_cost_usd"),
+            },
+        ),
+        "steps": (
+            "Cost by step",
+            {
+                **_CHAIN,
+                "Step": lambda row: row["step"] or "(outside any step)",
+                "Cost": _field("cost_usd", money),
+                "Per run": _field("cost_per_run_usd", money),
+                "Share": _field("share", percent),
+            },
+        ),
+        "models": (
+            "Cost by model",
+            {"Model": _field("model"), "Calls": _CALLS["Calls"], "Cost": _spent("cost_usd")},
+        ),
+        "conversations": (
+            "Dearest conversations",
+            {"Conversation": _field("conversation_id"), **_RUNS, "Cost": _spent("cost_usd")},
+        ),
+        "unpriced_models": (
+            "Unpriced calls",
+            {"Model": _field("model"), "Calls": _CALLS["Calls"], **_RUNS},
+        ),
+    }
+    return [_table(*split, answer[key]) for key, split in splits.items() if answer.get(key)]
+
+
+_RUN: Columns = {
+    "Run": _field("run_id"),
+    **_CHAIN,
+    "Started (UTC)": _field("started_at", minute),
+    "Outcome": _field("outcome"),
+}
+
+
+def runs(answer: Row) -> list[Table]:
+    columns = {
+        **_RUN,
+        "Stopped at": _field("stopped_at"),
+        "Error": _field("error_type"),
+        "Took": _field("duration_seconds", duration),
+        "Cost": _spent("cost_usd"),
+    }
+    return [_table("Runs", columns, answer["runs"], _left_out(answer))]
+
+
+def runaways(answer: Row) -> list[Table]:
+    columns = {
+        **_RUN,
+        "Repeats": lambda row: (
+            " > ".join(row["loop_block"]) or f"(over the limit on {row['runaway_reason']})"
+        ),
+        "Times": lambda row: count(row["loop_count"]) if row["loop_count"] else UNKNOWN,
+        "Spent since": _spent("loop_cost_usd"),
+    }
+    return [_table("Runaways", columns, answer["runs"], _left_out(answer))]
+
+
+def _left_out(answer: Row) -> list[str]:
+    shown, total = len(answer["runs"]), answer["total"]
+    return [f"{shown:,} of {total:,} are shown. Pass --limit for more."] if shown < total else []
+
+
+def recovery(answer: Row) -> list[Table]:
+    columns = {
+        **_CHAIN,
+        **_RUNS,
+        "Retried": _field("retried_runs", count),
+        "Then completed": _field("retried_completed", count),
+        "Recovery": _field("recovery_rate", percent),
+        "Paused": _field("paused_runs", count),
+        "Still waiting": _field("waiting_runs", count),
+        "Wait p50": _field("waited_p50_seconds", duration),
+        "Wait p95": _field("waited_p95_seconds", duration),
+    }
+    return [_table("Recovery", columns, answer["chains"]), *side_effects(answer)]
+
+
+def side_effects(answer: Row) -> list[Table]:
+    columns = {**_CHAIN, "Tool": _field("tool"), **_RUNS, "Latest run": _field("last_run_id")}
+    return [_table("Side effects that happened twice", columns, answer["repeated_effects"])]
+
+
+def compare(answer: Row) -> list[Table]:
+    def verdict(row: Row) -> str:
+        if not (found := row["difference"]):
+            return "baseline"
+        where = f", mostly at {found['step']}" if found["step"] else ""
+        return f"{found['verdict'].replace('_', ' ')}{where}"
+
+    def compared(name: str, shown: Callable[[Any], str]) -> Callable[[Row], str]:
+        return lambda row: shown(row["difference"][name]) if row["difference"] else UNKNOWN
+
+    columns = {
+        answer["by"].capitalize(): lambda row: row["value"] or "(none)",
+        **_COMPLETION,
+        "Against": compared("against", lambda value: value or "(none)"),
+        "Change": compared("completion", points),
+        "Verdict": verdict,
+        "Per run": _spent("cost_per_run_usd"),
+        "Cost is": compared("cost_verdict", lambda word: word.replace("_", " ")),
+    }
+    notes = ["Some groups are left out; narrow the filters."] if answer["truncated"] else []
+    return [
+        _table(f"{chain} by {answer['by']}", columns, rows, notes)
+        for chain, rows in _by_chain(answer["groups"])
+    ]

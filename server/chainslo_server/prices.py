@@ -1,0 +1,12 @@
+"""The price list that a config describes."""
+
+from chainslo_analysis.prices import PriceList, PriceOverride
+from chainslo_server.config import Config
+
+
+def price_list(config: Config) -> PriceList:
+    return PriceList(
+        PriceOverride(model, **price.model_dump())
+        for model, prices in config.prices.items()
+        for price in prices
+    )

@@ -1,0 +1,70 @@
+"""Second attempts, pauses, and side effects that happened twice."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from chainslo_storage.database import Database
+from chainslo_storage.queries.selection import PAUSED, RETRIED, Selection, quantile, read
+
+
+@dataclass(frozen=True)
+class RecoveryTotals:
+    chain: str
+    runs: int
+    resumed_runs: int
+    """Runs with a second attempt, for whatever reason."""
+    resumed_completed: int
+    retried_runs: int
+    """Those that were taken up again after something other than a pause."""
+    retried_completed: int
+    retried_open: int
+    paused_runs: int
+    waiting_runs: int
+    waiting_since: datetime | None
+    """When the longest of the pauses that still last began."""
+    waited_seconds: float
+    """In pauses that have ended."""
+    waited_p50_seconds: float | None
+    waited_p95_seconds: float | None
+    repeated_effect_runs: int
+
+
+@dataclass(frozen=True)
+class RepeatedEffect:
+    chain: str
+    tool: str
+    runs: int
+    last_run_id: str
+
+
+def recovery_totals(database: Database, selection: Selection) -> list[RecoveryTotals]:
+    columns = {
+        "chain": "chain",
+        "runs": "count()",
+        "resumed_runs": "countIf(length(attempts) > 1)",
+        "resumed_completed": "countIf(length(attempts) > 1 AND verdict = 'good')",
+        "retried_runs": f"countIf({RETRIED})",
+        "retried_completed": f"countIf({RETRIED} AND verdict = 'good')",
+        "retried_open": f"countIf({RETRIED} AND outcome IN ('running', 'waiting'))",
+        "paused_runs": f"countIf({PAUSED})",
+        "waiting_runs": "countIf(outcome = 'waiting')",
+        "waiting_since": "minOrNullIf(attempts.ended_at[-1], outcome = 'waiting')",
+        "waited_seconds": "round(sum(waited_seconds), 6)",
+        "waited_p50_seconds": quantile(0.5, "waited_seconds", "waited_seconds > 0"),
+        "waited_p95_seconds": quantile(0.95, "waited_seconds", "waited_seconds > 0"),
+        "repeated_effect_runs": "countIf(notEmpty(repeated_effects))",
+    }
+    rows = read(database, selection, columns, tail="GROUP BY chain ORDER BY chain")
+    return [RecoveryTotals(**row) for row in rows]
+
+
+def repeated_effects(database: Database, selection: Selection) -> list[RepeatedEffect]:
+    columns = {
+        "chain": "chain",
+        "tool": "effect",
+        "runs": "count()",
+        "last_run_id": "argMax(run_id, started_at)",
+    }
+    tail = "GROUP BY chain, effect ORDER BY _runs DESC, chain, effect"
+    rows = read(database, selection, columns, join="repeated_effects AS effect", tail=tail)
+    return [RepeatedEffect(**row) for row in rows]

@@ -1,0 +1,159 @@
+"""Which runs a report is about, and the one way that queries read them."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from chainslo_storage.clock import EPOCH
+from chainslo_storage.database import Database, Parameters, Row
+
+RUN_ID = re.compile(r"([0-9a-f]{32})(?:-([0-9a-f]{16}))?")
+
+ERROR = """multiIf(
+    http_status = 429 OR error_type = '429'
+        OR match(error_type, '(?i)rate_?limit|resource_?exhausted|throttl|too_?many_?requests'),
+    'rate_limit',
+    http_status IN (408, 504) OR error_type IN ('408', '504')
+        OR match(error_type, '(?i)timed?_?out|deadline_?exceeded'),
+    'timeout',
+    error_type != '', toString(error_type),
+    verdict = 'bad', toString(outcome),
+    ''
+)"""
+"""A run's error class. A bad run that raised nothing goes by its outcome."""
+
+
+def undated(model: str) -> str:
+    """A failed call has only the name that was asked for, an answered one often a dated name."""
+    return f"replaceRegexpOne({model}, '[-@]20[0-9][0-9]-?[0-9][0-9]-?[0-9][0-9]$', '')"
+
+
+_MODELS = f"arrayMap(model -> {undated('model')}, models.name)"
+MODEL_SEPARATOR = " + "
+MODEL_SET = f"arrayStringConcat(arraySort(arrayDistinct({_MODELS})), '{MODEL_SEPARATOR}')"
+RETRIED = "arrayExists(ending -> ending != 'waiting', arrayPopBack(attempts.outcome))"
+PAUSED = "has(attempts.outcome, 'waiting')"
+
+# The fields of `Selection` that hold one text, and the condition in which it stands for `$text`.
+_TEXTS = {
+    "chain": "chain = $text",
+    "environment": "environment = $text",
+    "version": "version = $text",
+    "framework": "framework = $text",
+    "conversation": "conversation_id = $text",
+    "entered": "(has(steps.name, $text) "
+    "OR verdict = 'bad' AND startsWith(concat(stopped_at, '/'), concat($text, '/')))",
+    "stopped_at": "stopped_at = $text",
+    "error": f"(error_type = $text OR {ERROR} = $text)",
+    "model": f"(has(models.name, $text) OR has({_MODELS}, $text))",
+    "model_set": f"{MODEL_SET} = $text",
+    "tool": "has(tools.name, $text)",
+    "repeated_effect": "has(repeated_effects, $text)",
+}
+_FLAGS = {
+    "runaway": "runaway != ''",
+    "unpriced": "unpriced_calls > 0",
+    "resumed": "length(attempts) > 1",
+    "retried": RETRIED,
+    "paused": PAUSED,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    """Runs that first started from `since` up to, but not at, `until`, and meet every filter.
+
+    None is no filter; an empty text picks the runs that lack the value.
+    """
+
+    since: datetime = EPOCH
+    until: datetime | None = None
+    chain: str | None = None
+    environment: str | None = None
+    version: str | None = None
+    framework: str | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+    outcomes: tuple[str, ...] = ()
+    """Any of these outcomes, or of the verdicts `good`, `bad`, `ignored` and `open`."""
+    conversation: str | None = None
+    entered: str | None = None
+    stopped_at: str | None = None
+    error: str | None = None
+    model: str | None = None
+    model_set: str | None = None
+    tool: str | None = None
+    repeated_effect: str | None = None
+    search: str | None = None
+    """A whole run id, user's run id or conversation id."""
+    runaway: bool | None = None
+    unpriced: bool | None = None
+    resumed: bool | None = None
+    retried: bool | None = None
+    paused: bool | None = None
+
+
+def selected(selection: Selection) -> tuple[str, dict[str, Any]]:
+    """Return the condition on `current_runs`, and its parameters."""
+    terms = ["started_at >= {since:DateTime64(6, 'UTC')}"]
+    values: dict[str, Any] = {"since": selection.since}
+    if selection.until is not None:
+        terms.append("started_at < {until:DateTime64(6, 'UTC')}")
+        values["until"] = selection.until
+    for name, condition in _TEXTS.items():
+        if (text := getattr(selection, name)) is not None:
+            terms.append(condition.replace("$text", f"{{{name}:String}}"))
+            values[name] = text
+    for name, condition in _FLAGS.items():
+        if (wanted := getattr(selection, name)) is not None:
+            terms.append(condition if wanted else f"NOT ({condition})")
+    for index, (key, value) in enumerate(selection.labels.items()):
+        terms.append(f"labels[{{key{index}:String}}] = {{label{index}:String}}")
+        values |= {f"key{index}": key, f"label{index}": value}
+    if selection.outcomes:
+        terms.append("(outcome IN {outcomes:Array(String)} OR verdict IN {outcomes:Array(String)})")
+        values["outcomes"] = [str(outcome) for outcome in selection.outcomes]
+    if selection.search is not None:
+        # The first two have an index, so the third joins them only when it could match.
+        columns = ["user_run_id", "conversation_id"]
+        columns += ["run_id"] if RUN_ID.fullmatch(selection.search) else []
+        terms.append(f"({' OR '.join(f'{column} = {{search:String}}' for column in columns)})")
+        values["search"] = selection.search
+    return " AND ".join(terms), values
+
+
+def read(
+    database: Database,
+    selection: Selection,
+    columns: Mapping[str, str],
+    *,
+    join: str = "",
+    where: str = "true",
+    tail: str = "",
+    parameters: Parameters | None = None,
+) -> list[Row]:
+    """Select `columns`, a map of name to expression, from the selected runs.
+
+    In `tail`, a column goes by its name after an underscore: an alias that equalled one of the
+    table's columns would hide it from every other expression.
+    """
+    condition, values = selected(selection)
+    listed = ", ".join(f"{expression} AS _{name}" for name, expression in columns.items())
+    rows = database.rows(
+        f"SELECT {listed} FROM current_runs {f'ARRAY JOIN {join}' if join else ''} "
+        f"WHERE {condition} AND ({where}) {tail}",
+        {**values, **(parameters or {})},
+    )
+    return [{name[1:]: value for name, value in row.items()} for row in rows]
+
+
+def dollars(amount: str, condition: str = "true") -> str:
+    """Sum money to the nanodollar, so that the order of the rows leaves no trace."""
+    return f"round(sumIf({amount}, {condition}), 9)"
+
+
+def quantile(level: float, value: str, condition: str = "true") -> str:
+    """An exact, interpolated quantile, or NULL over no rows."""
+    exact = f"quantileExactInclusiveIf({level})(toFloat64({value}), {condition})"
+    return f"if(countIf({condition}) = 0, NULL, round({exact}, 9))"
