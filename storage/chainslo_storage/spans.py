@@ -12,14 +12,14 @@ class ForeignKind(StrEnum):
     What such a span stands for depends on its ancestors, so the rollup decides.
     """
 
-    WORKFLOW = "workflow"
-    """A run when outermost, even while its parent is missing. Otherwise a step."""
-
     AGENT = "agent"
-    """A run when outermost. Otherwise a step."""
+    """An agent or a workflow: a run when outermost, otherwise a step."""
 
     GROUP = "group"
-    """A run when outermost. Otherwise plumbing."""
+    """A run when outermost, otherwise plumbing."""
+
+    RUNNER = "runner"
+    """A group that has no name of its own, and takes that of the first agent in it."""
 
     OTHER = "other"
 
@@ -30,6 +30,13 @@ class Flag(IntFlag):
     REPLAYED = 4
     RETRY = 8
     REMOTE_PARENT = 16
+    """Its parent is in another process, which may never send it here."""
+
+    ENTRY_POINT = 32
+    """It is where a framework was called, so it is a run even while its parent is missing."""
+
+    SIDE_CALL = 64
+    """A model call of its own, although it lies inside the span of another."""
 
 
 class SpanRow(NamedTuple):

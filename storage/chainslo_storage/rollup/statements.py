@@ -7,6 +7,7 @@ from functools import cache
 from importlib.resources import files
 from string import Template
 
+from chainslo_storage.rollup.work import IN_WORK
 from chainslo_storage.spans import Flag
 
 # ClickHouse plans an alias anew wherever it is used, so what is used often ends a stage.
@@ -20,20 +21,17 @@ _STAGES = (
     "7_loop",
     "8_runs",
 )
+_ANCESTRY_STAGES = ("2_ancestors", "3_orphans", "4_runs", "5_parts", "6_paths", "7_summaries")
 _LONGEST_BLOCK = 8
 _CONSTANTS = {
     **{name: str(flag.value) for name, flag in Flag.__members__.items()},
     # Every pairing of a block length with the tool calls (1) or the model calls (2).
     "PERIODS": str([period for period in range(1, _LONGEST_BLOCK + 1) for _ in (1, 2)]),
     "SIDES": str([1, 2] * _LONGEST_BLOCK),
+    # Unbounded, the paths of a deeply nested trace would grow with the square of its depth.
+    "MAX_PATH_BYTES": "512",
     "STEP_OUTCOMES": "['running', 'cancelled', 'waiting', 'completed', 'limited', 'failed']",
 }
-
-IN_WORK = (
-    "toDate(started_at) IN {days:Array(Date)} AND (toStartOfHour(started_at), trace_id) IN "
-    "(SELECT hour, trace_id FROM rollup_work WHERE revision = {revision:UInt64})"
-)
-"""Selects the spans, or the runs, of the traces in one pass."""
 
 
 def trace_filter() -> str:
@@ -51,9 +49,16 @@ def placed_spans_sql(
 
     `where` must take whole traces.
     """
-    wanted = (("own_spans", own), ("foreign_spans", foreign))
-    spans = "\nUNION ALL\n".join(f"({_fill(name, where=where)})" for name, on in wanted if on)
+    wanted = ((_fill("own_spans", where=where), own), (_foreign_spans_sql(where), foreign))
+    spans = "\nUNION ALL\n".join(f"({sql})" for sql, on in wanted if on)
     return _fill("priced_spans", spans=spans, rate_days=rate_days)
+
+
+def _foreign_spans_sql(where: str) -> str:
+    sql = _fill("ancestry/1_traces", where=where)
+    for stage in _ANCESTRY_STAGES:
+        sql = _fill(f"ancestry/{stage}", previous=sql)
+    return _fill("foreign_spans", previous=sql, where=where)
 
 
 @cache

@@ -1,0 +1,21 @@
+"""Microsoft Agent Framework: the GenAI conventions, and a span for each workflow executor."""
+
+from typing import Any
+
+from chainslo._vocabulary import Attribute
+from chainslo_collector.attributes import Attributes
+from chainslo_collector.dialects import genai
+from chainslo_collector.dialects.producer import AGENT, STEP, producer
+from chainslo_collector.dialects.reading import Reading
+
+_AGENT_FRAMEWORK = producer(genai.SOURCE, "agent-framework")
+
+
+def read(span: Any, attributes: Attributes, scope: str) -> Reading:
+    by = _AGENT_FRAMEWORK
+    if "executor.id" in attributes:
+        return by.scope(span, attributes, STEP, attributes.pop("executor.id"))
+    if attributes.get(Attribute.OPERATION) == "invoke_agent":
+        name = genai.agent_name(span, attributes)
+        return by.scope(span, attributes, AGENT, name, entry_point=True)
+    return genai.read(span, attributes, scope, by)

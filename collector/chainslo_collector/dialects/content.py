@@ -1,0 +1,59 @@
+"""Keeps prompts, arguments, results and error messages out of storage.
+
+Producers put them under keys that nobody would guess, such as `final_result`, `crew_tasks` and
+`url.full`. So this lists what is safe, and everything else goes.
+"""
+
+from typing import Any
+
+from chainslo._vocabulary import Attribute
+from chainslo_collector.attributes import Attributes
+from chainslo_collector.dialects.endings import last_exception
+
+_SAFE = frozenset(
+    {
+        "db.operation.name",
+        "db.system",
+        "db.system.name",
+        "executor.type",
+        "gcp.vertex.agent.invocation_id",
+        "gen_ai.agent.id",
+        "gen_ai.agent.name",
+        "gen_ai.agent.version",
+        "gen_ai.output.type",
+        "gen_ai.request.max_tokens",
+        "gen_ai.request.model",
+        "gen_ai.request.temperature",
+        "gen_ai.request.top_k",
+        "gen_ai.request.top_p",
+        "gen_ai.response.finish_reasons",
+        "gen_ai.response.id",
+        "gen_ai.tool.call.id",
+        "gen_ai.tool.type",
+        "graph.node.id",
+        "http.method",
+        "http.request.method",
+        "http.response.status_code",
+        "http.route",
+        "http.status_code",
+        "llm.finish_reason",
+        "mcp.method.name",
+        "openinference.span.kind",
+        "rpc.method",
+        "server.address",
+        "server.port",
+        "traceloop.span.kind",
+    }
+)
+
+
+def drop(attributes: Attributes) -> None:
+    safe = {key: value for key, value in attributes.items() if key in _SAFE}
+    attributes.clear()
+    attributes.update(safe)
+
+
+def add_error_message(span: Any, attributes: Attributes) -> None:
+    """Events and the status have no column, so put the message where the SDK's would be."""
+    if message := last_exception(span).get(Attribute.ERROR_MESSAGE) or span.status.message:
+        attributes.setdefault(Attribute.ERROR_MESSAGE, message)

@@ -1,0 +1,113 @@
+"""The OpenTelemetry GenAI conventions, in their present and earlier spellings."""
+
+from typing import Any
+
+from chainslo._vocabulary import Attribute
+from chainslo_collector.attributes import Attributes, as_count, as_name
+from chainslo_collector.dialects.fingerprints import fingerprint, newest_parts, parsed
+from chainslo_collector.dialects.producer import (
+    AGENT,
+    GROUP,
+    STEP,
+    Producer,
+    Tokens,
+    producer,
+    tokens,
+)
+from chainslo_collector.dialects.reading import Reading
+
+SOURCE = "genai"
+WORKFLOW_NAME = "gen_ai.workflow.name"
+MODEL_OPERATIONS = frozenset(
+    {"chat", "embeddings", "generate_content", "responses", "text_completion"}
+)
+
+_PLAIN = producer(SOURCE)
+_CACHE_READ = (Attribute.CACHE_READ_TOKENS, "gen_ai.usage.cache_read_input_tokens")
+_CACHE_WRITE = (
+    Attribute.CACHE_WRITE_TOKENS,
+    "gen_ai.usage.cache_creation.input_tokens",
+    "gen_ai.usage.cache_creation_input_tokens",
+)
+_REASONING = (
+    Attribute.REASONING_TOKENS,
+    "gen_ai.usage.reasoning_tokens",
+    "gen_ai.usage.details.reasoning_tokens",
+    "llm.usage.reasoning_tokens",
+)
+_DETAILS = frozenset(_CACHE_READ + _CACHE_WRITE + _REASONING)
+
+
+def read(span: Any, attributes: Attributes, scope: str, by: Producer = _PLAIN) -> Reading:
+    operation = attributes.get(Attribute.OPERATION)
+    if type(operation) is not str:
+        # The first conventions had no operation.
+        operation = "chat" if Attribute.REQUEST_MODEL in attributes else ""
+    if operation in MODEL_OPERATIONS:
+        return model_call(span, attributes, by)
+    if operation == "execute_tool":
+        return tool_call(span, attributes, by)
+    if operation == "invoke_agent":
+        return by.scope(span, attributes, AGENT, agent_name(span, attributes))
+    if operation == "invoke_workflow":
+        name = attributes.pop(WORKFLOW_NAME, None) or agent_name(span, attributes)
+        nested = attributes.get("gen_ai.workflow.nested") is True
+        return by.scope(span, attributes, AGENT, name, entry_point=not nested)
+    if operation == "invoke_runner":
+        return by.scope(span, attributes, GROUP, agent_name(span, attributes), entry_point=True)
+    if operation in ("invoke_node", "execute_task"):
+        return by.scope(span, attributes, STEP, _target(span, attributes))
+    return by.other(span, attributes)
+
+
+def agent_name(span: Any, attributes: Attributes) -> object:
+    return attributes.pop(Attribute.AGENT_NAME, None) or _target(span, attributes)
+
+
+def model_call(
+    span: Any, attributes: Attributes, by: Producer, repeat: int = 0, within: str = ""
+) -> Reading:
+    """`repeat` is the call's fingerprint, if its messages are not where the conventions say."""
+    take, get = attributes.pop, attributes.get
+    name = as_name(take(Attribute.RESPONSE_MODEL, None) or get(Attribute.REQUEST_MODEL))
+    if Attribute.INPUT_MESSAGES in attributes:
+        repeat = fingerprint(
+            span,
+            name,
+            newest_parts(get(Attribute.INPUT_MESSAGES)),
+            get(Attribute.SYSTEM_INSTRUCTIONS) or parsed(get(Attribute.INPUT_MESSAGES), 0),
+            newest_parts(get(Attribute.OUTPUT_MESSAGES)),
+        )
+    provider = take(Attribute.PROVIDER, None) or take("gen_ai.system", None)
+    reasons = get(Attribute.FINISH_REASONS)
+    reason = parsed(reasons, 0) if reasons else None
+    return by.model(span, attributes, name, provider, usage(attributes), repeat, reason, within)
+
+
+def tool_call(span: Any, attributes: Attributes, by: Producer) -> Reading:
+    name = as_name(attributes.pop(Attribute.TOOL_NAME, None) or _target(span, attributes))
+    arguments = attributes.get(Attribute.TOOL_ARGUMENTS)
+    repeat = fingerprint(span, name, arguments, attributes.get(Attribute.TOOL_RESULT))
+    return by.tool(span, attributes, name, repeat)
+
+
+def usage(attributes: Attributes) -> Tokens | None:
+    take = attributes.pop
+    inputs = as_count(take(Attribute.INPUT_TOKENS, None))
+    outputs = as_count(take(Attribute.OUTPUT_TOKENS, None))
+    if inputs is None:
+        inputs = as_count(take("gen_ai.usage.prompt_tokens", None))
+    if outputs is None:
+        outputs = as_count(take("gen_ai.usage.completion_tokens", None))
+    if _DETAILS.isdisjoint(attributes):
+        return tokens(inputs, outputs, 0, 0, 0)
+    cache_read, cache_write, reasoning = (
+        max(as_count(take(key, None)) or 0 for key in spellings)
+        for spellings in (_CACHE_READ, _CACHE_WRITE, _REASONING)
+    )
+    return tokens(inputs, outputs, cache_read, cache_write, reasoning)
+
+
+def _target(span: Any, attributes: Attributes) -> str:
+    """A span is named `OPERATION TARGET`."""
+    return as_name(span.name).removeprefix(as_name(attributes.get(Attribute.OPERATION))).strip()

@@ -1,0 +1,36 @@
+"""Names that stay the same from run to run."""
+
+import re
+from functools import lru_cache
+
+from chainslo_collector.attributes import as_name
+
+# A UUID, a long hexadecimal number or a time stamp, with what joins it to the name.
+_ID = re.compile(
+    r"[ _:#/-]*[(\[]?(?<![^\W_])"
+    r"(?:[\da-f]{8}(?:[-_][\da-f]{4}){3}[-_][\da-f]{12}|(?=[a-f]*\d)[\da-f]{12,}|\d{9,})"
+    r"(?![^\W_])[)\]]?",
+    re.IGNORECASE,
+)
+_DEFAULT = re.compile(
+    r"agent|agent ?workflow|agentexecutor|crew|flow|langgraph|stategraph|unknown|unnamedagent"
+    r"|workflow|workflowbuilder|runnable(?:sequence|lambda|parallel|assign|branch|with)\S*",
+    re.IGNORECASE,
+)
+
+
+def step_name(name: object) -> str:
+    """Return the name without its ids, which may leave nothing."""
+    return _without_ids(as_name(name))
+
+
+@lru_cache(maxsize=4096)
+def chain_name(step: str) -> str:
+    """Return a step's name, or nothing for a framework's default: the service's then stands in."""
+    return "" if _DEFAULT.fullmatch(step) else step
+
+
+@lru_cache(maxsize=4096)
+def _without_ids(name: str) -> str:
+    bare, removed = _ID.subn("", name)
+    return bare.lstrip("_:#/-").strip() if removed else name.strip()

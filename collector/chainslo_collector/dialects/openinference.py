@@ -1,0 +1,149 @@
+"""OpenInference, and what its instrumentors for LangChain, CrewAI and ADK add to it."""
+
+import re
+from typing import Any
+
+from chainslo._vocabulary import Attribute
+from chainslo_collector.attributes import Attributes, as_count, as_name
+from chainslo_collector.dialects import adk, genai, langchain
+from chainslo_collector.dialects.fingerprints import fingerprint, flattened_fingerprint, parsed
+from chainslo_collector.dialects.names import chain_name, step_name
+from chainslo_collector.dialects.producer import (
+    AGENT,
+    GROUP,
+    RUNNER,
+    STEP,
+    Producer,
+    Tokens,
+    producer,
+    tokens,
+)
+from chainslo_collector.dialects.reading import Reading
+from chainslo_storage.spans import Flag
+
+KIND = "openinference.span.kind"
+
+_SOURCE = "openinference"
+_SCOPE_PREFIX = "openinference.instrumentation."
+# LangChain repeats the first call's usage when its cache answers, and adds this.
+_FROM_CACHE = re.compile(r'"total_cost": 0[,}]')
+
+
+def read(span: Any, attributes: Attributes, scope: str) -> Reading:
+    library = scope.removeprefix(_SCOPE_PREFIX) if scope.startswith(_SCOPE_PREFIX) else ""
+    if "session.id" in attributes:
+        attributes.setdefault(Attribute.CONVERSATION_ID, attributes.pop("session.id"))
+    if library == "langchain":
+        return _langchain(span, attributes)
+    if library == "crewai":
+        return _crewai(span, attributes, producer(_SOURCE, library))
+    if library == "google_adk":
+        return _adk(span, attributes, producer(_SOURCE, "adk"))
+    kind = attributes[KIND]
+    # A model client's instrumentor says nothing of the framework around it.
+    return _plain(span, attributes, producer(_SOURCE, "" if kind == "LLM" else library))
+
+
+def _plain(span: Any, attributes: Attributes, by: Producer) -> Reading:
+    match attributes[KIND]:
+        case "LLM" | "EMBEDDING":
+            return _model_call(span, attributes, by)
+        case "TOOL":
+            return _tool_call(span, attributes, by, attributes.get("output.value"))
+        case "AGENT":
+            return by.scope(span, attributes, AGENT, attributes.get("agent.name") or span.name)
+        case "CHAIN":
+            return by.scope(span, attributes, GROUP, span.name)
+    return by.other(span, attributes)
+
+
+def _langchain(span: Any, attributes: Attributes) -> Reading:
+    metadata = parsed(attributes.get("metadata"))
+    metadata = metadata if isinstance(metadata, dict) else {}
+    by = langchain.adopt(_SOURCE, metadata, attributes)
+    within = langchain.outer_chain(metadata)
+    kind, output = attributes[KIND], attributes.get("output.value")
+    # Anything with "agent" in its name is given that kind, tools and models too.
+    if kind == "TOOL" or "tool.name" in attributes:
+        return _tool_call(span, attributes, by, parsed(output, "data", "content") or output, within)
+    if kind == "LLM" or "llm.invocation_parameters" in attributes:
+        call = _model_call(span, attributes, by, within)
+        if isinstance(output, str) and _FROM_CACHE.search(output):
+            unbilled = dict.fromkeys((key for key in call._fields if key.endswith("_tokens")), 0)
+            return call._replace(flags=call.flags | Flag.REPLAYED.value, **unbilled)  # type: ignore[arg-type]
+        return call
+    if kind in ("CHAIN", "AGENT"):
+        return langchain.runnable(span, attributes, by, span.name, metadata, within)
+    return by.other(span, attributes)
+
+
+def _crewai(span: Any, attributes: Attributes, by: Producer) -> Reading:
+    name = span.name
+    if "flow.node.name" in attributes:
+        method = as_name(attributes["flow.node.name"])
+        flow = name.removesuffix(f".{method}")
+        return by.scope(span, attributes, STEP, method, within=chain_name(step_name(flow)))
+    if name.endswith("._execute_core"):
+        task = attributes.get("task_name") or attributes.get("graph.node.id") or "task"
+        return by.scope(span, attributes, STEP, task)
+    if name.endswith(".kickoff"):
+        return by.scope(span, attributes, AGENT, name.removesuffix(".kickoff"), entry_point=True)
+    return _plain(span, attributes, by)
+
+
+def _adk(span: Any, attributes: Attributes, by: Producer) -> Reading:
+    kind, name = attributes[KIND], span.name
+    if name == adk.MERGED_TOOLS:
+        return by.other(span, attributes)
+    if kind == "CHAIN" and name.startswith("invocation"):
+        return by.scope(span, attributes, RUNNER, "invocation", entry_point=True)
+    if kind == "TOOL":
+        output = attributes.get("output.value")
+        return _tool_call(span, attributes, by, parsed(output, "response") or output)
+    return _plain(span, attributes, by)
+
+
+def _model_call(span: Any, attributes: Attributes, by: Producer, within: str = "") -> Reading:
+    get = attributes.get
+    name = as_name(
+        get("llm.model_name")
+        or get("embedding.model_name")
+        or get(Attribute.REQUEST_MODEL)
+        or parsed(get("llm.invocation_parameters"), "model")
+    )
+    return by.model(
+        span,
+        attributes,
+        name,
+        get("llm.provider") or get("llm.system"),
+        genai.usage(attributes) or _usage(attributes),
+        flattened_fingerprint(
+            span, name, attributes, "llm.input_messages.", "llm.output_messages."
+        ),
+        get("llm.finish_reason") or parsed(get(Attribute.FINISH_REASONS), 0),
+        within,
+    )
+
+
+def _usage(attributes: Attributes) -> Tokens | None:
+    def count(key: str) -> int | None:
+        return as_count(attributes.pop(f"llm.token_count.{key}", None))
+
+    inputs, outputs, total = count("prompt"), count("completion"), count("total")
+    reasoning = count("completion_details.reasoning") or 0
+    # Only the total tells whether the completion count includes reasoning.
+    if total and reasoning and total == (inputs or 0) + (outputs or 0) + reasoning:
+        outputs = (outputs or 0) + reasoning
+    cache_read, cache_write = (
+        count("prompt_details.cache_read"),
+        count("prompt_details.cache_write"),
+    )
+    return tokens(inputs, outputs, cache_read or 0, cache_write or 0, reasoning)
+
+
+def _tool_call(
+    span: Any, attributes: Attributes, by: Producer, result: object, within: str = ""
+) -> Reading:
+    name = as_name(attributes.pop("tool.name", None) or span.name)
+    repeat = fingerprint(span, name, attributes.get("input.value"), result)
+    return by.tool(span, attributes, name, repeat, within)

@@ -1,0 +1,23 @@
+"""Pydantic AI: the GenAI conventions, and a span for each model that a fallback gave up on."""
+
+from typing import Any
+
+from chainslo._vocabulary import Attribute
+from chainslo_collector.attributes import Attributes
+from chainslo_collector.dialects import genai
+from chainslo_collector.dialects.producer import AGENT, producer
+from chainslo_collector.dialects.reading import Reading
+from chainslo_storage.spans import Flag
+
+_PYDANTIC_AI = producer(genai.SOURCE, "pydantic-ai")
+
+
+def read(span: Any, attributes: Attributes, scope: str) -> Reading:
+    by = _PYDANTIC_AI
+    if span.name.startswith("model request attempt "):
+        attempt = genai.model_call(span, attributes, by)
+        return attempt._replace(flags=attempt.flags | Flag.SIDE_CALL.value)
+    if attributes.get(Attribute.OPERATION) == "invoke_agent":
+        name = genai.agent_name(span, attributes)
+        return by.scope(span, attributes, AGENT, name, entry_point=True)
+    return genai.read(span, attributes, scope, by)
