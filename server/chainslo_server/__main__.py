@@ -7,6 +7,10 @@ _SERVER_LIBRARIES = ("typer", "fastapi", "clickhouse_connect", "chdb", "dash")
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["run"]:
+        from chainslo import _launcher
+
+        sys.exit(_launcher.main(sys.argv[2:]))
     if not all(find_spec(name) for name in _SERVER_LIBRARIES):
         sys.exit(
             "This command needs chainslo's server extra. "

@@ -12,6 +12,7 @@ from chainslo_collector.committer import PULSE_EVERY, Committer
 from chainslo_server.rollup_job import RollupJob
 from chainslo_server.services import Services
 from chainslo_storage.errors import StorageError
+from chainslo_storage.retention import apply_retention
 
 _log = logging.getLogger(__name__)
 
@@ -30,6 +31,7 @@ class Jobs:
         )
         self._every(PULSE_EVERY.total_seconds(), "uptime pulse", committer.pulse)
         self._every(0.25, "rollup", RollupJob(services, written))
+        self._every(600, "retention", lambda: _expire(services))
         self._every(1, "config check", services.config.refresh)
 
     def start(self) -> None:
@@ -46,6 +48,11 @@ class Jobs:
             name=name,
             next_run_time=datetime.now(UTC),
         )
+
+
+def _expire(services: Services) -> None:
+    retention = services.config.current.retention
+    apply_retention(services.database, services.clock(), retention.spans, retention.runs)
 
 
 def _logged(name: str, work: Callable[[], object]) -> Callable[[], None]:

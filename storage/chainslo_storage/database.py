@@ -129,6 +129,13 @@ class Database:
         with self.client() as client:
             client.command(sql, _bound(parameters))
 
+    def delete(self, table: str, where: str, parameters: Parameters) -> None:
+        """Rewrite the parts that hold matching rows without them, and wait until that is done."""
+        if self.value(f"SELECT 1 FROM {table} WHERE {where} LIMIT 1", parameters):
+            self.execute(
+                f"ALTER TABLE {table} DELETE WHERE {where} SETTINGS mutations_sync = 1", parameters
+            )
+
     def insert(self, table: str, types: Mapping[str, str], rows: Sequence[Sequence[Any]]) -> None:
         """Insert rows whose cells follow `types`, a map of column name to ClickHouse type."""
         if rows:

@@ -15,3 +15,7 @@ class DataFolderInUse(StorageError):
 
 class NewerSchema(StorageError):
     """The data was written by a later release."""
+
+
+class BadBackup(Exception):
+    """A file cannot be restored. Nothing was changed."""

@@ -5,6 +5,12 @@ from typing import Annotated
 
 import typer
 
+from chainslo_server.cli.check import check
+from chainslo_server.cli.data import backup, delete, restore
+from chainslo_server.cli.demo import demo
+from chainslo_server.cli.export import export
+from chainslo_server.cli.report import report
+from chainslo_server.cli.run import run
 from chainslo_server.cli.serve import serve
 
 app = typer.Typer(
@@ -31,3 +37,11 @@ def _options(
 
 
 app.command()(serve)
+app.command()(report)
+app.command()(check)
+app.command()(export)
+app.command()(demo)
+app.command()(run)
+app.command()(backup)
+app.command()(restore)
+app.command()(delete)

@@ -69,13 +69,15 @@ SETTINGS {durable};
 -- Finds a trace's spans and runs by id, however far apart its attempts lie.
 CREATE TABLE IF NOT EXISTS trace_hours (
     trace_id FixedString(16),
-    hour DateTime('UTC')
+    hour DateTime('UTC'),
+    -- Set before retention drops the trace's spans: its runs before this time are final.
+    sealed_before DateTime('UTC')
 )
-ENGINE = ReplacingMergeTree
+ENGINE = ReplacingMergeTree(sealed_before)
 ORDER BY (trace_id, hour)
 SETTINGS index_granularity = 128, {durable};
 
--- Scratch: every piece of the traces that one pass of the rollup recomputes.
+-- Scratch: a set of traces that several statements must agree on, with the hours they lie in.
 CREATE TABLE IF NOT EXISTS rollup_work (
     revision UInt64,
     hour DateTime('UTC'),

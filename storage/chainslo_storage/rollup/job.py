@@ -10,7 +10,8 @@ from chainslo_storage.clock import EPOCH, Clock, microseconds, utc_now
 from chainslo_storage.database import Database
 from chainslo_storage.rollup import queue
 from chainslo_storage.rollup.rates import ModelDay, outdated_rates, store_rates
-from chainslo_storage.rollup.statements import IN_WORK, recompute_sql
+from chainslo_storage.rollup.statements import recompute_sql
+from chainslo_storage.rollup.work import IN_WORK, work_parameters
 from chainslo_storage.rules import ChainRules, RateSource, Rules
 from chainslo_storage.spans import OWN_SOURCE
 from chainslo_storage.state import read_state, write_state
@@ -25,7 +26,7 @@ _QUEUED = """
 SELECT DISTINCT trace_id, hour FROM batches ARRAY JOIN trace_ids AS trace_id, hours AS hour
 WHERE received_at >= {oldest:DateTime64(6, 'UTC')} AND id IN {batches:Array(UUID)}
 """
-_OPEN = "FROM current_runs WHERE deadline > toDateTime64(0, 6, 'UTC')"
+OPEN_RUNS = "FROM current_runs WHERE deadline > toDateTime64(0, 6, 'UTC')"
 
 
 class Rollup:
@@ -93,14 +94,15 @@ class Rollup:
         database.execute(
             "INSERT INTO runs (started_at, trace_id, root_id, revision, gone) "
             "SELECT min(started_at), trace_id, root_id, {revision:UInt64}, 1 "
-            f"FROM (SELECT started_at, trace_id, root_id, revision, gone FROM runs WHERE {IN_WORK}) "
+            "FROM (SELECT started_at, trace_id, root_id, revision, gone "
+            f"FROM runs WHERE {IN_WORK}) "
             "GROUP BY toStartOfHour(started_at), trace_id, root_id "
             "HAVING max(revision) < {revision:UInt64} AND argMax(gone, revision) = 0",
             work,
         )
 
     def _gather(self, batches: list[queue.Batch]) -> dict[str, Any]:
-        """List every hour in which the batches' traces have spans; return `IN_WORK`'s values."""
+        """List each unsealed hour of the batches' traces, and return `IN_WORK`'s parameters."""
         database = self._database
         revision = self._next_revision()
         queued = {
@@ -111,16 +113,13 @@ class Rollup:
         database.execute(f"INSERT INTO trace_hours (trace_id, hour) {_QUEUED}", queued)
         database.execute(
             "INSERT INTO rollup_work (revision, hour, trace_id) "
-            "SELECT DISTINCT {revision:UInt64}, hour, trace_id FROM trace_hours "
-            f"WHERE trace_id IN (SELECT trace_id FROM ({_QUEUED}))",
+            "SELECT {revision:UInt64}, open_hour, trace_id FROM ("
+            "SELECT trace_id, groupUniqArray(hour) AS hours, max(sealed_before) AS sealed "
+            f"FROM trace_hours WHERE trace_id IN (SELECT trace_id FROM ({_QUEUED})) "
+            "GROUP BY trace_id) ARRAY JOIN hours AS open_hour WHERE open_hour >= sealed",
             queued,
         )
-        days = database.value(
-            "SELECT groupUniqArray(toDate(hour)) FROM rollup_work "
-            "WHERE revision = {revision:UInt64}",
-            {"revision": revision},
-        )
-        return {"revision": revision, "days": days}
+        return work_parameters(database, revision)
 
     def _next_revision(self) -> int:
         """ClickHouse's own time, so that two jobs agree, and never below one used before."""
@@ -139,7 +138,7 @@ class Rollup:
     def _requeue_overdue(self, uptime: Uptime, now: datetime) -> None:
         if uptime.listened_until == self._checked_deadlines_at:
             return
-        overdue = f"{_OPEN} AND deadline <= {{until:DateTime64(6, 'UTC')}}"
+        overdue = f"{OPEN_RUNS} AND deadline <= {{until:DateTime64(6, 'UTC')}}"
         queue.requeue(
             self._database,
             f"SELECT trace_id, toStartOfHour(started_at) AS hour, spans {overdue}",
@@ -161,7 +160,7 @@ class Rollup:
 
     def _follow_rules(self, rules: Rules, now: datetime) -> None:
         """Requeue the runs of each chain whose rules differ from those last applied."""
-        current = {
+        current: dict[str, Any] = {
             "defaults": _digest(rules.defaults),
             "chains": {chain: _digest(each) for chain, each in rules.chains.items()},
         }

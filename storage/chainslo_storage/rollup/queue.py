@@ -17,7 +17,7 @@ _SPANS_PER_PASS = 150_000
 _BATCHES_PER_PASS = 500
 _REQUEUED_SPANS_PER_BATCH = 50_000
 
-_PENDING = """
+PENDING = """
 FROM batches
 WHERE received_at >= {since:DateTime64(6, 'UTC')} AND id NOT IN (
     SELECT id FROM rolled_batches WHERE received_at >= {since:DateTime64(6, 'UTC')}
@@ -41,7 +41,7 @@ class Pending:
 def next_batches(database: Database, since: datetime) -> Pending:
     """Return one pass's worth of batches, fresh spans before requeued history."""
     rows = database.rows(
-        f"SELECT id, received_at, spans {_PENDING} "
+        f"SELECT id, received_at, spans {PENDING} "
         "ORDER BY requeued, received_at LIMIT {most:UInt32}",
         {"since": since, "most": _BATCHES_PER_PASS + 1},
     )
@@ -66,7 +66,7 @@ def mark_rolled(database: Database, batches: list[Batch]) -> None:
 def backlog(database: Database, now: datetime) -> timedelta:
     """Return how long the oldest spans that are not yet in a run have waited."""
     oldest: datetime | None = database.value(
-        f"SELECT minOrNull(received_at) {_PENDING} AND NOT requeued", {"since": EPOCH}
+        f"SELECT minOrNull(received_at) {PENDING} AND NOT requeued", {"since": EPOCH}
     )
     return max(now - oldest, timedelta()) if oldest else timedelta()
 

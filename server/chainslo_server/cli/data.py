@@ -1,0 +1,77 @@
+"""`chainslo backup`, `restore` and `delete`."""
+
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Annotated
+
+import typer
+
+from chainslo_server.cli.client import DEFAULT_URL, Api, DataDirOption, TokenOption, UrlOption, fail
+
+
+def backup(
+    file: Annotated[Path, typer.Argument(dir_okay=False, help="The zip file to write.")],
+    url: UrlOption = DEFAULT_URL,
+    token: TokenOption = None,
+    data_dir: DataDirOption = None,
+) -> None:
+    """Save everything that a running server has stored."""
+    from chainslo_storage.backup import check_backup
+    from chainslo_storage.errors import BadBackup
+
+    try:
+        # Only a whole backup takes the name, so a failure leaves the last one in place.
+        with NamedTemporaryFile(dir=file.parent, prefix=f".{file.name}.", delete=False) as partial:
+            try:
+                with Api(url, token, data_dir).stream("GET", "/backup") as response:
+                    partial.writelines(response.iter_bytes())
+                check_backup(partial)
+                Path(partial.name).replace(file)
+            finally:
+                Path(partial.name).unlink(missing_ok=True)
+    except BadBackup as error:
+        fail(error)
+    except OSError as error:
+        fail(f"Cannot write {file}: {error.strerror}.")
+    print(f"Wrote {file} ({file.stat().st_size / 1e6:.1f} MB).")
+
+
+def restore(
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A backup.")],
+    url: UrlOption = DEFAULT_URL,
+    token: TokenOption = None,
+    data_dir: DataDirOption = None,
+) -> None:
+    """Add a backup to a running server's data."""
+    api = Api(url, token, data_dir)
+    with file.open("rb") as body, api.stream("POST", "/restore", content=body, timeout=None):
+        print(f"Restored {file}.")
+
+
+def delete(
+    run: Annotated[
+        list[str] | None, typer.Option(help="A run's id, or the run_id you gave it. Repeatable.")
+    ] = None,
+    label: Annotated[
+        list[str] | None, typer.Option(help="key:value. Repeatable; a run must have them all.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
+    url: UrlOption = DEFAULT_URL,
+    token: TokenOption = None,
+    data_dir: DataDirOption = None,
+) -> None:
+    """Delete runs and their spans for good."""
+    if not run and not label:
+        fail("Name what to delete with --run or --label.")
+    api, chosen = Api(url, token, data_dir), {"run_id": run, "label": label}
+    found = api.delete("/runs", {**chosen, "dry_run": True})["runs"]
+    if not found:
+        print("No run matches.")
+        return
+    if not yes:
+        typer.confirm(f"Delete {_runs(found)} for good?", abort=True)
+    print(f"Deleted {_runs(api.delete('/runs', chosen)['runs'])}.")
+
+
+def _runs(count: int) -> str:
+    return "1 run" if count == 1 else f"{count:,} runs"

@@ -1,0 +1,1 @@
+"""What `chainslo demo` runs: real agents with scripted models, and a synthetic past."""
