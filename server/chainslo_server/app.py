@@ -7,11 +7,17 @@ from fastapi.responses import JSONResponse
 
 from chainslo_collector.committer import Committer
 from chainslo_collector.http import otlp_router
+from chainslo_server.api import alerts, data, metrics, reports, runs
 from chainslo_server.api.health import health_router
 from chainslo_server.services import Services
 from chainslo_storage.errors import StorageError
 
-_API_ROUTERS: list[APIRouter] = []
+_API_ROUTERS: list[APIRouter] = [
+    alerts.router,
+    data.router,
+    reports.router,
+    runs.router,
+]
 
 
 def build_app(services: Services, committer: Committer) -> FastAPI:
@@ -29,6 +35,7 @@ def build_app(services: Services, committer: Committer) -> FastAPI:
         otlp_router(committer, lambda: services.config.current.store_content, services.clock)
     )
     app.include_router(health_router(committer))
+    app.include_router(metrics.router)
     for router in _API_ROUTERS:
         app.include_router(router, prefix="/api/v1")
     return app

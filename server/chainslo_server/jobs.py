@@ -33,12 +33,19 @@ class Jobs:
         self._every(0.25, "rollup", RollupJob(services, written))
         self._every(600, "retention", lambda: _expire(services))
         self._every(1, "config check", services.config.refresh)
+        self._pager = services.pager
+        self._every(0.5, "alert evaluation", self._pager.evaluate)
+        self._every(0.5, "outbox sync", self._pager.sync)
+        self._every(1, "alert delivery", self._pager.deliver)
+        self._every(2, "heartbeat", self._pager.beat)
+        self._every(30, "weekly digest", self._pager.digest)
 
     def start(self) -> None:
         self._scheduler.start()
 
     def stop(self) -> None:
         self._scheduler.shutdown(wait=True)
+        self._pager.close()
 
     def _every(self, seconds: float, name: str, work: Callable[[], object]) -> None:
         self._scheduler.add_job(

@@ -1,9 +1,11 @@
 """The long-lived parts of a running server, which routes and jobs share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from chainslo_alerts.pager import Pager
 from chainslo_server.config import ConfigFile
+from chainslo_server.config.alerting import CurrentPolicy
 from chainslo_storage.clock import Clock, utc_now
 from chainslo_storage.database import Database
 
@@ -17,3 +19,10 @@ class Services:
     """Where this process listens. Links for people prefer the config's `public_url`."""
 
     clock: Clock = utc_now
+    policy: CurrentPolicy = field(init=False)
+    pager: Pager = field(init=False)
+    """Does nothing unless this process runs the jobs."""
+
+    def __post_init__(self) -> None:
+        self.policy = CurrentPolicy(self.config, self.url)
+        self.pager = Pager(self.database, self.policy, self.clock)

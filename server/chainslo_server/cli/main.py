@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from chainslo_server.cli.alerts import alerts
 from chainslo_server.cli.check import check
 from chainslo_server.cli.data import backup, delete, restore
 from chainslo_server.cli.demo import demo
@@ -12,6 +13,7 @@ from chainslo_server.cli.export import export
 from chainslo_server.cli.report import report
 from chainslo_server.cli.run import run
 from chainslo_server.cli.serve import serve
+from chainslo_server.cli.validate import validate
 
 app = typer.Typer(
     help="End-to-end completion, cost and objectives for AI agent chains.",
@@ -42,6 +44,8 @@ app.command()(check)
 app.command()(export)
 app.command()(demo)
 app.command()(run)
+app.command()(validate)
+app.add_typer(alerts, name="alerts")
 app.command()(backup)
 app.command()(restore)
 app.command()(delete)

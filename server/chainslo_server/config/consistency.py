@@ -44,3 +44,20 @@ def _unknown_receivers(config: Config, key: Key, names: tuple[str, ...]) -> Iter
             known = list(config.receivers)
             fix = suggestion(name, known) if known else "Add it under receivers."
             yield Mistake(key, f"names {name}, which is not a receiver. {fix}")
+
+
+def cautions(config: Config) -> Iterator[str]:
+    """Yield what is allowed, but probably not meant."""
+    chains = {"defaults": config.defaults}
+    chains |= {f"chains.{name}": config.chain(name) for name in config.chains}
+    for key, chain in chains.items():
+        slo = chain.slo
+        has_objective = slo and (slo.completion or slo.cost or slo.duration)
+        if slo and not has_objective and key != "defaults":
+            yield f"{key}.slo sets no objective. Add completion, cost or duration."
+        pages = has_objective or chain.page_after_failures or chain.no_data_after or chain.max_spend
+        reached = chain.notify if chain.notify is not None else config.receivers
+        if pages and not any("page" in config.receivers[name].severities for name in reached):
+            yield f"no receiver takes the pages of {key}, so they show only on the dashboard."
+    if config.receivers and not config.public_url:
+        yield "public_url is not set, so links in alerts use the address that the server binds."

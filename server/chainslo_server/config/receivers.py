@@ -44,6 +44,16 @@ def _apprise_url(given: SecretStr) -> SecretStr:
     return given
 
 
+def _signing_secret(given: SecretStr) -> SecretStr:
+    from chainslo_alerts.receivers.webhook import signing_key
+
+    try:
+        signing_key(given.get_secret_value())
+    except ValueError:
+        raise ValueError("is not base64 after whsec_. Copy it again, or drop the prefix.") from None
+    return given
+
+
 def _time_of_day(given: Any) -> Any:
     if isinstance(given, time):
         return given
@@ -105,7 +115,7 @@ class Webhook(_Receiver):
     type: Literal["webhook"]
     url: SecretAddress
 
-    secret: Secret | None = None
+    secret: Annotated[Secret, AfterValidator(_signing_secret)] | None = None
     """Signs each request."""
 
     headers: Headers = Field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""One module per family of alerts. Each check looks at all chains, and yields findings."""

@@ -1,0 +1,71 @@
+"""What a check is given, and what it gives back."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from chainslo_alerts.policy import Policy
+from chainslo_storage.alerting.incidents import Incident, Topic
+from chainslo_storage.alerting.judged_runs import Thresholds
+from chainslo_storage.clock import EPOCH
+from chainslo_storage.database import Database
+from chainslo_storage.uptime import Uptime
+
+# Longer than the rollup rests between passes, and shorter than a run takes to be abandoned.
+BEHIND = timedelta(seconds=30)
+
+
+@dataclass(frozen=True)
+class Firing:
+    topic: Topic
+    severity: str
+    summary: str
+    link: str
+    details: tuple[str, ...] = ()
+    opening_rate: float = 0.0
+    by_streak: bool = False
+
+
+@dataclass(frozen=True)
+class Cleared:
+    topic: Topic
+    resolution: str
+
+
+Finding = Firing | Cleared
+
+
+@dataclass(frozen=True)
+class Situation:
+    database: Database
+    policy: Policy
+    now: datetime
+    uptime: Uptime
+
+    backlog: timedelta
+    """How long the oldest spans that are not yet in a run have waited."""
+
+    incidents: Mapping[Topic, Incident]
+    """Each topic's newest."""
+
+    @property
+    def behind(self) -> bool:
+        return self.backlog > BEHIND
+
+    @property
+    def thresholds(self) -> Thresholds:
+        return self.policy.thresholds(self.behind)
+
+    def open(self, topic: Topic) -> Incident | None:
+        incident = self.incidents.get(topic)
+        return incident if incident and incident.firing else None
+
+    def open_of(self, *kinds: str) -> Iterator[Incident]:
+        """Yield the open incidents that the policy still watches."""
+        for topic, incident in self.incidents.items():
+            if incident.firing and topic.kind in kinds and self.policy.watches(topic):
+                yield incident
+
+    def resolved_at(self, topic: Topic) -> datetime:
+        incident = self.incidents.get(topic)
+        return incident.changed_at if incident and not incident.firing else EPOCH

@@ -1,0 +1,169 @@
+"""Fast and slow burns of every objective, and `page_after_failures`."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from chainslo_alerts import wording
+from chainslo_alerts.checks.base import Cleared, Finding, Firing, Situation
+from chainslo_alerts.diagnosis import diagnose
+from chainslo_alerts.judge import Burn, Judge, Opening, View
+from chainslo_alerts.policy import Kind, Objective
+from chainslo_alerts.rule import (
+    FAST_BURN,
+    SLOW_BURN,
+    BurnRule,
+    Count,
+    resolve_ranges,
+    trigger_ranges,
+)
+from chainslo_alerts.streaks import RUNS_KEPT
+from chainslo_storage.alerting.counts import (
+    Counts,
+    Range,
+    RecentRun,
+    Slices,
+    count_ranges,
+    count_slices,
+    first_running,
+    recent_runs,
+)
+from chainslo_storage.alerting.evidence import Case
+from chainslo_storage.alerting.incidents import Incident, Topic
+from chainslo_storage.alerting.judged_runs import OBJECTIVES, Series
+from chainslo_storage.clock import microseconds
+
+
+def fast_burns(situation: Situation) -> Iterator[Finding]:
+    return _Burns(situation, FAST_BURN, _recent_runs(situation)).findings()
+
+
+def slow_burns(situation: Situation) -> Iterator[Finding]:
+    return _Burns(situation, SLOW_BURN, {}).findings()
+
+
+def is_paging(situation: Situation, objective: str, series: Series) -> bool:
+    return situation.open(Topic(objective, FAST_BURN.name, *series)) is not None
+
+
+@dataclass(frozen=True)
+class _Watch:
+    """One objective of one series."""
+
+    topic: Topic
+    series: Series
+    incident: Incident | None
+    resolved: int
+
+    objective: Objective | None
+    """None for a chain that has only `page_after_failures`."""
+
+
+class _Burns:
+    """Reads every count that one rule needs in three queries at most, then applies it."""
+
+    def __init__(
+        self, situation: Situation, rule: BurnRule, recent: Mapping[Series, list[RecentRun]]
+    ) -> None:
+        self._situation, self._rule, self._recent = situation, rule, recent
+        self._now = now = microseconds(situation.now)
+        database, thresholds = situation.database, situation.thresholds
+        self._shared = {span for _, span in trigger_ranges(rule, now, 0)}
+        self._slices: dict[Series, Slices] = {}
+        if any(chain.objectives for chain in situation.policy.each()):
+            cuts = [since for since, _ in self._shared]
+            self._slices = count_slices(database, thresholds, cuts, now)
+        self._watches = list(self._watch({*self._slices, *recent}))
+        openings = {
+            (watch.series, microseconds(watch.incident.opened_at))
+            for watch in self._watches
+            if watch.incident
+        }
+        self._first_running = first_running(database, thresholds, openings)
+        own = {
+            (watch.series, span)
+            for watch in self._watches
+            for span in self._ranges(watch)
+            if span not in self._shared
+        }
+        self._tallies = count_ranges(database, thresholds, own)
+
+    def findings(self) -> Iterator[Finding]:
+        openings: dict[Case, tuple[Topic, Opening]] = {}
+        for watch in self._watches:
+            judge, view, incident = self._judge(watch), self._view(watch), watch.incident
+            if incident:
+                opened = microseconds(incident.opened_at)
+                burn = Burn(opened, incident.opening_rate, incident.by_streak)
+                if resolution := judge.resolution(view, burn):
+                    yield Cleared(watch.topic, resolution)
+            elif opening := judge.opening(view, watch.resolved):
+                case = Case(*watch.series, watch.topic.kind, opening.since)
+                openings[case] = (watch.topic, opening)
+        for case, diagnosis in diagnose(self._situation, list(openings)).items():
+            topic, opening = openings[case]
+            yield Firing(
+                topic,
+                self._situation.policy.severity(topic),
+                f"{wording.subject(topic.chain, topic.environment)}: {opening.sentence}",
+                diagnosis.link,
+                diagnosis.details + opening.details,
+                opening.burn.rate,
+                opening.burn.by_streak,
+            )
+
+    def _watch(self, active: Iterable[Series]) -> Iterator[_Watch]:
+        situation, rule = self._situation, self._rule
+        topics = {Topic(name, rule.name, *series) for series in active for name in OBJECTIVES}
+        topics |= {each.topic for each in situation.open_of(*OBJECTIVES) if each.rule == rule.name}
+        for topic in sorted(filter(situation.policy.watches, topics)):
+            series, incident = Series(topic.chain, topic.environment), situation.open(topic)
+            if rule is SLOW_BURN and not incident and is_paging(situation, topic.kind, series):
+                continue
+            # Runs that a page has answered for raise no ticket afterwards either.
+            paged = situation.resolved_at(topic._replace(rule=FAST_BURN.name))
+            resolved = microseconds(max(situation.resolved_at(topic), paged))
+            objective = situation.policy.of(topic.chain).objectives.get(topic.kind)
+            yield _Watch(topic, series, incident, resolved, objective)
+
+    def _ranges(self, watch: _Watch) -> Iterator[Range]:
+        if watch.objective is None:
+            return
+        if watch.incident:
+            opened = microseconds(watch.incident.opened_at)
+            running = self._first_running.get((watch.series, opened))
+            yield from resolve_ranges(self._rule, self._now, opened, running)
+        else:
+            yield from (span for _, span in trigger_ranges(self._rule, self._now, watch.resolved))
+
+    def _count(self, watch: _Watch) -> Count:
+        def count(span: Range) -> Counts:
+            if span in self._shared:
+                return self._slices.get(watch.series, Slices()).between(watch.topic.kind, *span)
+            return self._tallies.get((watch.series, span), {}).get(watch.topic.kind, Counts())
+
+        return count
+
+    def _judge(self, watch: _Watch) -> Judge:
+        chain = self._situation.policy.of(watch.topic.chain)
+        by_streak = self._rule is FAST_BURN and watch.topic.kind == Kind.COMPLETION
+        return Judge(self._rule, watch.objective, chain.page_after_failures if by_streak else None)
+
+    def _view(self, watch: _Watch) -> View:
+        opened = microseconds(watch.incident.opened_at) if watch.incident else 0
+        running = self._first_running.get((watch.series, opened))
+        return View(self._now, self._count(watch), running, self._recent.get(watch.series, ()))
+
+
+def _recent_runs(situation: Situation) -> dict[Series, list[RecentRun]]:
+    policy = situation.policy
+    windows = [chain.window for chain in policy.each() if chain.page_after_failures]
+    if not windows:
+        return {}
+    named = [name for name, chain in policy.chains.items() if chain.page_after_failures]
+    return recent_runs(
+        situation.database,
+        situation.thresholds,
+        None if policy.defaults.page_after_failures else named,
+        microseconds(situation.now - max(windows)),
+        RUNS_KEPT,
+    )

@@ -1,0 +1,40 @@
+"""Services that say they dropped spans, or that a hook broke."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from chainslo_alerts import wording
+from chainslo_alerts.checks.base import Cleared, Finding, Firing, Situation
+from chainslo_alerts.policy import Kind
+from chainslo_storage.alerting import signals
+from chainslo_storage.alerting.incidents import Topic
+
+_QUIET = timedelta(hours=1)
+
+
+def lost_telemetry(situation: Situation) -> Iterator[Finding]:
+    found = {
+        Topic(Kind.TELEMETRY_LOST, loss.service, "", loss.environment): loss
+        for loss in signals.losses(situation.database, situation.now - _QUIET)
+    }
+    for incident in situation.open_of(Kind.TELEMETRY_LOST):
+        if incident.topic not in found:
+            yield Cleared(incident.topic, f"No loss reported for {wording.length(_QUIET)}.")
+    for topic, loss in found.items():
+        if not situation.open(topic) and loss.reported_at > situation.resolved_at(topic):
+            severity = situation.policy.severity(topic)
+            yield Firing(topic, severity, _summary(loss), "/alerts", tuple(_details(loss)))
+
+
+def _summary(loss: signals.Loss) -> str:
+    faults = [f"dropped {wording.counted(loss.dropped_spans, 'span')}"] * bool(loss.dropped_spans)
+    faults += ["has a broken instrumentation hook"] * bool(loss.broken_hooks)
+    service = wording.subject(loss.service or "(unnamed)", loss.environment)
+    return f"Service {service} {' and '.join(faults)}, so its figures may be wrong."
+
+
+def _details(loss: signals.Loss) -> Iterator[str]:
+    if loss.broken_hooks:
+        yield f"Broken: {', '.join(map(wording.name, loss.broken_hooks))}."
+    if loss.hosts:
+        yield f"Reported from {', '.join(map(wording.name, loss.hosts))}."

@@ -1,0 +1,130 @@
+"""Runs the checks, and stores what they change."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from chainslo_alerts import lifecycle
+from chainslo_alerts.checks.base import BEHIND, Cleared, Finding, Firing, Situation
+from chainslo_alerts.checks.budgets import spent_budgets
+from chainslo_alerts.checks.burns import fast_burns, slow_burns
+from chainslo_alerts.checks.no_data import NoData
+from chainslo_alerts.checks.runaways import runaways
+from chainslo_alerts.checks.spend import overspending
+from chainslo_alerts.checks.telemetry import lost_telemetry
+from chainslo_alerts.policy import Policy
+from chainslo_storage.alerting import signals
+from chainslo_storage.alerting.incidents import (
+    Incident,
+    Topic,
+    installed_at,
+    latest_incidents,
+    write_changes,
+)
+from chainslo_storage.clock import EPOCH
+from chainslo_storage.database import Database
+from chainslo_storage.rollup import backlog
+from chainslo_storage.uptime import read_uptime
+
+Check = Callable[[Situation], Iterable[Finding]]
+
+# Slow burns and budgets read weeks of runs, so they are looked at on every fifth turn.
+_TURNS_PER_SLOW_PASS = 5
+# With no new runs only time can change a verdict, so it is enough to look this often.
+_LONGEST_IDLE = timedelta(minutes=1)
+# Collectors note every few seconds that they can store spans.
+_DEAF = timedelta(minutes=1)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    changed: bool
+
+    trouble: str | None
+    """Why recent runs cannot be seen, though storage answers."""
+
+
+class Evaluator:
+    """Incidents are read afresh each time, so a restart or a second evaluator loses nothing."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._no_data = NoData()
+        self._seen: object = None
+        self._checked_at = self._slow_pass_at = EPOCH
+        self._suspected: set[Topic] = set()
+        self.installation = ""
+        self.incidents: dict[Topic, Incident] = {}
+
+    def evaluate(self, policy: Policy, now: datetime) -> Evaluation:
+        database = self._database
+        self.installation = self.installation or installed_at(database).isoformat()
+        # In this order: whatever came by `listened_until` is in the runs or in the backlog.
+        uptime, waited = read_uptime(database), backlog(database, now)
+        trouble = _trouble(now - uptime.listened_until, waited)
+        seen = (policy, signals.edition(database))
+        slow_every = policy.evaluate_every * _TURNS_PER_SLOW_PASS
+        if seen == self._seen and abs(now - self._checked_at) < min(slow_every, _LONGEST_IDLE):
+            return Evaluation(False, trouble)
+
+        self.incidents = latest_incidents(database)
+        situation = Situation(database, policy, now, uptime, waited, self.incidents)
+        changed = self._follow(policy, now)
+        checks: list[Check] = [fast_burns, runaways, overspending, self._no_data, lost_telemetry]
+        if abs(now - self._slow_pass_at) >= slow_every:
+            checks.append(self._tickets)
+        failure = None
+        for check in checks:
+            try:
+                changed |= self._apply(check(situation), situation, stale=trouble is not None)
+            except Exception as error:  # One check's fault must not keep the others from paging.
+                failure = failure or error
+        if failure:
+            raise failure
+        self._seen, self._checked_at = seen, now
+        return Evaluation(changed, trouble)
+
+    def _tickets(self, situation: Situation) -> Iterator[Finding]:
+        """Open a ticket on its second sighting: at the first, a page may be moments away."""
+        findings = [*slow_burns(situation), *spent_budgets(situation)]
+        before = self._suspected
+        self._suspected = {finding.topic for finding in findings if isinstance(finding, Firing)}
+        self._slow_pass_at = situation.now
+        return (each for each in findings if isinstance(each, Cleared) or each.topic in before)
+
+    def _apply(self, findings: Iterable[Finding], situation: Situation, stale: bool) -> bool:
+        changes = (
+            lifecycle.next_change(
+                finding,
+                self.incidents.get(finding.topic),
+                situation.policy,
+                situation.now,
+                self.installation,
+            )
+            for finding in findings
+            # Runs that have not been seen yet would look like quiet.
+            if not (stale and isinstance(finding, Cleared))
+        )
+        return self._store(changes)
+
+    def _follow(self, policy: Policy, now: datetime) -> bool:
+        """Bring open incidents into line with a config that may have changed."""
+        return self._store(
+            lifecycle.rerouted(incident, policy)
+            if policy.watches(topic)
+            else lifecycle.resolved(incident, "The config no longer asks for this alert.", now)
+            for topic, incident in self.incidents.items()
+            if incident.firing
+        )
+
+    def _store(self, changes: Iterable[Incident | None]) -> bool:
+        made = [change for change in changes if change]
+        write_changes(self._database, made)
+        self.incidents.update({change.topic: change for change in made})
+        return bool(made)
+
+
+def _trouble(since_listening: timedelta, waited: timedelta) -> str | None:
+    if since_listening > _DEAF:
+        return "no collector has been able to store spans"
+    return "the rollup of spans into runs has been behind" if waited > BEHIND else None

@@ -1,0 +1,135 @@
+"""What the server hands alerting: objectives, limits and receivers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, time, timedelta, tzinfo
+from enum import StrEnum
+from typing import Final
+
+from chainslo_alerts.receivers.base import Receiver
+from chainslo_storage.alerting.incidents import Topic
+from chainslo_storage.alerting.judged_runs import OBJECTIVES, Threshold, Thresholds
+
+PAGE: Final = "page"
+TICKET: Final = "ticket"
+OFF: Final = "off"
+
+
+class Kind(StrEnum):
+    COMPLETION = "completion"
+    COST = "cost"
+    DURATION = "duration"
+    BUDGET_SPENT = "budget_spent"
+    RUNAWAY = "runaway"
+    SPEND = "spend"
+    NO_DATA = "no_data"
+    TELEMETRY_LOST = "telemetry_lost"
+    STORAGE_DOWN = "storage_down"
+
+
+@dataclass(frozen=True)
+class Objective:
+    name: str
+    target: float
+
+    under: float | None = None
+    """Dollars for cost, and seconds for duration."""
+
+    @property
+    def budget(self) -> float:
+        return round(1 - self.target, 15)
+
+
+@dataclass(frozen=True)
+class ChainPolicy:
+    objectives: Mapping[str, Objective]
+    window: timedelta
+    environment: str | None
+    page_after_failures: int | None
+    no_data_after: timedelta | None
+
+    max_spend: Mapping[str, float]
+    """Dollars by period: hour or day."""
+
+    runbook: str | None
+    notify: tuple[str, ...] | None
+
+    severities: Mapping[str, str]
+    """By kind, and for `slow_burn`. Without an entry, a runaway's depends on the run."""
+
+    def judges(self, environment: str) -> bool:
+        return self.environment in (None, environment)
+
+    def threshold(self) -> Threshold:
+        under = {name: objective.under for name, objective in self.objectives.items()}
+        return Threshold(under.get(Kind.COST), under.get(Kind.DURATION))
+
+
+@dataclass(frozen=True)
+class Route:
+    receiver: Receiver
+    severities: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class DigestSchedule:
+    receivers: tuple[str, ...]
+    weekday: int
+    at: time
+    environment: str | None = None
+
+
+@dataclass(frozen=True)
+class Policy:
+    defaults: ChainPolicy
+    chains: Mapping[str, ChainPolicy]
+    routes: Mapping[str, Route]
+
+    max_spend: Mapping[str, float]
+    """For all chains together."""
+
+    base_url: str
+    evaluate_every: timedelta
+    heartbeat_url: str | None = field(default=None, repr=False)
+    digest: DigestSchedule | None = None
+    zone: tzinfo = UTC
+
+    def of(self, chain: str) -> ChainPolicy:
+        return self.chains.get(chain, self.defaults)
+
+    def each(self) -> tuple[ChainPolicy, ...]:
+        return (self.defaults, *self.chains.values())
+
+    def thresholds(self, behind: bool = False) -> Thresholds:
+        usual = self.defaults.threshold()
+        own = {name: chain.threshold() for name, chain in self.chains.items()}
+        return Thresholds(usual, {name: one for name, one in own.items() if one != usual}, behind)
+
+    def severity(self, topic: Topic, unless_set: str = TICKET) -> str:
+        slow = topic.kind in OBJECTIVES and topic.rule == "slow_burn"
+        return self.of(topic.chain).severities.get(topic.rule if slow else topic.kind, unless_set)
+
+    def recipients(self, chain: str, severity: str) -> tuple[str, ...]:
+        notify = self.of(chain).notify
+        return tuple(
+            name
+            for name, route in self.routes.items()
+            if severity in route.severities and (notify is None or name in notify)
+        )
+
+    def watches(self, topic: Topic) -> bool:
+        """Say whether this policy can raise an alert on a topic."""
+        chain = self.of(topic.chain)
+        if self.severity(topic) == OFF:
+            return False
+        if topic.kind in OBJECTIVES:
+            by_streak = topic[:2] == (Kind.COMPLETION, "fast_burn") and chain.page_after_failures
+            set_up = topic.kind in chain.objectives or bool(by_streak)
+            return set_up and chain.judges(topic.environment)
+        if topic.kind == Kind.BUDGET_SPENT:
+            return topic.rule in chain.objectives and chain.judges(topic.environment)
+        if topic.kind == Kind.SPEND:
+            return topic.rule in (chain.max_spend if topic.chain else self.max_spend)
+        if topic.kind == Kind.NO_DATA:
+            return bool(chain.no_data_after) and topic.environment == (chain.environment or "")
+        return True

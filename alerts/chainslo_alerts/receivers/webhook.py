@@ -1,0 +1,42 @@
+"""Posts each message as JSON, signed as the Standard Webhooks specification lays down."""
+
+import hmac
+from base64 import b64decode, b64encode
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from chainslo_alerts.messages import Message
+from chainslo_alerts.receivers import http
+from chainslo_alerts.receivers.base import Receiver
+
+_ENCODED = "whsec_"
+
+
+@dataclass(frozen=True, repr=False)
+class Webhook(Receiver):
+    type = "webhook"
+
+    url: str
+    secret: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+    def send(self, message: Message, key: str, now: datetime) -> None:
+        body, stamp = http.encode(message.as_json()), str(int(now.timestamp()))
+        headers = {**self.headers, "webhook-id": key, "webhook-timestamp": stamp}
+        if self.secret:
+            headers["webhook-signature"] = sign(self.secret, key, stamp, body)
+        http.post(self.url, body, now, headers)
+
+
+def sign(secret: str, key: str, stamp: str, body: bytes) -> str:
+    digest = hmac.digest(signing_key(secret), f"{key}.{stamp}.".encode() + body, "sha256")
+    return f"v1,{b64encode(digest).decode()}"
+
+
+def signing_key(secret: str) -> bytes:
+    """Raise ValueError if a secret has the specification's prefix and is not base64 after it."""
+    if not secret.startswith(_ENCODED):
+        return secret.encode()
+    encoded = secret.removeprefix(_ENCODED).rstrip("=")
+    return b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)

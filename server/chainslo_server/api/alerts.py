@@ -1,0 +1,207 @@
+"""Objectives, incidents, receivers and silences."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, HTTPException, Query
+from pydantic import BaseModel, ConfigDict, Field
+
+from chainslo_alerts import incidents, objectives, silences
+from chainslo_alerts.backtest import WouldFire, backtest
+from chainslo_alerts.drill import LONGEST_HOLD_SECONDS, DrillResult, NobodyToTest, run_drill
+from chainslo_alerts.messages import Alert
+from chainslo_analysis.errors import BadQuestion
+from chainslo_server.api.dependencies import Admin, Wired
+from chainslo_server.api.selections import Dated, ReportRoute
+from chainslo_server.config.values import Duration, Share
+
+router = APIRouter(route_class=ReportRoute, tags=["alerts"])
+
+_LONGEST_BACKTEST = timedelta(days=400)
+
+Moment = Annotated[str | None, Query(description="A time ago such as `7d`, or an RFC 3339 time.")]
+
+
+@dataclass(frozen=True)
+class Slos:
+    slos: list[objectives.Slo]
+
+
+@dataclass(frozen=True)
+class BurnDowns:
+    burn_downs: list[objectives.BurnDown]
+
+
+@dataclass(frozen=True)
+class Alerts:
+    alerts: list[incidents.TrackedAlert]
+
+
+@dataclass(frozen=True)
+class Backtest:
+    since: datetime
+    until: datetime
+    alerts: list[WouldFire]
+
+
+@dataclass(frozen=True)
+class Receivers:
+    receivers: list[incidents.ReceiverState]
+
+    config_error: str | None
+    """Why the config file on disk is not the one in force."""
+
+
+@dataclass(frozen=True)
+class Drill:
+    receivers: list[DrillResult]
+
+
+@dataclass(frozen=True)
+class Silences:
+    silences: list[silences.Silence]
+
+
+class DrillRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    receiver: str | None = None
+    chain: str | None = Field(None, description="Test the receivers that its pages go to.")
+    hold_seconds: float = Field(0, ge=0, le=LONGEST_HOLD_SECONDS)
+
+
+class SilenceRequest(BaseModel):
+    """Give `duration` or `ends_at`. A matcher that is left out matches everything."""
+
+    # A misspelt matcher would otherwise silence every chain.
+    model_config = ConfigDict(extra="forbid")
+
+    reason: str
+    duration: Duration | None = None
+    ends_at: datetime | None = Field(None, description="Without an offset, in `timezone`.")
+    chain: str | None = None
+    environment: str | None = None
+    kind: str | None = None
+
+
+@router.get("/slos")
+def list_slos(services: Wired, chain: str | None = None, environment: str | None = None) -> Slos:
+    """Each objective over its own trailing window."""
+    asked = (services.database, services.policy(), services.clock())
+    return Slos(objectives.slos(*asked, chain=chain, environment=environment))
+
+
+@router.get("/slos/burn-down")
+def burn_down(services: Wired, chain: str, environment: str | None = None) -> BurnDowns:
+    """The budget that was left at each point of the last window."""
+    asked = (services.database, services.policy(), services.clock())
+    return BurnDowns(objectives.burn_downs(*asked, chain, environment))
+
+
+@router.get("/alerts")
+def list_alerts(
+    services: Wired,
+    calendar: Dated,
+    chain: str | None = None,
+    environment: str | None = None,
+    status: Literal["firing", "resolved"] | None = None,
+    since: Moment = None,
+    until: Moment = None,
+    limit: Annotated[int, Query(ge=1, le=5000)] = 500,
+) -> Alerts:
+    """Incidents that were open in a period: firing ones first, then newest first."""
+    start, end = calendar.range(since, until)
+    found = incidents.alerts(
+        services.database,
+        services.policy(),
+        calendar.now,
+        chain=chain,
+        environment=environment,
+        firing=None if status is None else status == "firing",
+        since=start,
+        until=end,
+        limit=limit,
+    )
+    return Alerts(found)
+
+
+@router.get("/alerts/backtest")
+def run_backtest(
+    services: Wired,
+    calendar: Dated,
+    chain: str | None = None,
+    since: Moment = None,
+    until: Moment = None,
+    completion: Annotated[Share | None, Query(description="Another target to try.")] = None,
+) -> Backtest:
+    """What the config in force would have fired over stored runs."""
+    start, end = calendar.range(since, until)
+    end = min(end or calendar.now, calendar.now)
+    if not timedelta() < end - start <= _LONGEST_BACKTEST:
+        raise BadQuestion("A backtest covers a period in the past, of 400 days at most.")
+    found = backtest(
+        services.database, services.policy(), start, end, chain=chain, completion=completion
+    )
+    return Backtest(start, end, found)
+
+
+@router.post("/alerts/test", dependencies=[Admin])
+def send_test_page(services: Wired, request: DrillRequest | None = None) -> Drill:
+    """Send a marked test page, and resolve it."""
+    options = (request or DrillRequest()).model_dump()
+    try:
+        return Drill(run_drill(services.policy(), services.clock, **options))
+    except NobodyToTest as error:
+        raise BadQuestion(str(error)) from None
+
+
+@router.post("/alerts/{alert_id}/resolve", dependencies=[Admin])
+def resolve_alert(services: Wired, alert_id: str) -> Alert:
+    """Resolve an incident by hand. The runs before now will not open it again."""
+    alert = incidents.resolve(services.database, services.policy(), services.clock(), alert_id)
+    if alert is None:
+        raise HTTPException(404, f"No alert has the id {alert_id!r}.")
+    services.pager.wake()
+    return alert
+
+
+@router.get("/receivers")
+def list_receivers(services: Wired) -> Receivers:
+    """Each receiver's unsent messages and latest failure."""
+    found = incidents.receivers(services.database, services.policy(), services.clock())
+    return Receivers(found, services.config.error)
+
+
+@router.get("/silences")
+def list_silences(services: Wired) -> Silences:
+    """The silences in force."""
+    return Silences(silences.silences(services.database, services.clock()))
+
+
+@router.post("/silences", dependencies=[Admin], status_code=201)
+def add_silence(services: Wired, calendar: Dated, request: SilenceRequest) -> silences.Silence:
+    """Hold back matching alerts. One that is still firing when the silence ends is sent then."""
+    if request.duration and not request.ends_at:
+        ends_at = calendar.now + request.duration
+    elif request.ends_at and not request.duration:
+        ends_at = request.ends_at.replace(tzinfo=request.ends_at.tzinfo or calendar.zone)
+    else:
+        raise BadQuestion("Give either duration or ends_at.")
+    given = request.model_dump(exclude={"duration", "ends_at"})
+    try:
+        silence = silences.add_silence(services.database, calendar.now, ends_at=ends_at, **given)
+    except silences.BadSilence as error:
+        raise BadQuestion(str(error)) from None
+    services.pager.wake()
+    return silence
+
+
+@router.delete("/silences/{silence_id}", dependencies=[Admin])
+def end_silence(services: Wired, silence_id: str) -> silences.Silence:
+    """End a silence now."""
+    silence = silences.end_silence(services.database, services.clock(), silence_id)
+    if silence is None:
+        raise HTTPException(404, f"No silence in force has the id {silence_id!r}.")
+    services.pager.wake()
+    return silence

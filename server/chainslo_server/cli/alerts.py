@@ -1,0 +1,191 @@
+"""`chainslo alerts`: for the person on call."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import quote
+
+import typer
+
+from chainslo_server.cli.client import (
+    DEFAULT_URL,
+    Api,
+    DataDirOption,
+    TokenOption,
+    UrlOption,
+    fail,
+)
+from chainslo_server.cli.figures import minute
+from chainslo_server.cli.tables import Format, Table, print_tables, printable
+
+alerts = typer.Typer(help="List, test, replay and silence alerts.", no_args_is_help=True)
+
+Chain = Annotated[str | None, typer.Option(help="Only this chain.")]
+Since = Annotated[str, typer.Option(help="A time ago such as 7d, or an RFC 3339 time.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the API's answer.")]
+
+
+@alerts.command("list")
+def list_alerts(
+    chain: Chain = None,
+    since: Since = "7d",
+    as_json: AsJson = False,
+    url: UrlOption = DEFAULT_URL,
+    token: TokenOption = None,
+    data_dir: DataDirOption = None,
+) -> None:
+    """List firing and recent alerts, and any that did not reach a receiver."""
+    answer = Api(url, token, data_dir).get("/alerts", {"chain": chain, "since": since})
+    if as_json:
+        print(json.dumps(answer, indent=2))
+        return
+    notes = [
+        f"{alert['id']} has not reached {delivery['receiver']}: {delivery['error']}"
+        for alert in answer["alerts"]
+        for delivery in alert["deliveries"]
+        if delivery["state"] in ("retrying", "failed")
+    ]
+    rows = [[alert["id"], *_cells(alert)] for alert in answer["alerts"]]
+    _show(["Id", *_HEADINGS], rows, notes, "No alerts.")
+
+
+@alerts.command("test")
+def drill(
+    receiver: Annotated[str | None, typer.Option(help="Only this receiver.")] = None,
+    chain: Annotated[str | None, typer.Option(help="Only where this chain's pages go.")] = None,
+    hold: Annotated[
+        float, typer.Option(min=0, max=120, help="Seconds before it resolves, to let a phone ring.")
+    ] = 0,
+    config: Annotated[
+        Path | None, typer.Option(help="Send from here with this file, not from the server.")
+    ] = None,
+    url: UrlOption = DEFAULT_URL,
+    token: TokenOption = None,
+    data_dir: DataDirOption = None,
+) -> None:
+    """Send a marked test page, and resolve it. Exits with 1 if a receiver did not take it."""
+    asked = {"receiver": receiver, "chain": chain, "hold_seconds": hold}
+    if config:
+        results = _test_from_here(config, url, asked)
+    else:
+        results = Api(url, token, data_dir).post("/alerts/test", asked)["receivers"]
+    for result in results:
+        failure = "sent, but not resolved" if result["delivered"] else "not delivered"
+        outcome = f"{failure}. {result['error']}" if result["error"] else "sent and resolved."
+        print(printable(f"{result['receiver']} ({result['type']}): {outcome}"))
+    if any(result["error"] for result in results):
+        raise typer.Exit(1)
+
+
+@alerts.command()
+def backtest(
+    chain: Chain = None,
+    since: Since = "7d",
+    until: Annotated[str | None, typer.Option(help="Default: now.")] = None,
+    completion: Annotated[str | None, typer.Option(help="Try this target, such as 97%.")] = None,
+    as_json: AsJson = False,
+    url: UrlOption = DEFAULT_URL,
+    token: TokenOption = None,
+    data_dir: DataDirOption = None,
+) -> None:
+    """Replay stored runs, and list what would have fired. Nothing is sent."""
+    asked = {"chain": chain, "since": since, "until": until, "completion": completion}
+    answer = Api(url, token, data_dir).get("/alerts/backtest", asked)
+    if as_json:
+        print(json.dumps(answer, indent=2))
+        return
+    period = f"from {minute(answer['since'])} to {minute(answer['until'])} UTC"
+    pages = sum(alert["severity"] == "page" for alert in answer["alerts"])
+    total = f"Pages: {pages}, tickets: {len(answer['alerts']) - pages}, {period}."
+    rows = [_cells(alert) for alert in answer["alerts"]]
+    _show(_HEADINGS, rows, [total], f"Nothing would have fired {period}.")
+
+
+@alerts.command()
+def silence(
+    chain: Chain = None,
+    environment: Annotated[str | None, typer.Option(help="Only this environment.")] = None,
+    kind: Annotated[str | None, typer.Option(help="Only this kind, such as no_data.")] = None,
+    duration: Annotated[str | None, typer.Option("--for", help="How long, such as 2h.")] = None,
+    until: Annotated[str | None, typer.Option(help="When it ends, in RFC 3339.")] = None,
+    reason: Annotated[str | None, typer.Option(help="Why, for whoever finds it.")] = None,
+    end: Annotated[str | None, typer.Option(metavar="ID", help="End this silence now.")] = None,
+    url: UrlOption = DEFAULT_URL,
+    token: TokenOption = None,
+    data_dir: DataDirOption = None,
+) -> None:
+    """Hold back matching alerts for a while. With no options, list the silences in force."""
+    api = Api(url, token, data_dir)
+    matchers = {"chain": chain, "environment": environment, "kind": kind}
+    if end:
+        print(f"Ended silence {api.delete('/silences/' + quote(end, safe=''))['id']}.")
+    elif all(given is None for given in (*matchers.values(), duration, until, reason)):
+        rows = [
+            [each["id"], _scope(each), minute(each["ends_at"]), each["reason"]]
+            for each in api.get("/silences")["silences"]
+        ]
+        _show(["Id", "Covers", "Ends (UTC)", "Reason"], rows, [], "No silences.")
+    elif not reason or bool(duration) == bool(until):
+        fail("A silence needs --reason, and either --for or --until.")
+    else:
+        asked = {**matchers, "reason": reason, "duration": duration, "ends_at": until}
+        made = api.post("/silences", asked)
+        print(
+            printable(
+                f"Silence {made['id']} covers {_scope(made)} until {minute(made['ends_at'])} UTC."
+            )
+        )
+
+
+@alerts.command()
+def resolve(
+    alert_id: Annotated[str, typer.Argument(metavar="ID", help="From `chainslo alerts list`.")],
+    url: UrlOption = DEFAULT_URL,
+    token: TokenOption = None,
+    data_dir: DataDirOption = None,
+) -> None:
+    """Resolve an alert by hand, as for a chain that has been retired."""
+    alert = Api(url, token, data_dir).post(f"/alerts/{quote(alert_id, safe='')}/resolve")
+    print(printable(f"Resolved: {alert['summary']}"))
+
+
+_HEADINGS = ["Opened (UTC)", "Resolved", "Severity", "Kind", "Summary"]
+
+
+def _cells(alert: dict[str, Any]) -> list[str]:
+    state = "silenced" if alert.get("silenced") else "firing"
+    resolved = minute(alert["resolved_at"]) if alert["resolved_at"] else state
+    return [
+        minute(alert["opened_at"]),
+        resolved,
+        alert["severity"],
+        alert["kind"],
+        alert["summary"],
+    ]
+
+
+def _scope(silence: dict[str, Any]) -> str:
+    matchers = ("chain", "environment", "kind")
+    given = [f"{key} {silence[key]}" for key in matchers if silence[key] is not None]
+    return ", ".join(given) or "every alert"
+
+
+def _show(headings: list[str], rows: list[list[str]], notes: list[str], if_none: str) -> None:
+    if rows:
+        print_tables([Table("", headings, rows, notes)], Format.TABLE)
+    else:
+        print(if_none)
+
+
+def _test_from_here(config: Path, url: str, asked: dict[str, Any]) -> list[dict[str, Any]]:
+    from chainslo_alerts.drill import NobodyToTest, run_drill
+    from chainslo_server.config import ConfigError, load_config
+    from chainslo_server.config.alerting import alert_policy
+    from chainslo_storage.clock import utc_now
+
+    try:
+        policy = alert_policy(load_config(config), url.rstrip("/"))
+        return [asdict(result) for result in run_drill(policy, utc_now, **asked)]
+    except (ConfigError, NobodyToTest) as error:
+        fail(error)

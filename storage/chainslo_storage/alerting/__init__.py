@@ -1,0 +1,1 @@
+"""What alerts read about runs, and where they keep incidents, deliveries and silences."""

@@ -1,0 +1,162 @@
+"""Counts of runs for all chains at once."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from itertools import islice
+from typing import NamedTuple
+
+from chainslo_storage.alerting.judged_runs import JUDGED_RUNS, OBJECTIVES, Series, Thresholds
+from chainslo_storage.database import Database, Row
+
+# They travel in the URL when ClickHouse is a server.
+_RANGES_PER_QUERY = 1000
+
+_COUNTS = ", ".join(
+    f"""[
+        countIf({name}_judged), countIf({name}_missed),
+        countIf({name}_judged AND going AND NOT {name}_missed),
+        countIf({name}_judged AND paused AND NOT {name}_missed), countIf(NOT {name}_judged)
+    ] AS {name}"""
+    for name in OBJECTIVES
+)
+
+
+class Counts(NamedTuple):
+    """`runs` holds the bad, running and waiting ones, but not those left out as unpriced."""
+
+    runs: int = 0
+    bad: int = 0
+    running: int = 0
+    waiting: int = 0
+    unpriced: int = 0
+
+    @property
+    def decided(self) -> int:
+        return self.runs - self.running - self.waiting
+
+
+Tally = Mapping[str, Counts]
+"""By objective."""
+
+Range = tuple[int, int]
+"""Runs placed after the first moment, and no later than the second."""
+
+
+class Slices(dict[int, Tally]):
+    """One series' tallies between neighbouring cuts, by the earlier cut."""
+
+    def between(self, objective: str, since: int, until: int) -> Counts:
+        within = (tally[objective] for cut, tally in self.items() if since <= cut < until)
+        return Counts(*map(sum, zip(*within, strict=True)))
+
+
+def count_slices(
+    database: Database,
+    thresholds: Thresholds,
+    cuts: Iterable[int],
+    until: int,
+    chain: str | None = None,
+) -> dict[Series, Slices]:
+    """Count every series' runs between the same cuts."""
+    ordered = sorted(set(cuts))
+    rows = database.rows(
+        f"""
+        SELECT chain, environment, roundDown(placed - 1, {{cuts:Array(Int64)}}) AS cut, {_COUNTS}
+        FROM {JUDGED_RUNS}
+        WHERE placed > {{oldest:Int64}} AND placed <= {{until:Int64}}
+            {"" if chain is None else "AND chain = {only:String}"}
+        GROUP BY chain, environment, cut
+        """,
+        {**thresholds.parameters(ordered[0]), "cuts": ordered, "until": until, "only": chain or ""},
+    )
+    found: dict[Series, Slices] = defaultdict(Slices)
+    for row in rows:
+        found[Series(row["chain"], row["environment"])][row["cut"]] = _tally(row)
+    return dict(found)
+
+
+def count_ranges(
+    database: Database, thresholds: Thresholds, wanted: Collection[tuple[Series, Range]]
+) -> dict[tuple[Series, Range], Tally]:
+    """Count runs in ranges that differ from series to series. Empty ranges are left out."""
+    found = {}
+    remaining = iter(sorted(wanted, key=lambda each: each[1]))
+    while some := [(*series, *span) for series, span in islice(remaining, _RANGES_PER_QUERY)]:
+        rows = database.rows(
+            f"""
+            SELECT chain, environment, since, until, {_COUNTS}
+            FROM {JUDGED_RUNS} AS runs JOIN (
+                SELECT range.1 AS of_chain, range.2 AS of_environment,
+                    range.3 AS since, range.4 AS until
+                FROM (
+                    SELECT arrayJoin({{ranges:Array(Tuple(String, String, Int64, Int64))}}) AS range
+                )
+            ) AS ranges ON chain = of_chain AND environment = of_environment
+            WHERE placed > since AND placed <= until
+            GROUP BY chain, environment, since, until
+            """,
+            {**thresholds.parameters(some[0][2]), "ranges": some},
+        )
+        for row in rows:
+            series = Series(row["chain"], row["environment"])
+            found[series, (row["since"], row["until"])] = _tally(row)
+    return found
+
+
+def first_running(
+    database: Database, thresholds: Thresholds, after: Collection[tuple[Series, int]]
+) -> dict[tuple[Series, int], int]:
+    """Return where the oldest run that is still going was placed, of those after each moment."""
+    if not after:
+        return {}
+    rows = database.rows(
+        f"""
+        SELECT chain, environment, since, min(placed) AS first
+        FROM {JUDGED_RUNS} AS runs JOIN (
+            SELECT start.1 AS of_chain, start.2 AS of_environment, start.3 AS since
+            FROM (SELECT arrayJoin({{starts:Array(Tuple(String, String, Int64))}}) AS start)
+        ) AS starts ON chain = of_chain AND environment = of_environment
+        WHERE going AND placed > since
+        GROUP BY chain, environment, since
+        """,
+        {
+            **thresholds.parameters(min(moment for _, moment in after)),
+            "starts": [(*series, moment) for series, moment in after],
+        },
+    )
+    return {(Series(r["chain"], r["environment"]), r["since"]): r["first"] for r in rows}
+
+
+class RecentRun(NamedTuple):
+    placed: int
+    ended: int
+    bad: bool
+    running: bool
+
+
+def recent_runs(
+    database: Database, thresholds: Thresholds, chains: list[str] | None, since: int, most: int
+) -> dict[Series, list[RecentRun]]:
+    """Return each series' last runs, newest first and without the waiting ones."""
+    rows = database.rows(
+        f"""
+        SELECT chain, environment, groupArraySorted({most:d})(
+            (-placed, toUnixTimestamp64Micro(ended_at), completion_missed, going)
+        ) AS last
+        FROM {JUDGED_RUNS}
+        WHERE NOT paused {"" if chains is None else "AND chain IN {only:Array(String)}"}
+        GROUP BY chain, environment
+        """,
+        {**thresholds.parameters(since), "only": chains or []},
+    )
+    return {
+        Series(row["chain"], row["environment"]): [
+            RecentRun(-placed, ended, bool(bad), bool(going))
+            for placed, ended, bad, going in row["last"]
+        ]
+        for row in rows
+    }
+
+
+def _tally(row: Row) -> Tally:
+    return {name: Counts(*row[name]) for name in OBJECTIVES}

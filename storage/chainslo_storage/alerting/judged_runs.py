@@ -1,0 +1,72 @@
+"""Runs as objectives see them. Times in this package's counts are microseconds since the epoch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+OBJECTIVES = ("completion", "cost", "duration")
+
+# An agent whose clock runs ahead must not keep a run in every window until the server catches up.
+PLACED = """toUnixTimestamp64Micro(
+    if(abandoned_by IN ('stall_after', 'max_wait'), placed_at, least(placed_at, received_at))
+)"""
+
+# Per objective: whether a run is judged by it, and whether it has missed it.
+JUDGED_RUNS = f"""(
+    WITH indexOf({{chains:Array(String)}}, chain) + 1 AS own
+    SELECT
+        *,
+        {PLACED} AS placed,
+        outcome = 'running' OR ({{behind:Bool}} AND outcome = 'abandoned') AS going,
+        outcome = 'waiting' AS paused,
+        verdict = 'bad' AND NOT going AS completion_missed,
+        cost_usd >= {{cost_under:Array(Float64)}}[own] AS cost_missed,
+        active_seconds >= {{duration_under:Array(Float64)}}[own] AS duration_missed,
+        true AS completion_judged,
+        cost_missed OR unpriced_calls = 0 AS cost_judged,
+        true AS duration_judged
+    FROM current_runs
+    WHERE placed_at > fromUnixTimestamp64Micro({{oldest:Int64}}, 'UTC') AND verdict != 'ignored'
+)"""
+
+_NO_LIMIT = 1e300
+
+
+class Series(NamedTuple):
+    """The runs that are judged together."""
+
+    chain: str
+    environment: str
+
+
+class Threshold(NamedTuple):
+    cost: float | None = None
+    duration: float | None = None
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    defaults: Threshold = field(default_factory=Threshold)
+    chains: Mapping[str, Threshold] = field(default_factory=dict)
+
+    behind: bool = False
+    """The rollup is behind, so an abandoned run may only have heartbeats still in the queue."""
+
+    def parameters(self, oldest: int) -> dict[str, Any]:
+        """Return the values that `JUDGED_RUNS` needs, to read runs placed after `oldest`."""
+        each = (self.defaults, *self.chains.values())
+        return {
+            "chains": list(self.chains),
+            "cost_under": [threshold.cost or _NO_LIMIT for threshold in each],
+            "duration_under": [threshold.duration or _NO_LIMIT for threshold in each],
+            "behind": self.behind,
+            "oldest": oldest,
+        }
+
+
+def per_objective(column: str, objective: str) -> str:
+    """Return SQL for `missed` or `judged`, by the objective that the SQL `objective` names."""
+    return (
+        f"multiIf({objective} = 'cost', cost_{column}, "
+        f"{objective} = 'duration', duration_{column}, completion_{column})"
+    )
