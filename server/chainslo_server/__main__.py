@@ -3,6 +3,8 @@
 import sys
 from importlib.util import find_spec
 
+from chainslo_server.footprint import keep_lean
+
 _SERVER_LIBRARIES = ("typer", "fastapi", "clickhouse_connect", "chdb", "dash")
 
 
@@ -16,6 +18,8 @@ def main() -> None:
             "This command needs chainslo's server extra. "
             'In a clone of chainslo, run: pip install ".[server]"'
         )
+    if sys.argv[1:2] == ["serve"]:
+        keep_lean()
     from chainslo_server.cli.main import app
 
     app(prog_name="chainslo")

@@ -7,7 +7,7 @@ here. One that changes a column's meaning must convert older backups in `restore
 import io
 import json
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from datetime import datetime
 from typing import IO, Any
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
@@ -62,7 +62,7 @@ def back_up(database: Database, now: datetime) -> Iterator[bytes]:
                 database.client() as client,
                 client.raw_stream(f"SELECT * FROM {quote_identifier(table)}", fmt="Native") as rows,
             ):
-                while chunk := rows.read(_CHUNK_BYTES):
+                for chunk in _chunks(rows):
                     member.write(chunk)
                     yield pipe.take()
     yield pipe.take()
@@ -103,8 +103,8 @@ def restore(database: Database, file: IO[bytes], now: datetime) -> None:
     requeue_spans(database, "true", {}, now)
 
 
-def _chunks(member: IO[bytes]) -> Any:
-    while chunk := member.read(_CHUNK_BYTES):
+def _chunks(stream: Any) -> Generator[bytes, None, None]:
+    while chunk := stream.read(_CHUNK_BYTES):
         yield chunk
 
 

@@ -19,7 +19,8 @@ _QUIET = timedelta(minutes=5)
 _ON_DAY = "toDate(started_at) = {day:Date}"
 _SEALED = f"""
 {_ON_DAY} AND (trace_id, toStartOfHour(started_at)) IN (
-    SELECT trace_id, hour FROM trace_hours WHERE toDate(hour) = {{day:Date}} AND hour < sealed_before
+    SELECT trace_id, hour FROM trace_hours
+    WHERE toDate(hour) = {{day:Date}} AND hour < sealed_before
 )
 """
 

@@ -12,13 +12,13 @@ from chainslo_storage.spans import HealthReport, SpanRow
 _STAMP = "DateTime64(6, 'UTC')"
 _NS_PER_HOUR = 3600 * 10**9
 
-# Text goes as plain strings: ClickHouse builds its dictionaries faster than Python would.
+# Text and ids go as plain strings: ClickHouse converts them faster than the driver would.
 _SPAN_TYPES = {
     **{
         name: "String" if kind is str else "UInt32"
         for name, kind in SpanRow.__annotations__.items()
     },
-    "trace_id": "FixedString(16)",
+    "trace_id": "String",
     "span_id": "UInt64",
     "parent_id": "UInt64",
     "started_at": "DateTime64(9, 'UTC')",
@@ -34,7 +34,7 @@ _BATCH_TYPES = {
     "id": "UUID",
     "received_at": _STAMP,
     "spans": "UInt32",
-    "trace_ids": "Array(FixedString(16))",
+    "trace_ids": "Array(String)",
     "hours": "Array(DateTime('UTC'))",
 }
 

@@ -22,6 +22,11 @@ _STAGES = (
     "8_runs",
 )
 _ANCESTRY_STAGES = ("2_ancestors", "3_orphans", "4_runs", "5_parts", "6_paths", "7_summaries")
+# Left alone, GROUP BY hands on 256 small blocks, and each pays for every expression after it.
+_ONE_STREAM = (
+    "max_threads = 1, group_by_two_level_threshold = 0, group_by_two_level_threshold_bytes = 0, "
+    "max_bytes_ratio_before_external_group_by = 0"
+)
 _LONGEST_BLOCK = 8
 _CONSTANTS = {
     **{name: str(flag.value) for name, flag in Flag.__members__.items()},
@@ -66,7 +71,7 @@ def recompute_sql(*, own: bool, foreign: bool) -> str:
     sql = placed_spans_sql(IN_WORK, own=own, foreign=foreign, rate_days="day IN {days:Array(Date)}")
     for stage in _STAGES:
         sql = _fill(stage, previous=sql)
-    return f"INSERT INTO runs\n{sql}"
+    return f"INSERT INTO runs\n{sql}\nSETTINGS {_ONE_STREAM}"
 
 
 def _fill(name: str, **parts: str) -> str:
