@@ -33,7 +33,7 @@ def demo(
         folder = Path(name)
         print(f"Starting a server. Its data lies in {folder} until the demo ends.", flush=True)
         config = tour.prepare(folder, pager_url)
-        with started(ServerOptions(folder, config, port=port, grpc_port=0)) as services:
+        with started(ServerOptions(folder, config, port=port)) as services:
             try:
                 tour.show(services.url, folder, alerts)
             except tour.DemoFailed as error:
