@@ -1,0 +1,91 @@
+"""What the shape of an agent tree or a workflow says about a run of it."""
+
+import functools
+import inspect
+from collections.abc import Iterator
+from types import CodeType
+from typing import Any
+
+from chainslo._frameworks.adk.kinds import is_adks
+from chainslo._vocabulary import STEP_SEPARATOR
+
+_DEFAULT_ROUTE = "__DEFAULT__"
+
+
+def path_between(ancestor: Any, agent: Any) -> str | None:
+    """The steps from an agent down to one of its sub-agents. By name, since ADK copies agents."""
+    names = [agent.name]
+    while (agent := getattr(agent, "parent_agent", None)) is not None:
+        if agent.name == ancestor.name:
+            return STEP_SEPARATOR.join(reversed(names))
+        names.append(agent.name)
+    return None
+
+
+def successors(workflow: Any, name: str, route: object) -> list[str]:
+    """The nodes that follow one that chose `route`. ADK's own method for this logs warnings."""
+    edges = [edge for edge in workflow.graph.edges if edge.from_node.name == name]
+    chosen = [edge for edge in edges if _routes(edge.route) & _routes(route)]
+    chosen = chosen or [edge for edge in edges if edge.route == _DEFAULT_ROUTE]
+    return [edge.to_node.name for edge in chosen + [edge for edge in edges if edge.route is None]]
+
+
+def _routes(route: object) -> set[object]:
+    return set(route if isinstance(route, list) else [route]) - {None}
+
+
+def can_exit(loop: Any) -> bool:
+    """Whether a tool, a callback or a custom agent in the loop has code that sets `escalate`."""
+    seen: set[CodeType] = set()
+    return any(
+        _mentions_escalate(function, seen)
+        for agent in loop.sub_agents
+        for function in _functions_of(agent)
+    )
+
+
+def _functions_of(agent: Any) -> Iterator[object]:
+    yield from _own_methods(agent)
+    for field, value in vars(agent).items():
+        if field.endswith("_callback"):
+            yield from value if isinstance(value, list) else [value]
+    for tool in getattr(agent, "tools", ()):
+        yield getattr(tool, "func", tool)
+        yield from _own_methods(tool)
+    for sub_agent in agent.sub_agents:
+        yield from _functions_of(sub_agent)
+
+
+def _own_methods(thing: object) -> Iterator[object]:
+    for kind in type(thing).__mro__:
+        if is_adks(kind):
+            return
+        yield from vars(kind).values()
+
+
+def _mentions_escalate(function: Any, seen: set[CodeType]) -> bool:
+    while isinstance(function, functools.partial):
+        function = function.func
+    if not inspect.isfunction(function := getattr(function, "__func__", function)):
+        return False
+    function = inspect.unwrap(function)
+    if (code := getattr(function, "__code__", None)) is None or code in seen:
+        return False
+    seen.add(code)
+    names = set(_names_in(code))
+    called = (function.__globals__.get(name) for name in names)
+    return "escalate" in names or any(
+        _mentions_escalate(each, seen)
+        for each in called
+        if inspect.isfunction(each)
+        and (each.__module__ == function.__module__ or each.__name__ == "exit_loop")
+    )
+
+
+def _names_in(code: CodeType) -> Iterator[object]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in(constant)
+        elif isinstance(constant, tuple):  # the keywords of a call
+            yield from constant
