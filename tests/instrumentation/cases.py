@@ -37,7 +37,7 @@ class Cases:
         """
 
         def register(program):
-            chain = f"case-{uuid4().hex[:12]}"
+            chain = f"case_{uuid4().hex[:12]}"
             self._cases.append(Case(program, [run] if runs is None else runs, rules, chain))
             return program
 
@@ -80,14 +80,14 @@ class Results:
     def run(self, case):
         try:
             if inspect.iscoroutinefunction(case.program):
-                chain = asyncio.run(case.program(case.chain))
+                chain = asyncio.run(asyncio.wait_for(case.program(case.chain), 60))
             else:
                 chain = case.program(case.chain)
             case.chain = chain or case.chain
             assert chainslo.current_run() is None, "a run leaked into its caller's context"
+        except KeyboardInterrupt:
+            raise
         except BaseException as error:
-            if isinstance(error, KeyboardInterrupt):
-                raise
             self._errors[case] = error
         if _guard.faults:
             self._errors[case] = _guard.faults[0]
@@ -97,23 +97,20 @@ class Results:
         if case in self._errors:
             raise self._errors[case]
         runs = self.server.runs(case.chain)[::-1]
-        assert len(runs) == len(case.runs), runs
-        for run, expected in zip(runs, case.runs, strict=True):
-            assert {
-                name: self._field(run, name, want) for name, want in expected.items()
-            } == expected
+        assert len(runs) == len(case.runs), f"{len(runs)} runs, not {len(case.runs)}: {runs}"
+        for index, (run, expected) in enumerate(zip(runs, case.runs, strict=True)):
+            if expected.keys() & _LISTS.keys():
+                spans = self.server.get(f"/api/v1/runs/{run['run_id']}")["spans"]
+                for name in expected.keys() & _LISTS.keys():
+                    labels = [_label(span) for span in spans if span["kind"] == _LISTS[name]]
+                    run[name] = type(expected[name])(labels)
+            found = {name: run[name] for name in expected}
+            assert found == expected, f"run {index} is {found}, not {expected}"
 
-    def _field(self, run, name, want):
-        if name not in ("steps", "tools", "models"):
-            return run[name]
-        spans = self.server.get(f"/api/v1/runs/{run['run_id']}")["spans"]
-        kind, label = {
-            "steps": ("step", "step"),
-            "tools": ("tool", "tool"),
-            "models": ("model", "step"),
-        }[name]
-        return type(want)(
-            (span[label] or "") + ("" if span["outcome"] == "completed" else f":{span['outcome']}")
-            for span in spans
-            if span["kind"] == kind
-        )
+
+_LISTS = {"steps": "step", "tools": "tool", "models": "model"}
+
+
+def _label(span):
+    name = span["name"].split(" ", 1)[-1] if span["kind"] == "tool" else span["step"] or ""
+    return name if span["outcome"] == "completed" else f"{name}:{span['outcome']}"

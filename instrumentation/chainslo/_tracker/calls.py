@@ -122,6 +122,10 @@ class ModelCall(_Call):
         operation: str = "chat",
         checked: bool = True,
     ) -> None:
+        # A model class that only forwards to another must not count twice.
+        if isinstance(parent, ModelCall) and parent.parent is not None:
+            parent.discard()
+            parent = parent.parent
         instruction = None if system is UNKNOWN else system
         request = UNKNOWN if newest_input is UNKNOWN else (instruction, newest_input)
         self._begin(parent, model or "", request, checked=checked)

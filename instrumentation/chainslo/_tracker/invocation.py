@@ -101,8 +101,12 @@ class Invocation(Scope):
     def identify(self, key: str | None = None) -> None:
         """Name the run by a key that the framework keeps across attempts; None if it has none."""
         if key is not None and self.speaks_for_run:
-            self.attempt.settle(hashed_trace_id("", self.attempt.environment, self.framework, key))
+            self.attempt.settle(int(self.trace_id_of(key), 16))
         self._stop_waiting()
+
+    def trace_id_of(self, key: str) -> str:
+        """The id that `identify(key)` gives a run."""
+        return f"{hashed_trace_id('', self.attempt.environment, self.framework, key):032x}"
 
     def adopt(self, trace_id: str, chain: str | None = None) -> None:
         """Continue the run whose `trace_id()` an earlier attempt saved in the framework's state."""

@@ -37,6 +37,8 @@ class Meaning:
     outcome: Outcome
     cap: str | None = None
     at: str | None = None
+    error_type: str | None = None
+    """A better name than that of the exception's class."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +85,9 @@ def failure_of(error: BaseException, *, with_message: bool) -> Failure:
         with suppress(Exception):
             message = str(error)
     status = next(filter(None, map(_http_status, causes(error))), None)
-    return Failure(type(error).__name__, message, _location(error), status)
+    return Failure(
+        meaning_of(error).error_type or type(error).__name__, message, _location(error), status
+    )
 
 
 def causes(error: BaseException) -> Iterator[BaseException]:

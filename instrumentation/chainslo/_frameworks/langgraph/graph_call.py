@@ -129,10 +129,11 @@ class GraphCall(Stream, nodes.GraphState):
         if ran_nothing and (error is None or type(error).__name__ == "UnknownInterruptError"):
             invocation.discard()
         elif error is not None:
-            is_step_timeout = type(error) is TimeoutError and error.args == ("Timed out",)
-            cap = "step_timeout" if is_step_timeout and self.graph.step_timeout else None
+            timed_out = type(error) is TimeoutError and error is not self.loop.error()
+            cap = "step_timeout" if timed_out and self.graph.step_timeout else None
             # A node's time-out names the late node itself, and that may be a task.
-            invocation.end(error, cap=cap, at=None if hasattr(error, "node") else due)
+            at = None if hasattr(error, "node") else due or self.last_step
+            invocation.end(error, cap=cap, at=at)
         elif at_breakpoint or (at_breakpoint is None and self._saw_interrupt):
             invocation.end(outcome=Outcome.WAITING, at=due)
         else:

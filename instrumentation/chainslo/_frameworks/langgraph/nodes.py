@@ -23,6 +23,7 @@ class GraphState:
     entrypoint: str | None
     has_started = False
     has_run_a_node = False
+    last_step: str | None = None
 
     def on_first_node(self) -> None:
         self.has_run_a_node = True
@@ -105,6 +106,7 @@ def _start_node(invocation: Invocation, name: str, metadata: dict[str, Any]) -> 
         scope = Scope(invocation, at=step or None)
     else:
         scope = Step(invocation, name, key=namespace)
+        state.last_step = name
     scope.data = Node(name, namespace, state.graph)
     return scope
 

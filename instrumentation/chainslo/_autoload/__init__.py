@@ -1,0 +1,1 @@
+"""`chainslo run` puts this folder on PYTHONPATH, so it must hold nothing but `sitecustomize`."""
