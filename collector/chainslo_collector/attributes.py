@@ -16,19 +16,28 @@ Attributes = dict[str, Any]
 _MAX_REMEMBERED = 20_000
 _MAX_REMEMBERED_BYTES = 256
 _MAX_COUNT = 2**32 - 1
+_KEY_TAG = 0x0A
+# What precedes the text of a string value, by the size of the whole field.
+_STRING_HEADS = [bytes((0x12, n - 2, 0x0A, n - 4)) if n >= 4 else None for n in range(128)]
 
 
 class _Remembered(dict[bytes, tuple[str, Any]]):
     """Serialised attributes that were seen lately. Their values are shared: never change one."""
 
     def __missing__(self, raw: bytes) -> tuple[str, Any]:
+        size = len(raw)
         try:
-            attribute = KeyValue.FromString(raw)
-        except DecodeError:
+            # Most new attributes are ids: a short key and a short string, with one byte for each
+            # length. Slicing those out takes a third of the time that parsing does.
+            end = raw[1] + 2 if 6 < size < len(_STRING_HEADS) and raw[0] == _KEY_TAG else size
+            if end < size and raw[end : end + 4] == _STRING_HEADS[size - end]:
+                pair = raw[2:end].decode(), raw[end + 4 :].decode()
+            else:
+                attribute = KeyValue.FromString(raw)
+                pair = attribute.key, attribute.value.string_value or plain(attribute.value)
+        except (DecodeError, UnicodeDecodeError):
             raise BadSpan("an attribute is malformed, or not UTF-8") from None
-        value = attribute.value
-        pair = attribute.key, value.string_value or plain(value)
-        if len(raw) <= _MAX_REMEMBERED_BYTES:
+        if size <= _MAX_REMEMBERED_BYTES:
             if len(self) >= _MAX_REMEMBERED:
                 self.clear()
             self[raw] = pair
@@ -67,6 +76,8 @@ def as_name(value: object) -> str:
 
 def as_count(value: Any) -> int | None:
     """Read a token count or the like. Anything else is unknown, which is not zero."""
+    if type(value) is int:
+        return value if 0 <= value <= _MAX_COUNT else None
     if value is None or isinstance(value, bool):
         return None
     try:

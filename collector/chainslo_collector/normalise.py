@@ -17,6 +17,7 @@ from chainslo_storage.spans import HealthReport
 _NO_TRACE = bytes(16)
 _NO_SPAN = bytes(8)
 _CAUSES_SHOWN = 3
+_number = int.from_bytes
 
 
 class Resource(NamedTuple):
@@ -79,30 +80,33 @@ def _add(
             f"and {limits.MAX_AHEAD.days} day ahead"
         )
 
-    attributes = read_attributes(span.attributes)
+    attributes = read_attributes(span.attributes[:])
+    service, version, environment, host = resource
     if Attribute.KIND not in attributes:
-        reading = foreign.read(span, attributes, scope, store_content=store_content)
+        reading, attributes = foreign.read(span, attributes, scope, store_content)
     elif attributes[Attribute.KIND] != Kind.HEALTH:
         reading = own.read(span, attributes)
     else:
         dropped = as_count(attributes.get(Attribute.DROPPED_SPANS)) or 0
         hook = as_name(attributes.get(Attribute.BROKEN_HOOK))
-        service, _, environment, host = resource
         export.health.append(
-            HealthReport(int.from_bytes(span_id), service, environment, host, dropped, hook)
+            HealthReport(_number(span_id), service, environment, host, dropped, hook)
         )
         return
     export.rows.append(
         (
             trace_id,
-            int.from_bytes(span_id),
-            int.from_bytes(parent_id),
+            _number(span_id),
+            _number(parent_id),
             start,
             # A wall clock that was set back is no reason to lose a span.
             end - start if end > start else 0,
             *reading,
             as_json(attributes),
-            *resource,
+            service,
+            version,
+            environment,
+            host,
         )
     )
 

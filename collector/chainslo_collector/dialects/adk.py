@@ -7,18 +7,17 @@ from chainslo_collector.attributes import Attributes, as_name
 from chainslo_collector.dialects import genai
 from chainslo_collector.dialects.fingerprints import fingerprint
 from chainslo_collector.dialects.producer import RUNNER, producer
-from chainslo_collector.dialects.reading import Reading
+from chainslo_collector.dialects.reading import Columns
 
-MERGED_TOOLS = "execute_tool (merged)"
-"""The span that sums up parallel tool calls, each of which has a span of its own."""
-
+# It sums up parallel tool calls, each of which has a span of its own.
+_MERGED_TOOLS = "execute_tool (merged)"
 _ADK = producer(genai.SOURCE, "adk")
 _CONTENT_OFF = ("{}", "{}")
 
 
-def read(span: Any, attributes: Attributes, scope: str) -> Reading:
+def read(span: Any, attributes: Attributes, scope: str) -> Columns:
     name = span.name
-    if name == MERGED_TOOLS:
+    if name == _MERGED_TOOLS:
         return _ADK.other(span, attributes)
     if name == "invocation":
         return _ADK.scope(span, attributes, RUNNER, name, entry_point=True)

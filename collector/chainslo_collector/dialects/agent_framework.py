@@ -6,12 +6,12 @@ from chainslo._vocabulary import Attribute
 from chainslo_collector.attributes import Attributes
 from chainslo_collector.dialects import genai
 from chainslo_collector.dialects.producer import AGENT, STEP, producer
-from chainslo_collector.dialects.reading import Reading
+from chainslo_collector.dialects.reading import Columns
 
 _AGENT_FRAMEWORK = producer(genai.SOURCE, "agent-framework")
 
 
-def read(span: Any, attributes: Attributes, scope: str) -> Reading:
+def read(span: Any, attributes: Attributes, scope: str) -> Columns:
     by = _AGENT_FRAMEWORK
     if "executor.id" in attributes:
         return by.scope(span, attributes, STEP, attributes.pop("executor.id"))

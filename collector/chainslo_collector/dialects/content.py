@@ -47,13 +47,12 @@ _SAFE = frozenset(
 )
 
 
-def drop(attributes: Attributes) -> None:
-    safe = {key: value for key, value in attributes.items() if key in _SAFE}
-    attributes.clear()
-    attributes.update(safe)
+def without_content(attributes: Attributes) -> Attributes:
+    return {key: attributes[key] for key in attributes if key in _SAFE}
 
 
-def add_error_message(span: Any, attributes: Attributes) -> None:
+def with_error_message(span: Any, attributes: Attributes) -> Attributes:
     """Events and the status have no column, so put the message where the SDK's would be."""
     if message := last_exception(span).get(Attribute.ERROR_MESSAGE) or span.status.message:
         attributes.setdefault(Attribute.ERROR_MESSAGE, message)
+    return attributes

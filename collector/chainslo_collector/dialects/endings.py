@@ -1,22 +1,18 @@
 """How another producer's span ended."""
 
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
 from chainslo._vocabulary import Attribute, Outcome
 from chainslo_collector.attributes import Attributes, as_count, as_name
 
+Ending = tuple[str, str, int]
+"""The outcome, the error's type and its HTTP status."""
 
-class Ending(NamedTuple):
-    outcome: str
-    error_type: str = ""
-    http_status: int = 0
-
-
-COMPLETED = Ending(Outcome.COMPLETED.value)
+COMPLETED: Ending = (Outcome.COMPLETED.value, "", 0)
 STATUS_ERROR = 2
 
-_WAITING = Ending(Outcome.WAITING.value)
+_WAITING: Ending = (Outcome.WAITING.value, "", 0)
 # Frameworks raise these to steer a run, and most producers report them as errors.
 _NO_ERRORS = {
     "ApprovalRequired": _WAITING,
@@ -33,14 +29,8 @@ _STATUS_IN_MESSAGE = re.compile(r"(?:Error code: |status_code: )([45]\d\d)\b")
 _HTTP_ERRORS = range(400, 600)
 
 
-def read_ending(span: Any, attributes: Attributes) -> Ending:
-    if span.status.code != STATUS_ERROR:
-        # OpenInference gives a pause the status OK, but still records its exception.
-        if span.events:
-            return _NO_ERRORS.get(
-                _class_name(last_exception(span).get("exception.type")), COMPLETED
-            )
-        return COMPLETED
+def read_error(span: Any, attributes: Attributes) -> Ending:
+    """Read the ending of a span whose status is an error."""
     exception, description = last_exception(span), span.status.message
     error_type = _class_name(
         attributes.pop(Attribute.ERROR_TYPE, None) or exception.get("exception.type")
@@ -53,7 +43,7 @@ def read_ending(span: Any, attributes: Attributes) -> Ending:
     status = as_count(
         attributes.get(Attribute.HTTP_STATUS) or (stated[1] if stated else error_type)
     )
-    return Ending(
+    return (
         (Outcome.CANCELLED if error_type in _CANCELLATIONS else Outcome.FAILED).value,
         error_type,
         status if status and status in _HTTP_ERRORS else 0,

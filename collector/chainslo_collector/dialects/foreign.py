@@ -13,28 +13,29 @@ from chainslo_collector.dialects import (
     openllmetry,
     pydantic_ai,
 )
-from chainslo_collector.dialects.reading import Reading
+from chainslo_collector.dialects.reading import Columns
 
-Dialect = Callable[[Any, Attributes, str], Reading]
+Dialect = Callable[[Any, Attributes, str], Columns]
 
 _BY_SCOPE: dict[str, Dialect] = {
     "agent_framework": agent_framework.read,
     "gcp.vertex.agent": adk.read,
+    "openinference.instrumentation.google_adk": adk.read,
     "pydantic-ai": pydantic_ai.read,
     openllmetry.LANGCHAIN_SCOPE: openllmetry.read,
 }
 
 
-def read(span: Any, attributes: Attributes, scope: str, *, store_content: bool) -> Reading:
-    """Read a span, leaving in `attributes` only what should be stored beside its columns."""
+def read(
+    span: Any, attributes: Attributes, scope: str, store_content: bool
+) -> tuple[Columns, Attributes]:
+    """Return a span's columns, and the attributes to store beside them."""
     if openinference.KIND in attributes:
-        reading = openinference.read(span, attributes, scope)
+        columns = openinference.read(span, attributes, scope)
     elif openllmetry.KIND in attributes or openllmetry.REQUEST_TYPE in attributes:
-        reading = openllmetry.read(span, attributes, scope)
+        columns = openllmetry.read(span, attributes, scope)
     else:
-        reading = _BY_SCOPE.get(scope, genai.read)(span, attributes, scope)
+        columns = _BY_SCOPE.get(scope, genai.read)(span, attributes, scope)
     if store_content:
-        content.add_error_message(span, attributes)
-    else:
-        content.drop(attributes)
-    return reading
+        return columns, content.with_error_message(span, attributes)
+    return columns, content.without_content(attributes)

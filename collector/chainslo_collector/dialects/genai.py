@@ -5,6 +5,7 @@ from typing import Any
 from chainslo._vocabulary import Attribute
 from chainslo_collector.attributes import Attributes, as_count, as_name
 from chainslo_collector.dialects.fingerprints import fingerprint, newest_parts, parsed
+from chainslo_collector.dialects.names import chain_name
 from chainslo_collector.dialects.producer import (
     AGENT,
     GROUP,
@@ -14,7 +15,7 @@ from chainslo_collector.dialects.producer import (
     producer,
     tokens,
 )
-from chainslo_collector.dialects.reading import Reading
+from chainslo_collector.dialects.reading import Columns
 
 SOURCE = "genai"
 WORKFLOW_NAME = "gen_ai.workflow.name"
@@ -38,15 +39,18 @@ _REASONING = (
 _DETAILS = frozenset(_CACHE_READ + _CACHE_WRITE + _REASONING)
 
 
-def read(span: Any, attributes: Attributes, scope: str, by: Producer = _PLAIN) -> Reading:
+def read(span: Any, attributes: Attributes, scope: str, by: Producer = _PLAIN) -> Columns:
     operation = attributes.get(Attribute.OPERATION)
     if type(operation) is not str:
         # The first conventions had no operation.
         operation = "chat" if Attribute.REQUEST_MODEL in attributes else ""
+    within = ""
+    if WORKFLOW_NAME in attributes or Attribute.CHAIN in attributes:
+        within = chain_name(attributes.get(Attribute.CHAIN) or attributes.get(WORKFLOW_NAME))
     if operation in MODEL_OPERATIONS:
-        return model_call(span, attributes, by)
+        return model_call(span, attributes, by, 0, within)
     if operation == "execute_tool":
-        return tool_call(span, attributes, by)
+        return _tool_call(span, attributes, by, within)
     if operation == "invoke_agent":
         return by.scope(span, attributes, AGENT, agent_name(span, attributes))
     if operation == "invoke_workflow":
@@ -56,7 +60,7 @@ def read(span: Any, attributes: Attributes, scope: str, by: Producer = _PLAIN) -
     if operation == "invoke_runner":
         return by.scope(span, attributes, GROUP, agent_name(span, attributes), entry_point=True)
     if operation in ("invoke_node", "execute_task"):
-        return by.scope(span, attributes, STEP, _target(span, attributes))
+        return by.scope(span, attributes, STEP, _target(span, attributes), within=within)
     return by.other(span, attributes)
 
 
@@ -65,8 +69,13 @@ def agent_name(span: Any, attributes: Attributes) -> object:
 
 
 def model_call(
-    span: Any, attributes: Attributes, by: Producer, repeat: int = 0, within: str = ""
-) -> Reading:
+    span: Any,
+    attributes: Attributes,
+    by: Producer,
+    repeat: int = 0,
+    within: str = "",
+    flags: int = 0,
+) -> Columns:
     """`repeat` is the call's fingerprint, if its messages are not where the conventions say."""
     take, get = attributes.pop, attributes.get
     name = as_name(take(Attribute.RESPONSE_MODEL, None) or get(Attribute.REQUEST_MODEL))
@@ -81,14 +90,16 @@ def model_call(
     provider = take(Attribute.PROVIDER, None) or take("gen_ai.system", None)
     reasons = get(Attribute.FINISH_REASONS)
     reason = parsed(reasons, 0) if reasons else None
-    return by.model(span, attributes, name, provider, usage(attributes), repeat, reason, within)
+    return by.model(
+        span, attributes, name, provider, usage(attributes), repeat, reason, within, flags
+    )
 
 
-def tool_call(span: Any, attributes: Attributes, by: Producer) -> Reading:
+def _tool_call(span: Any, attributes: Attributes, by: Producer, within: str) -> Columns:
     name = as_name(attributes.pop(Attribute.TOOL_NAME, None) or _target(span, attributes))
     arguments = attributes.get(Attribute.TOOL_ARGUMENTS)
     repeat = fingerprint(span, name, arguments, attributes.get(Attribute.TOOL_RESULT))
-    return by.tool(span, attributes, name, repeat)
+    return by.tool(span, attributes, name, repeat, within)
 
 
 def usage(attributes: Attributes) -> Tokens | None:

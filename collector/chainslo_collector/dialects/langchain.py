@@ -4,16 +4,16 @@ from typing import Any
 
 from chainslo._vocabulary import Attribute
 from chainslo_collector.attributes import Attributes
-from chainslo_collector.dialects.names import chain_name, step_name
+from chainslo_collector.dialects.names import chain_name
 from chainslo_collector.dialects.producer import GROUP, STEP, Producer, producer
-from chainslo_collector.dialects.reading import Reading
+from chainslo_collector.dialects.reading import Columns
 
 _GRAPH_INTEGRATIONS = ("langgraph", "langchain_create_agent", "deepagents")
 _HOOKS = (".before_agent", ".before_model", ".after_model", ".after_agent")
 
 
 def adopt(source: str, metadata: Attributes, attributes: Attributes) -> Producer:
-    """Copy what a run takes from the config's metadata into `attributes`, and name the framework."""
+    """Copy what a run takes from the config's metadata to `attributes`; name the framework."""
     attributes.update(
         (key, value)
         for key, value in metadata.items()
@@ -28,19 +28,21 @@ def outer_chain(metadata: Attributes) -> str:
     """Return the chain that a span says it is part of. Under a subgraph, it names the inner one."""
     nested = "|" in str(metadata.get("langgraph_checkpoint_ns"))
     name = metadata.get(Attribute.CHAIN) or (None if nested else metadata.get("lc_agent_name"))
-    return chain_name(step_name(name))
+    return chain_name(name)
 
 
 def runnable(
     span: Any, attributes: Attributes, by: Producer, name: str, metadata: Attributes, within: str
-) -> Reading:
+) -> Columns:
     """Read a run of anything but a model or a tool."""
     node = metadata.get("langgraph_node")
     if node is None:
         # The parts of a plain chain look like the chain itself, unless it has the usual name.
         entry_point = _in_graph(metadata) or name in ("RunnableSequence", "AgentExecutor")
         return by.scope(span, attributes, GROUP, name, entry_point=entry_point)
-    if name != node or name == "__start__" or name.endswith(_HOOKS):
+    # A subgraph often has the name of its node, but only what runs in a node has its namespace.
+    inside = metadata.get("checkpoint_ns", "") == metadata.get("langgraph_checkpoint_ns")
+    if inside or name != node or name == "__start__" or name.endswith(_HOOKS):
         return by.other(span, attributes)
     return by.scope(span, attributes, STEP, name, within=within)
 

@@ -13,8 +13,8 @@ _ID = re.compile(
     re.IGNORECASE,
 )
 _DEFAULT = re.compile(
-    r"agent|agent ?workflow|agentexecutor|crew|flow|langgraph|stategraph|unknown|unnamedagent"
-    r"|workflow|workflowbuilder|runnable(?:sequence|lambda|parallel|assign|branch|with)\S*",
+    r"agent|agent ?workflow|agentexecutor|crew|flow|invocation|langgraph|stategraph|unknown"
+    r"|unnamedagent|workflow|workflowbuilder|runnable(?:sequence|lambda|parallel|assign|branch|with)\S*",
     re.IGNORECASE,
 )
 
@@ -24,10 +24,15 @@ def step_name(name: object) -> str:
     return _without_ids(as_name(name))
 
 
+def chain_name(name: object) -> str:
+    """Return nothing for a framework's default name too. The service's then stands in."""
+    return _unless_default(as_name(name))
+
+
 @lru_cache(maxsize=4096)
-def chain_name(step: str) -> str:
-    """Return a step's name, or nothing for a framework's default: the service's then stands in."""
-    return "" if _DEFAULT.fullmatch(step) else step
+def _unless_default(name: str) -> str:
+    bare = _without_ids(name)
+    return "" if _DEFAULT.fullmatch(bare) else bare
 
 
 @lru_cache(maxsize=4096)

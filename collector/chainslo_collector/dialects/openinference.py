@@ -5,12 +5,14 @@ from typing import Any
 
 from chainslo._vocabulary import Attribute
 from chainslo_collector.attributes import Attributes, as_count, as_name
-from chainslo_collector.dialects import adk, genai, langchain
+from chainslo_collector.dialects import genai, langchain
+from chainslo_collector.dialects.endings import STATUS_ERROR, last_exception
 from chainslo_collector.dialects.fingerprints import fingerprint, flattened_fingerprint, parsed
-from chainslo_collector.dialects.names import chain_name, step_name
+from chainslo_collector.dialects.names import chain_name
 from chainslo_collector.dialects.producer import (
     AGENT,
     GROUP,
+    NO_TOKENS,
     RUNNER,
     STEP,
     Producer,
@@ -18,7 +20,7 @@ from chainslo_collector.dialects.producer import (
     producer,
     tokens,
 )
-from chainslo_collector.dialects.reading import Reading
+from chainslo_collector.dialects.reading import Columns
 from chainslo_storage.spans import Flag
 
 KIND = "openinference.span.kind"
@@ -29,8 +31,8 @@ _SCOPE_PREFIX = "openinference.instrumentation."
 _FROM_CACHE = re.compile(r'"total_cost": 0[,}]')
 
 
-def read(span: Any, attributes: Attributes, scope: str) -> Reading:
-    library = scope.removeprefix(_SCOPE_PREFIX) if scope.startswith(_SCOPE_PREFIX) else ""
+def read(span: Any, attributes: Attributes, scope: str) -> Columns:
+    library = as_name(scope.removeprefix(_SCOPE_PREFIX)) if scope.startswith(_SCOPE_PREFIX) else ""
     if "session.id" in attributes:
         attributes.setdefault(Attribute.CONVERSATION_ID, attributes.pop("session.id"))
     if library == "langchain":
@@ -44,7 +46,7 @@ def read(span: Any, attributes: Attributes, scope: str) -> Reading:
     return _plain(span, attributes, producer(_SOURCE, "" if kind == "LLM" else library))
 
 
-def _plain(span: Any, attributes: Attributes, by: Producer) -> Reading:
+def _plain(span: Any, attributes: Attributes, by: Producer) -> Columns:
     match attributes[KIND]:
         case "LLM" | "EMBEDDING":
             return _model_call(span, attributes, by)
@@ -57,32 +59,32 @@ def _plain(span: Any, attributes: Attributes, by: Producer) -> Reading:
     return by.other(span, attributes)
 
 
-def _langchain(span: Any, attributes: Attributes) -> Reading:
+def _langchain(span: Any, attributes: Attributes) -> Columns:
     metadata = parsed(attributes.get("metadata"))
     metadata = metadata if isinstance(metadata, dict) else {}
     by = langchain.adopt(_SOURCE, metadata, attributes)
     within = langchain.outer_chain(metadata)
     kind, output = attributes[KIND], attributes.get("output.value")
+    if last_exception(span).get("exception.type", "").endswith(".GraphInterrupt"):
+        # A pause gets the status OK, and only its exception tells it from a success.
+        span.status.code = STATUS_ERROR
     # Anything with "agent" in its name is given that kind, tools and models too.
     if kind == "TOOL" or "tool.name" in attributes:
         return _tool_call(span, attributes, by, parsed(output, "data", "content") or output, within)
     if kind == "LLM" or "llm.invocation_parameters" in attributes:
-        call = _model_call(span, attributes, by, within)
-        if isinstance(output, str) and _FROM_CACHE.search(output):
-            unbilled = dict.fromkeys((key for key in call._fields if key.endswith("_tokens")), 0)
-            return call._replace(flags=call.flags | Flag.REPLAYED.value, **unbilled)  # type: ignore[arg-type]
-        return call
+        replayed = isinstance(output, str) and bool(_FROM_CACHE.search(output))
+        return _model_call(span, attributes, by, within, replayed=replayed)
     if kind in ("CHAIN", "AGENT"):
         return langchain.runnable(span, attributes, by, span.name, metadata, within)
     return by.other(span, attributes)
 
 
-def _crewai(span: Any, attributes: Attributes, by: Producer) -> Reading:
+def _crewai(span: Any, attributes: Attributes, by: Producer) -> Columns:
     name = span.name
     if "flow.node.name" in attributes:
         method = as_name(attributes["flow.node.name"])
         flow = name.removesuffix(f".{method}")
-        return by.scope(span, attributes, STEP, method, within=chain_name(step_name(flow)))
+        return by.scope(span, attributes, STEP, method, within=chain_name(flow))
     if name.endswith("._execute_core"):
         task = attributes.get("task_name") or attributes.get("graph.node.id") or "task"
         return by.scope(span, attributes, STEP, task)
@@ -91,10 +93,10 @@ def _crewai(span: Any, attributes: Attributes, by: Producer) -> Reading:
     return _plain(span, attributes, by)
 
 
-def _adk(span: Any, attributes: Attributes, by: Producer) -> Reading:
+def _adk(span: Any, attributes: Attributes, by: Producer) -> Columns:
     kind, name = attributes[KIND], span.name
-    if name == adk.MERGED_TOOLS:
-        return by.other(span, attributes)
+    if attributes.get(Attribute.OPERATION) in ("invoke_workflow", "invoke_node"):
+        return genai.read(span, attributes, "", by)
     if kind == "CHAIN" and name.startswith("invocation"):
         return by.scope(span, attributes, RUNNER, "invocation", entry_point=True)
     if kind == "TOOL":
@@ -103,7 +105,9 @@ def _adk(span: Any, attributes: Attributes, by: Producer) -> Reading:
     return _plain(span, attributes, by)
 
 
-def _model_call(span: Any, attributes: Attributes, by: Producer, within: str = "") -> Reading:
+def _model_call(
+    span: Any, attributes: Attributes, by: Producer, within: str = "", *, replayed: bool = False
+) -> Columns:
     get = attributes.get
     name = as_name(
         get("llm.model_name")
@@ -116,12 +120,13 @@ def _model_call(span: Any, attributes: Attributes, by: Producer, within: str = "
         attributes,
         name,
         get("llm.provider") or get("llm.system"),
-        genai.usage(attributes) or _usage(attributes),
+        NO_TOKENS if replayed else genai.usage(attributes) or _usage(attributes),
         flattened_fingerprint(
             span, name, attributes, "llm.input_messages.", "llm.output_messages."
         ),
         get("llm.finish_reason") or parsed(get(Attribute.FINISH_REASONS), 0),
         within,
+        Flag.REPLAYED.value if replayed else 0,
     )
 
 
@@ -143,7 +148,7 @@ def _usage(attributes: Attributes) -> Tokens | None:
 
 def _tool_call(
     span: Any, attributes: Attributes, by: Producer, result: object, within: str = ""
-) -> Reading:
+) -> Columns:
     name = as_name(attributes.pop("tool.name", None) or span.name)
     repeat = fingerprint(span, name, attributes.get("input.value"), result)
     return by.tool(span, attributes, name, repeat, within)

@@ -6,9 +6,9 @@ from chainslo._vocabulary import Attribute
 from chainslo_collector.attributes import Attributes, as_name
 from chainslo_collector.dialects import genai, langchain
 from chainslo_collector.dialects.fingerprints import fingerprint, flattened_fingerprint, parsed
-from chainslo_collector.dialects.names import chain_name, step_name
+from chainslo_collector.dialects.names import chain_name
 from chainslo_collector.dialects.producer import AGENT, STEP, Producer, producer
-from chainslo_collector.dialects.reading import Reading
+from chainslo_collector.dialects.reading import Columns
 
 KIND = "traceloop.span.kind"
 REQUEST_TYPE = "llm.request.type"
@@ -18,7 +18,7 @@ _SOURCE = "openllmetry"
 _PROPERTY_PREFIX = "traceloop.association.properties."
 
 
-def read(span: Any, attributes: Attributes, scope: str) -> Reading:
+def read(span: Any, attributes: Attributes, scope: str) -> Columns:
     properties = {
         key.removeprefix(_PROPERTY_PREFIX): value
         for key, value in attributes.items()
@@ -27,7 +27,7 @@ def read(span: Any, attributes: Attributes, scope: str) -> Reading:
     in_langchain = langchain.adopt(_SOURCE, properties, attributes)
     by = in_langchain if scope == LANGCHAIN_SCOPE else producer(_SOURCE)
     workflow = attributes.get(Attribute.CHAIN) or attributes.get("traceloop.workflow.name")
-    within = chain_name(step_name(workflow))
+    within = chain_name(workflow)
     kind, operation = attributes.get(KIND), as_name(attributes.get(Attribute.OPERATION))
     name = as_name(attributes.get("traceloop.entity.name") or span.name)
 
@@ -37,8 +37,8 @@ def read(span: Any, attributes: Attributes, scope: str) -> Reading:
         return _model_call(span, attributes, by, properties, within)
     if scope == LANGCHAIN_SCOPE and kind:
         return langchain.runnable(span, attributes, by, name, properties, within)
-    if scope == LANGCHAIN_SCOPE and operation == "invoke_agent":
-        # It wraps the graph's own span, which alone has the metadata, and ends just after it.
+    if scope == LANGCHAIN_SCOPE:
+        # These repeat a graph's or a middleware hook's own span, which alone has the metadata.
         return by.other(span, attributes)
     if kind in ("workflow", "agent"):
         return by.scope(span, attributes, AGENT, name, entry_point=kind == "workflow")
@@ -49,7 +49,7 @@ def read(span: Any, attributes: Attributes, scope: str) -> Reading:
 
 def _model_call(
     span: Any, attributes: Attributes, by: Producer, properties: Attributes, within: str
-) -> Reading:
+) -> Columns:
     if attributes.get(Attribute.RESPONSE_MODEL) == "unknown":
         del attributes[Attribute.RESPONSE_MODEL]
     if attributes.get(Attribute.REQUEST_MODEL, "unknown") == "unknown":
@@ -61,7 +61,7 @@ def _model_call(
     return genai.model_call(span, attributes, by, repeat, within)
 
 
-def _tool_call(span: Any, attributes: Attributes, by: Producer, name: str, within: str) -> Reading:
+def _tool_call(span: Any, attributes: Attributes, by: Producer, name: str, within: str) -> Columns:
     # Under LangChain both come wrapped, beside ids that differ on every call.
     given = attributes.get("traceloop.entity.input")
     result = attributes.get("traceloop.entity.output")

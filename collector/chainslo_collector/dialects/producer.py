@@ -1,16 +1,20 @@
-"""Turns what a dialect found in a span into a `Reading`."""
+"""Turns what a dialect found in a span into its columns.
 
+This runs for every span, so it builds plain tuples in the order of `Reading`.
+"""
+
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from chainslo._vocabulary import Attribute, Kind, Outcome
 from chainslo_collector.attributes import Attributes, as_json, as_name
-from chainslo_collector.dialects.endings import COMPLETED, Ending, read_ending
+from chainslo_collector.dialects.endings import COMPLETED, STATUS_ERROR, Ending, read_error
 from chainslo_collector.dialects.names import chain_name, step_name
-from chainslo_collector.dialects.reading import Reading
+from chainslo_collector.dialects.reading import Columns
 from chainslo_storage.spans import Flag, ForeignKind
 
-# Plain values: enum members are slow to look up, and this runs for every span.
+# Plain values: enum members are slow to look up.
 AGENT = ForeignKind.AGENT.value
 GROUP = ForeignKind.GROUP.value
 RUNNER = ForeignKind.RUNNER.value
@@ -25,26 +29,25 @@ _REMOTE_PARENT = Flag.REMOTE_PARENT.value
 _OTLP_REMOTE_PARENT = 0x200
 _OTLP_SERVER_AND_CONSUMER = (2, 5)
 _MAX_TOKENS = 2**32 - 1
-_NO_TOKENS = (0, 0, 0, 0, 0, 0)
-_CONVERSATION = Attribute.CONVERSATION_ID
 # Finish reasons of a call that was answered, and billed, but gave nothing to use.
 _BLOCKS = frozenset(
     {
-        "blocklist",
-        "content_filter",
-        "image_safety",
-        "malformed_function_call",
-        "prohibited_content",
-        "recitation",
-        "refusal",
-        "safety",
-        "spii",
+        "BLOCKLIST",
+        "CONTENT_FILTER",
+        "IMAGE_SAFETY",
+        "MALFORMED_FUNCTION_CALL",
+        "PROHIBITED_CONTENT",
+        "RECITATION",
+        "REFUSAL",
+        "SAFETY",
+        "SPII",
     }
 )
-_new = tuple.__new__
 
-Tokens = tuple[int, int, int, int, int, int]
-"""The token columns of a `Reading`, in order."""
+Tokens = tuple[int, int, int, int, int]
+"""Input, output, cache read, cache write and reasoning."""
+
+NO_TOKENS = (0, 0, 0, 0, 0)
 
 
 def tokens(
@@ -58,11 +61,16 @@ def tokens(
         inputs = min(inputs + cache_read + cache_write, _MAX_TOKENS)
     if reasoning > outputs:
         outputs = min(outputs + reasoning, _MAX_TOKENS)
-    return inputs, outputs, cache_read, cache_write, 0, reasoning
+    return inputs, outputs, cache_read, cache_write, reasoning
 
 
-class Producer(NamedTuple):
-    """A dialect, and the framework that it describes."""
+@dataclass(frozen=True, slots=True)
+class Producer:
+    """A dialect, and the framework that it describes.
+
+    `within` is the chain that a step or a call says it is part of. It names the run until the
+    root comes.
+    """
 
     source: str
     framework: str
@@ -77,24 +85,15 @@ class Producer(NamedTuple):
         *,
         entry_point: bool = False,
         within: str = "",
-    ) -> Reading:
-        """A span that holds other work. `within` is the chain that a step says it is part of."""
-        step = step_name(name)
-        chain = (
-            within
-            if kind == STEP
-            else chain_name(step_name(attributes.get(Attribute.CHAIN)) or step)
-        )
+    ) -> Columns:
+        """A span that holds other work."""
+        step, facts = step_name(name), self.facts
+        if kind != STEP:
+            within = chain_name(attributes.get(Attribute.CHAIN) or step)
+            if Attribute.LABEL_PREFIX in "".join(attributes):
+                facts = as_json({"framework": self.framework, "labels": _labels(attributes)})
         flags = _ENTRY_POINT if entry_point else 0
-        return self._reading(
-            span,
-            attributes,
-            (self.source, kind, step or kind, chain, "", *read_ending(span, attributes), ""),
-            _NO_TOKENS,
-            flags,
-            0,
-            self.facts if kind == STEP else self._labelled(attributes),
-        )
+        return self._columns(span, attributes, kind, step or kind, within, flags, facts)
 
     def model(
         self,
@@ -104,58 +103,69 @@ class Producer(NamedTuple):
         provider: object,
         used: Tokens | None,
         fingerprint: int,
-        finish_reason: object = None,
-        within: str = "",
-    ) -> Reading:
-        ending = read_ending(span, attributes)
-        flags = 0 if used is None else _HAS_USAGE
-        if ending is COMPLETED and type(finish_reason) is str and finish_reason.lower() in _BLOCKS:
-            ending = Ending(Outcome.FAILED.value, finish_reason.upper())
+        finish_reason: object,
+        within: str,
+        flags: int,
+    ) -> Columns:
+        ending = read_error(span, attributes) if span.status.code == STATUS_ERROR else COMPLETED
+        if used:
+            flags |= _HAS_USAGE
+        if ending is not COMPLETED:
+            # A call that used tokens was answered.
+            flags |= Flag.BLOCKED.value if used and used[0] else 0
+        elif type(finish_reason) is str and finish_reason.upper() in _BLOCKS:
+            ending = Outcome.FAILED.value, finish_reason.upper(), 0
             flags |= Flag.BLOCKED.value
-        elif ending is not COMPLETED and used and used[0]:
-            flags |= Flag.BLOCKED.value
-        head = (self.source, _MODEL, name or "unknown", within, "", *ending, as_name(provider))
-        return self._reading(
-            span, attributes, head, used or _NO_TOKENS, flags, fingerprint, self.facts
-        )
+        return self._columns(
+            span, attributes, _MODEL, name or "unknown", within, flags, self.facts,
+            fingerprint, ending, as_name(provider), used or NO_TOKENS,
+        )  # fmt: skip
 
     def tool(
         self, span: Any, attributes: Attributes, name: str, fingerprint: int, within: str = ""
-    ) -> Reading:
-        head = (self.source, _TOOL, name, within, "", *read_ending(span, attributes), "")
-        return self._reading(span, attributes, head, _NO_TOKENS, 0, fingerprint, self.facts)
+    ) -> Columns:
+        return self._columns(span, attributes, _TOOL, name, within, 0, self.facts, fingerprint)
 
-    def other(self, span: Any, attributes: Attributes) -> Reading:
+    def other(self, span: Any, attributes: Attributes) -> Columns:
         # Older SDKs set no flags, but a span that serves a request has its parent elsewhere.
         flags = _REMOTE_PARENT if span.kind in _OTLP_SERVER_AND_CONSUMER else 0
-        head = (self.source, _OTHER, as_name(span.name), "", "", *read_ending(span, attributes), "")
-        return self._reading(span, attributes, head, _NO_TOKENS, flags, 0, "")
+        return self._columns(span, attributes, _OTHER, as_name(span.name), "", flags, "")
 
-    def _labelled(self, attributes: Attributes) -> str:
-        labels = {
-            as_name(key.removeprefix(Attribute.LABEL_PREFIX)): as_name(value)
-            for key, value in attributes.items()
-            if key.startswith(Attribute.LABEL_PREFIX)
-        }
-        return as_json({"framework": self.framework, "labels": labels}) if labels else self.facts
-
-    @staticmethod
-    def _reading(
+    def _columns(
+        self,
         span: Any,
         attributes: Attributes,
-        head: tuple[object, ...],
-        used: Tokens,
+        kind: str,
+        name: str,
+        chain: str,
         flags: int,
-        fingerprint: int,
         facts: str,
-    ) -> Reading:
+        fingerprint: int = 0,
+        ending: Ending | None = None,
+        provider: str = "",
+        used: Tokens = NO_TOKENS,
+    ) -> Columns:
+        outcome, error_type, http_status = ending or (
+            read_error(span, attributes) if span.status.code == STATUS_ERROR else COMPLETED
+        )
         if span.flags & _OTLP_REMOTE_PARENT:
             flags |= _REMOTE_PARENT
-        conversation = as_name(attributes.pop(_CONVERSATION, None))
-        return _new(Reading, (*head, *used, flags, fingerprint, 0, conversation, facts))
+        inputs, outputs, cache_read, cache_write, reasoning = used
+        return (
+            self.source, kind, name, chain, "", outcome, error_type, http_status, provider,
+            inputs, outputs, cache_read, cache_write, 0, reasoning, flags, fingerprint, 0,
+            as_name(attributes.pop(Attribute.CONVERSATION_ID, "")), facts,
+        )  # fmt: skip
 
 
 @lru_cache(maxsize=256)
 def producer(source: str, framework: str = "") -> Producer:
-    framework = as_name(framework)
     return Producer(source, framework, as_json({"framework": framework} if framework else {}))
+
+
+def _labels(attributes: Attributes) -> Attributes:
+    return {
+        as_name(key.removeprefix(Attribute.LABEL_PREFIX)): as_name(attributes.pop(key))
+        for key in list(attributes)
+        if key.startswith(Attribute.LABEL_PREFIX)
+    }

@@ -6,18 +6,19 @@ from chainslo._vocabulary import Attribute
 from chainslo_collector.attributes import Attributes
 from chainslo_collector.dialects import genai
 from chainslo_collector.dialects.producer import AGENT, producer
-from chainslo_collector.dialects.reading import Reading
+from chainslo_collector.dialects.reading import Columns
 from chainslo_storage.spans import Flag
 
 _PYDANTIC_AI = producer(genai.SOURCE, "pydantic-ai")
 
 
-def read(span: Any, attributes: Attributes, scope: str) -> Reading:
+def read(span: Any, attributes: Attributes, scope: str) -> Columns:
     by = _PYDANTIC_AI
     if span.name.startswith("model request attempt "):
-        attempt = genai.model_call(span, attributes, by)
-        return attempt._replace(flags=attempt.flags | Flag.SIDE_CALL.value)
+        return genai.model_call(span, attributes, by, flags=Flag.SIDE_CALL.value)
     if attributes.get(Attribute.OPERATION) == "invoke_agent":
         name = genai.agent_name(span, attributes)
         return by.scope(span, attributes, AGENT, name, entry_point=True)
+    # Calls name their agent, and a run's first call is the outermost agent's.
+    attributes.setdefault(genai.WORKFLOW_NAME, attributes.pop(Attribute.AGENT_NAME, None))
     return genai.read(span, attributes, scope, by)

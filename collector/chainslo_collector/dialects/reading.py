@@ -1,6 +1,9 @@
 """What a dialect makes of one span."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+Columns = tuple[Any, ...]
+"""A `Reading`, or a plain tuple in its order, which is faster to build."""
 
 
 class Reading(NamedTuple):

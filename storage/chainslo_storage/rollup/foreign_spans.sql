@@ -2,7 +2,8 @@
 -- that the stages in `ancestry/` find for each.
 WITH
     beat OR part = 'attempt' AS heads_run,
-    NOT beat AND part = 'attempt' AND span.outcome IN ('failed', 'cancelled') AS broke_run,
+    NOT beat AND part = 'attempt'
+        AND (span.outcome IN ('failed', 'cancelled') OR culprit.2.1 != '') AS broke_run,
     part = 'model' AND NOT beat AS billed
 SELECT
     span.trace_id AS trace_id,
@@ -23,7 +24,11 @@ SELECT
     -- The cut that bounds a path may fall inside a character.
     toValidUTF8(substring(multiIf(broke_run, culprit.1, heads_run, '', path), 2)) AS step,
     -- Nothing ties a resume to the run that paused, so a run that waited would be abandoned.
-    if(heads_run AND NOT broke_run, 'completed', span.outcome) AS outcome,
+    multiIf(
+        broke_run AND span.outcome != 'cancelled', 'failed',
+        heads_run AND NOT broke_run, 'completed',
+        span.outcome
+    ) AS outcome,
     multiIf(beat, '', broke_run AND span.error_type = '', culprit.2.1, span.error_type) AS error_type,
     multiIf(beat, 0, broke_run AND span.http_status = 0, culprit.2.2, span.http_status)
         AS http_status,

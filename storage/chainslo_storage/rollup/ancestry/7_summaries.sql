@@ -1,9 +1,14 @@
 -- Gathers what a run's own row needs from the spans in it, and turns the arrays back into rows.
 WITH
     arrayFilter(
-        (self, part, outcome, handled, run_outcome) -> NOT handled AND part != 'attempt'
-            AND outcome != 'completed' AND outcome = run_outcome,
-        selves, parts, outcomes, walk.3, outcomes[runs]
+        (self, part, outcome, handled, run_outcome, flags, from_last) -> if(
+            run_outcome IN ('failed', 'cancelled'),
+            outcome = run_outcome AND NOT handled AND part != 'attempt',
+            -- Frameworks return normally when the last answer is blocked.
+            part = 'model' AND from_last = 1 AND bitAnd(flags, $BLOCKED + $SIDE_CALL) = $BLOCKED
+        ),
+        selves, parts, outcomes, walk.3, outcomes[runs], flag_sets,
+        arrayReverse(arrayEnumerateUniq(arrayReverse(runs), arrayReverse(parts)))
     ) AS suspects,
     -- The error that ended a run is unhandled, most likely of the root's type, and began last.
     arrayReverseSort(arrayMap(
