@@ -71,7 +71,7 @@ class Calendar:
             return self.now - timedelta(seconds=min(ago, (self.now - EPOCH).total_seconds()))
         try:
             # A plus sign that was not escaped in a URL arrives as a space.
-            moment = datetime.fromisoformat(re.sub(r"(?<=:\d\d) |(?<=\.\d{6}) ", "+", text).upper())
+            moment = datetime.fromisoformat(re.sub(r"(:[\d.]+) ", r"\1+", text).upper())
         except ValueError:
             raise BadQuestion(
                 f"{name} must be a time ago such as 7d, 12h or 30m, a date such as 2026-03-02, "

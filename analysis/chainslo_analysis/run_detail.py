@@ -87,7 +87,7 @@ def _attempts(attempts: Sequence[Attempt], run: Run) -> list[RunAttempt]:
 
 def _without_heartbeats(spans: Sequence[StoredSpan], run: Run) -> list[StoredSpan]:
     """An attempt that never ended has no span, so its last heartbeat stands in for it."""
-    ended = {span.span_id for span in spans}
+    ended = {span.span_id for span in spans if span.kind != Kind.HEARTBEAT}
     latest = max(
         (span.started_at for span in spans if span.kind in (Kind.ATTEMPT, Kind.HEARTBEAT)),
         default=None,

@@ -63,7 +63,7 @@ def runs(
 def runaways(database: Database, selection: Selection, limit: int = 100) -> Runaways:
     flagged = replace(selection, runaway=True)
     totals = runaway_totals(database, flagged)
-    listed = runs(database, flagged, limit=limit).runs if totals.runs else []
+    listed = runs(database, flagged, limit=limit).runs
     if totals.running > sum(run.outcome == "running" for run in listed):
         listed += runs(database, replace(flagged, outcomes=("running",)), limit=limit).runs
     unique = {run.run_id: run for run in listed}.values()

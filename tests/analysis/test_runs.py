@@ -52,7 +52,7 @@ def named():
 
 
 @pytest.fixture(scope="module")
-def database(shared, named):
+def stored(shared, named):
     # Equal start times, costs and durations are what trip paging up.
     many = [
         run for hours in (5, 5, 6, 30) for run in batch("many", 9, at=ago(hours=hours), model="m")
@@ -88,14 +88,14 @@ def database(shared, named):
         ),
     ],
 )
-def test_a_filter_picks_just_its_runs(database, named, filters, expected):
-    page = reports.runs(database, Selection(**filters))
+def test_a_filter_picks_just_its_runs(stored, named, filters, expected):
+    page = reports.runs(stored, Selection(**filters))
     assert {run.run_id for run in page.runs} == {named[name].id for name in expected}
     assert (page.total, page.next) == (len(expected), None)
 
 
-def test_search_finds_a_run_by_its_own_id(database, named):
-    (run,) = reports.runs(database, Selection(search=named["odd"].id)).runs
+def test_search_finds_a_run_by_its_own_id(stored, named):
+    (run,) = reports.runs(stored, Selection(search=named["odd"].id)).runs
     assert run.chain == ODD
 
 
@@ -108,25 +108,25 @@ def test_search_finds_a_run_by_its_own_id(database, named):
         ("duration", lambda run: -run.duration_seconds),
     ],
 )
-def test_pages_hold_every_run_once_and_in_order(database, sort, key):
+def test_pages_hold_every_run_once_and_in_order(stored, sort, key):
     seen, cursor = [], None
     while not seen or cursor:
-        page = reports.runs(database, Selection(), sort, 15, cursor=cursor)
+        page = reports.runs(stored, Selection(), sort, 15, cursor=cursor)
         seen, cursor = seen + page.runs, page.next
         assert page.total == 43
     assert len({run.run_id for run in seen}) == len(seen) == 43
     assert seen == sorted(seen, key=key)
-    assert reports.runs(database, Selection(), sort, 5, offset=20).runs == seen[20:25]
+    assert reports.runs(stored, Selection(), sort, 5, offset=20).runs == seen[20:25]
 
 
-def test_a_cursor_serves_only_its_own_order(database):
-    cursor = reports.runs(database, Selection(), "cost", 1).next
+def test_a_cursor_serves_only_its_own_order(stored):
+    cursor = reports.runs(stored, Selection(), "cost", 1).next
     with pytest.raises(BadQuestion, match="sort=cost"):
-        reports.runs(database, Selection(), cursor=cursor)
+        reports.runs(stored, Selection(), cursor=cursor)
 
 
-def test_a_run_opens_with_its_attempts_and_a_tree_of_priced_spans(database, named):
-    detail = reports.run_detail(database, named["refund"].id.upper())
+def test_a_run_opens_with_its_attempts_and_a_tree_of_priced_spans(stored, named):
+    detail = reports.run_detail(stored, named["refund"].id.upper())
     assert (detail.run.attempts, detail.run.error, detail.run.cap) == (2, "timeout", None)
     assert [(a.number, a.outcome, a.stopped_at, a.gap_seconds) for a in detail.attempts] == [
         (1, "waiting", "approve", timedelta(days=2).total_seconds()),
@@ -147,18 +147,18 @@ def test_a_run_opens_with_its_attempts_and_a_tree_of_priced_spans(database, name
     assert (detail.spans_expired, detail.spans_truncated, detail.namesakes) == (False, False, [])
 
 
-def test_a_user_s_id_opens_the_newest_run_that_has_it(database, named):
-    detail = reports.run_detail(database, "order/7")
+def test_a_user_s_id_opens_the_newest_run_that_has_it(stored, named):
+    detail = reports.run_detail(stored, "order/7")
     assert [run.chain for run in (detail.run, *detail.namesakes)] == ["refund", "billing"]
-    assert reports.run_detail(database, "order/7", chain="billing").run.chain == "billing"
-    assert reports.run_detail(database, "ab" * 16).run.run_id == named["hex"].id
-    assert reports.run_detail(database, ODD).run.chain == ODD
-    assert reports.run_detail(database, "cd" * 16) is None
-    assert reports.run_detail(database, "") is None
+    assert reports.run_detail(stored, "order/7", chain="billing").run.chain == "billing"
+    assert reports.run_detail(stored, "ab" * 16).run.run_id == named["hex"].id
+    assert reports.run_detail(stored, ODD).run.chain == ODD
+    assert reports.run_detail(stored, "cd" * 16) is None
+    assert reports.run_detail(stored, "") is None
 
 
-def test_an_open_attempt_shows_as_far_as_its_last_heartbeat(database, named):
-    detail = reports.run_detail(database, named["live"].id)
+def test_an_open_attempt_shows_as_far_as_its_last_heartbeat(stored, named):
+    detail = reports.run_detail(stored, named["live"].id)
     attempt, *calls = detail.spans
     assert (attempt.kind, attempt.outcome, attempt.duration_seconds) == ("attempt", "running", 1)
     assert [span.depth for span in calls] == [1] * 10
@@ -166,14 +166,14 @@ def test_an_open_attempt_shows_as_far_as_its_last_heartbeat(database, named):
     assert not detail.spans_expired
 
 
-def test_a_run_too_large_for_one_answer_says_what_was_left_out(database, named, monkeypatch):
+def test_a_run_too_large_for_one_answer_says_what_was_left_out(stored, named, monkeypatch):
     monkeypatch.setattr(details, "MAX_SPANS", 8)
     monkeypatch.setattr(span_queries, "_ATTRIBUTE_BYTES", 100)
-    detail = reports.run_detail(database, named["refund"].id)
+    detail = reports.run_detail(stored, named["refund"].id)
     assert (len(detail.spans), detail.spans_truncated, detail.spans_expired) == (7, True, False)
     tool = detail.spans[6]
     assert tool.attributes is None
-    (alone,) = reports.run_detail(database, named["refund"].id, span_id=tool.span_id).spans
+    (alone,) = reports.run_detail(stored, named["refund"].id, span_id=tool.span_id).spans
     assert alone.attributes == {"note": "x" * 50}
 
 
@@ -187,8 +187,8 @@ def test_a_run_whose_spans_have_expired_still_opens(pipeline):
     assert [(step.name, step.outcome) for step in detail.steps] == [("a", "failed")]
 
 
-def test_runaways_that_are_still_running_come_first(database, named):
-    found = reports.runaways(database, Selection(), limit=1)
+def test_runaways_that_are_still_running_come_first(stored, named):
+    found = reports.runaways(stored, Selection(), limit=1)
     (run,) = found.runs
     assert (found.total, found.running, run.run_id) == (2, 1, named["live"].id)
     assert (run.runaway, run.runaway_reason, run.loop_block) == (True, "loop", ["find"])
@@ -196,25 +196,25 @@ def test_runaways_that_are_still_running_come_first(database, named):
     assert found.loop_cost_usd == run.loop_cost_usd == pytest.approx(4 * 0.00014)
 
 
-def test_the_filters_offer_the_values_that_runs_have(database):
-    offered = reports.choices(database, Selection(chain="refund"))
+def test_the_filters_offer_the_values_that_runs_have(stored):
+    offered = reports.choices(stored, Selection(chain="refund"))
     assert (offered.steps, offered.errors) == (["approve", "ask", "pay"], ["timeout"])
     assert (offered.versions, offered.environments, offered.tools) == (["2"], [], ["charge"])
-    assert reports.choices(database, Selection()).labels == [f"{ODD}:{ODD}"]
+    assert reports.choices(stored, Selection()).labels == [f"{ODD}:{ODD}"]
 
 
 @pytest.mark.parametrize("per_read", [5000, 7])
-def test_an_export_holds_every_run_once_oldest_first(database, monkeypatch, per_read):
+def test_an_export_holds_every_run_once_oldest_first(stored, monkeypatch, per_read):
     monkeypatch.setattr(run_queries, "_RUNS_PER_READ", per_read)
-    pieces = list(reports.export(database, Selection(), "jsonl"))
+    pieces = list(reports.export(stored, Selection(), "jsonl"))
     exported = [json.loads(line) for line in "".join(pieces).splitlines()]
-    listed = reports.runs(database, Selection(), "oldest").runs
+    listed = reports.runs(stored, Selection(), "oldest").runs
     assert [run["run_id"] for run in exported] == [run.run_id for run in listed]
     assert max(piece.count("\n") for piece in pieces) <= per_read
 
 
-def test_csv_cells_that_start_like_a_formula_stay_text(database, named):
-    text = "".join(reports.export(database, Selection(), "csv"))
+def test_csv_cells_that_start_like_a_formula_stay_text(stored, named):
+    text = "".join(reports.export(stored, Selection(), "csv"))
     rows = {row["run_id"]: row for row in csv.DictReader(io.StringIO(text))}
     formula, odd = rows[named["formula"].id], rows[named["odd"].id]
     assert (formula["chain"], formula["user_run_id"]) == ("'=1+1", "'@SUM(A1)")
@@ -222,6 +222,6 @@ def test_csv_cells_that_start_like_a_formula_stay_text(database, named):
     assert (odd["chain"], json.loads(odd["labels"]), odd["runaway"]) == (ODD, {ODD: ODD}, "false")
 
 
-def test_a_csv_of_no_runs_is_its_header(database):
-    (line,) = "".join(reports.export(database, Selection(chain="none"), "csv")).splitlines()
+def test_a_csv_of_no_runs_is_its_header(stored):
+    (line,) = "".join(reports.export(stored, Selection(chain="none"), "csv")).splitlines()
     assert line.startswith("run_id,chain,started_at,")

@@ -8,6 +8,7 @@ from typing import Annotated, Any, NamedTuple
 
 import typer
 
+from chainslo_analysis.spreadsheets import csv_text
 from chainslo_server.cli import filters
 from chainslo_server.cli import report_layouts as layouts
 from chainslo_server.cli.client import DEFAULT_URL, Api, DataDirOption, TokenOption, UrlOption, fail
@@ -122,8 +123,6 @@ def _print(wanted: _Report, answer: layouts.Row, form: Format) -> None:
     if form is Format.JSON:
         print(json.dumps(answer, indent=2))
     elif form is Format.CSV:
-        from chainslo_analysis.spreadsheets import csv_text
-
         rows = [_flat(row) for row in answer[wanted.rows]]
         names = list(dict.fromkeys(name for row in rows for name in row))
         cells = [[row.get(name) for name in names] for row in rows]

@@ -1,5 +1,9 @@
 -- For each judged run and each step that it reached: how it ended. `Fate` explains the words.
+-- It goes in stages because ClickHouse plans an alias anew at each use.
 WITH
+    (path, outer_path) -> startsWith(concat(path, '/'), concat(outer_path, '/')) AS within,
+    (a, b) -> within(a, b) OR within(b, a) AS nested,
+
     -- Steps whose failure the chain survives at least as often as not.
     tolerated AS (
         SELECT chain, name FROM current_runs
@@ -13,97 +17,107 @@ WITH
     ),
     -- A step that goes on after another has ended the run runs beside it, however brief both are.
     siblings AS (
-        SELECT DISTINCT chain, stopped_at, sibling.name FROM current_runs
-        ARRAY JOIN steps AS sibling
-        WHERE $selected AND verdict = 'bad' AND outcome = 'failed'
-            AND has(steps.name, stopped_at)
-            AND sibling.end_offset > steps.end_offset[indexOf(steps.name, stopped_at)]
+        SELECT DISTINCT chain, stopped_at, name FROM current_runs
+        ARRAY JOIN arrayFilter(
+            (path, path_end, stop_end) -> path_end > stop_end,
+            steps.name,
+            steps.end_offset,
+            arrayWithConstant(length(steps.name), steps.end_offset[indexOf(steps.name, stopped_at)])
+        ) AS name
+        WHERE $selected AND verdict = 'bad' AND outcome = 'failed' AND has(steps.name, stopped_at)
     ),
-    (path, outer_path) -> startsWith(concat(path, '/'), concat(outer_path, '/')) AS within,
-    (a, b) -> within(a, b) OR within(b, a) AS nested,
-    seconds -> toInt16(floor(2 * log2(greatest(seconds, 0.001)))) AS half_octave,
 
     judged AS (
-        WITH
+        SELECT
+            chain, verdict, outcome,
             if(verdict = 'bad', toString(stopped_at), '') AS stop,
-            indexOf(steps.name, stop) AS stop_index,
             splitByChar('/', stop) AS segments,
-            arrayMap(
-                depth -> arrayStringConcat(arraySlice(segments, 1, depth), '/'),
-                arrayEnumerate(segments)
-            ) AS stop_paths,
-            steps.start_offset[stop_index] AS stop_start,
-            toFloat32(dateDiff('microsecond', started_at, attempts.started_at[-1]) / 1e6) AS resumed_at,
-            arrayMap(
-                step -> CAST(
-                    (
+            -- Nothing runs beside a step that never began, or in an earlier attempt.
+            if(
+                has(steps.name, stop),
+                greatest(
+                    steps.start_offset[indexOf(steps.name, stop)],
+                    toFloat32(dateDiff('microsecond', started_at, attempts.started_at[-1]) / 1e6)
+                ),
+                inf
+            ) AS stop_start,
+            CAST(
+                arrayMap(
+                    step -> (
                         step.name,
                         step.outcome,
-                        least(
-                            greatest(
-                                step.executions - step.failures
-                                    + (step.outcome IN ('failed', 'limited')),
-                                1
-                            ),
+                        clamp(
+                            step.executions - step.failures
+                                + (step.outcome IN ('failed', 'limited')),
+                            1,
                             $MAX_VISITS
                         ),
                         step.start_offset,
                         step.end_offset,
-                        half_octave(step.seconds / greatest(step.executions, 1))
+                        floor(2 * log2(greatest(step.seconds / greatest(step.executions, 1), 0.001)))
                     ),
-                    '$VISIT'
+                    steps
                 ),
-                steps
+                'Array($VISIT)'
             ) AS entered
-        SELECT
-            chain,
-            verdict,
-            outcome,
-            -- A step that was only due has no entry, and nor have those around a killed one.
-            arrayConcat(entered, arrayMap(
-                path -> CAST((path, '', 1, 0, 0, 0), '$VISIT'),
-                arrayFilter(path -> path != '' AND NOT has(steps.name, path), stop_paths)
-            )) AS reached,
-            arraySlice(
-                arrayFilter(
-                    step -> step.name = stop OR (
-                        outcome IN ('failed', 'limited') AND stop_index > 0
-                        AND step.ending IN ('failed', 'limited')
-                        AND step.end >= resumed_at AND step.end > stop_start
-                        AND NOT nested(step.name, stop)
-                        AND (chain, step.name) NOT IN tolerated
-                    ),
-                    arraySlice(reached, 1, if(stop = '', 0, length(reached)))
-                ),
-                1,
-                $MAX_SIBLINGS
-            ) AS fatal,
-            arraySlice(
-                arrayFilter(
-                    step -> step.ending IN ('cancelled', 'abandoned')
-                        AND step.end >= resumed_at AND step.end > stop_start
-                        AND NOT nested(step.name, stop),
-                    arraySlice(reached, 1, if(stop = '', 0, length(reached)))
-                ),
-                1,
-                $MAX_SIBLINGS
-            ) AS cut_short
         FROM current_runs
         WHERE $selected AND verdict IN ('good', 'bad')
     ),
-
-    arrayExists(other -> within(other.name, here.name), fatal) AS broke,
-    arrayFilter(other -> NOT nested(other.name, here.name), fatal) AS rivals
+    traced AS (
+        SELECT
+            chain, verdict, outcome, stop,
+            -- A step that was only due has no entry, and nor have those around a killed one.
+            arrayConcat(entered, arrayMap(
+                path -> CAST((path, '', 1, 0, 0, 0), '$VISIT'),
+                arrayExcept(
+                    arrayMap(
+                        depth -> arrayStringConcat(arraySlice(segments, 1, depth), '/'),
+                        arrayEnumerate(segments)
+                    ),
+                    arrayPushBack(entered.name, '')
+                )
+            )) AS reached,
+            arraySlice(
+                arrayFilter(
+                    step -> step.end > stop_start AND step.ending != 'completed'
+                        AND NOT nested(step.name, stop),
+                    entered
+                ),
+                1,
+                $MAX_SIBLINGS
+            ) AS beside
+        FROM judged
+    ),
+    blamed AS (
+        SELECT
+            chain, verdict, outcome, reached,
+            arrayConcat(
+                arrayFilter(step -> step.name = stop, reached),
+                arrayFilter(
+                    step -> outcome IN ('failed', 'limited') AND step.ending IN ('failed', 'limited')
+                        AND (chain, step.name) NOT IN tolerated,
+                    beside
+                )
+            ) AS fatal,
+            arrayFilter(step -> step.ending IN ('cancelled', 'abandoned'), beside) AS cut_short
+        FROM traced
+    ),
+    visited AS (
+        SELECT
+            chain, verdict, outcome, here, cut_short,
+            arrayExists(other -> within(other.name, here.name), fatal) AS broke,
+            arrayFilter(other -> NOT nested(other.name, here.name), fatal) AS rivals
+        FROM blamed
+        ARRAY JOIN reached AS here
+    )
 SELECT
     chain,
     here.name AS step,
     here.visits AS visits,
     multiIf(
         verdict = 'good', 'good',
-        broke AND outcome = 'incomplete', 'missed',
-        broke AND notEmpty(rivals), 'broke_too',
-        broke, 'broke',
-        outcome = 'incomplete', 'lost_later',
+        outcome = 'incomplete', if(broke, 'missed', 'lost_later'),
+        broke, if(empty(rivals), 'broke', 'broke_too'),
         here.ending IN ('cancelled', 'abandoned'), 'cut_short',
         arrayExists(
             rival -> rival.ending NOT IN ('', 'completed') AND (
@@ -118,7 +132,6 @@ SELECT
     here.lasted AS lasted,
     arraySort(arrayMap(
         other -> (other.name, other.lasted),
-        arrayFilter(other -> fate = 'broke' AND NOT within(other.name, here.name), cut_short)
+        arrayFilter(other -> broke AND NOT within(other.name, here.name), cut_short)
     )) AS unfinished
-FROM judged
-ARRAY JOIN reached AS here
+FROM visited

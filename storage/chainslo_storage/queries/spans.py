@@ -8,7 +8,7 @@ from typing import Any
 from chainslo_storage.database import Database
 from chainslo_storage.queries.runs import Run
 from chainslo_storage.rollup import placed_spans_sql, trace_filter
-from chainslo_storage.spans import Flag
+from chainslo_storage.spans import OWN_SOURCE, Flag
 
 # Captured content can be large. Each span of an answer gets an equal share of this.
 _ATTRIBUTE_BYTES = 32_000_000
@@ -79,6 +79,9 @@ def run_spans(
         "day IN (SELECT toDate(hour) FROM trace_hours "
         "WHERE trace_id = toFixedString(unhex({trace_id:String}), 16))"
     )
+    # Placing other producers' spans takes long to plan, so it is left out where it can be.
+    own = run.source == OWN_SOURCE
+    placed = placed_spans_sql(trace_filter(), own=own, foreign=not own, rate_days=days)
     only = f"{hex_id('span_id')} = {{span_id:String}}" if span_id else "true"
     # A user's run id that is used again after its spans expired makes a second run in the trace.
     only += " AND started_at >= {first:DateTime64(6, 'UTC')}"
@@ -90,7 +93,7 @@ def run_spans(
     }
     rows = database.rows(
         f"""
-        SELECT {columns} FROM ({placed_spans_sql(trace_filter(), rate_days=days)})
+        SELECT {columns} FROM ({placed})
         WHERE root_id = {{root:UInt64}} AND {only}
         ORDER BY started_at, duration_ns DESC, span_id
         LIMIT 1 BY kind, if(kind = 'heartbeat', parent_id, span_id)

@@ -10,7 +10,7 @@ from chainslo_storage.queries.selection import Selection, dollars, quantile, rea
 
 _FATES = Template((files(__package__) / "fates.sql").read_text(encoding="utf-8"))
 _FATE_CONSTANTS = {
-    # These bound the size of the answer. Rounds past the first count as one.
+    # These bound the size of the answer. Later visits than this count as the same one.
     "MAX_VISITS": 100,
     "MAX_SIBLINGS": 32,
     "VISIT": "Tuple(name String, ending String, visits UInt32, start Float32, end Float32, "
@@ -46,7 +46,7 @@ class FateCount:
     lasted: int
     """A rank of how long a visit took: each is 1.41 times the one before."""
     unfinished: tuple[tuple[str, int], ...]
-    """For `BROKE`: the parallel steps that were cut short, and how long they had lasted."""
+    """Where it broke: the parallel steps that were cut short, and how long they had lasted."""
     runs: int
 
 

@@ -1,0 +1,133 @@
+"""Runs a user's SELECT, within limits."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from chainslo_storage.database import Database
+from chainslo_storage.errors import StorageError
+from chainslo_storage.queries.sql_guard import (
+    PREFIX,
+    Node,
+    Refused,
+    confine,
+    known_functions,
+    nodes,
+)
+from chainslo_storage.queries.sql_views import runs_view, spans_view
+
+MAX_LENGTH = 32_000
+MAX_ROWS = 100_000
+MAX_SECONDS = 30
+MAX_MEMORY = 1_000_000_000
+MAX_ANSWER_BYTES = 64_000_000
+
+_UNKNOWN_FUNCTION, _TIMEOUT, _OUT_OF_MEMORY, _TOO_MUCH_OUTPUT = 46, 159, 241, 396
+_NARROW = "Narrow it with --since or a WHERE clause."
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: str
+
+
+@dataclass(frozen=True)
+class Answer:
+    columns: list[Column]
+    rows: list[list[Any]]
+    truncated: bool
+
+
+def run_sql(database: Database, sql: str, since: datetime | None = None) -> Answer:
+    """Answer a SELECT on `runs` and `spans`, which hold the runs that started from `since`."""
+    tree = _parsed(database, sql)
+    confine(tree, known_functions(database))
+    with _blaming_the_query():
+        confined = database.value(
+            "SELECT formatQueryFromJSON({tree:String})", {"tree": json.dumps(tree)}
+        )
+        with database.client() as client:
+            output = client.raw_query(_statement(confined, tree, since), fmt="JSONCompact")
+    answer = json.loads(output)
+    if "exception" in answer:  # A server that fails late has already said 200.
+        raise Refused(_plain(answer["exception"]))
+    return Answer(
+        columns=[Column(each["name"].replace(PREFIX, ""), each["type"]) for each in answer["meta"]],
+        rows=answer["data"][:MAX_ROWS],
+        truncated=len(answer["data"]) > MAX_ROWS,
+    )
+
+
+def _parsed(database: Database, sql: str) -> Node:
+    if len(sql) > MAX_LENGTH:
+        raise Refused(f"A query can be at most {MAX_LENGTH:,} characters long.")
+    try:
+        sql.encode()
+        tree: Node = json.loads(
+            database.value("SELECT parseQueryToJSON({sql:String})", {"sql": sql})
+        )
+    except StorageError as error:
+        if error.code is None:
+            raise
+        if error.code == _UNKNOWN_FUNCTION:
+            raise Refused("SQL needs a newer ClickHouse server, with parseQueryToJSON.") from None
+        unsupported = "does not support JSON serialization" in str(error)
+        raise Refused("Only a SELECT is allowed." if unsupported else _plain(str(error))) from None
+    except (RecursionError, ValueError):
+        raise Refused("The query is nested too deeply, or holds text that is not UTF-8.") from None
+    return tree
+
+
+def _statement(confined: str, tree: Node, since: datetime | None) -> str:
+    views = {"runs": runs_view(since)}
+    if f"{PREFIX}spans" in confined:
+        views["spans"] = spans_view(since, attributes=_may_read_attributes(tree))
+    defined = ", ".join(f"{PREFIX}{name} AS (\n{view}\n)" for name, view in views.items())
+    # In the text, not as a session's settings: `readonly` could not be taken back.
+    return f"""
+        WITH {defined}
+        SELECT * FROM (\n{confined}\n) LIMIT {MAX_ROWS + 1}
+        SETTINGS readonly = 1, max_threads = 2, max_execution_time = {MAX_SECONDS},
+            max_memory_usage = {MAX_MEMORY}, max_result_bytes = {MAX_ANSWER_BYTES},
+            max_bytes_ratio_before_external_group_by = 0, max_bytes_ratio_before_external_sort = 0,
+            date_time_output_format = 'iso', output_format_json_quote_64bit_integers = 0
+    """
+
+
+def _may_read_attributes(tree: Node) -> bool:
+    for node in nodes(tree):
+        if node["type"] == "Identifier" and "attributes" in node["name"]:
+            return True
+        selected = node["select"]["children"] if node["type"] == "SelectQuery" else []
+        if any(each["type"].endswith(("Asterisk", "Matcher")) for each in selected):
+            return True
+    return False
+
+
+@contextmanager
+def _blaming_the_query() -> Iterator[None]:
+    """ClickHouse has just answered, so an error with a code is the query's doing."""
+    try:
+        yield
+    except StorageError as error:
+        if error.code is None:
+            raise
+        limits = {
+            _TIMEOUT: f"The query took over {MAX_SECONDS} seconds. {_NARROW}",
+            _OUT_OF_MEMORY: f"The query needs over {MAX_MEMORY / 1e6:,.0f} MB of memory. {_NARROW}",
+            _TOO_MUCH_OUTPUT: f"The answer is over {MAX_ANSWER_BYTES / 1e6:,.0f} MB. {_NARROW}",
+        }
+        raise Refused(limits.get(error.code) or _plain(str(error))) from None
+
+
+def _plain(message: str) -> str:
+    """Keep the cause and any suggestion, without the statement that ClickHouse quotes."""
+    cause = message.rpartition("DB::Exception: ")[2]
+    hint = re.search(r"Maybe you meant: \[.*?\]", cause)
+    cause = re.split(r"[:.]? (?:[Ii]n scope |while executing |Maybe you|\(version )", cause)[0]
+    return f"{cause[:1000].rstrip('.: ')}. {hint[0] if hint else ''}".replace(PREFIX, "").strip()
