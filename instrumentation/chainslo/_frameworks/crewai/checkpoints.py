@@ -1,0 +1,37 @@
+"""What crews, flows and lone agents have in common when they continue from a checkpoint."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from crewai.events import crewai_event_bus
+
+from chainslo._frameworks.crewai import internals
+from chainslo._tracker import Scope, Step
+
+
+def will_restore(config: Any) -> bool:
+    """Such a kickoff only loads the checkpoint, and kicks off the object that it finds there."""
+    return getattr(config, "restore_from", None) is not None
+
+
+def run_key(kickoff_event_id: str) -> str:
+    """A checkpoint keeps the id of the first kickoff's event. A fork is a run of its own."""
+    state = crewai_event_bus.runtime_state
+    branch = "main" if state is None else internals.BRANCH.of(state, "main")
+    return f"{kickoff_event_id}:{branch}"
+
+
+def recorded_events(type: str) -> list[Any]:
+    """Events of earlier attempts, from the checkpoint that was restored, newest first."""
+    state = crewai_event_bus.runtime_state
+    nodes = [] if state is None else state.event_record.all_nodes()
+    return [node.event for node in reversed(nodes) if node.event.type == type]
+
+
+def replay(parent: Scope, steps: Iterable[str]) -> None:
+    """Report the steps that are skipped as done, or the run would lack its required steps.
+
+    A fork or a replay is a new run, and a kill may have lost the spans of the last second.
+    """
+    for name in steps:
+        Step(parent, name, replayed=True).end()
