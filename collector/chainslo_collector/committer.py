@@ -1,4 +1,4 @@
-"""Group commit: one thread writes everything that is queued, and only then acknowledges it."""
+"""Group commit: a thread writes everything that is queued, and only then acknowledges it."""
 
 import logging
 import threading
@@ -6,25 +6,31 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from datetime import datetime, timedelta
+from operator import itemgetter
 
 from chainslo_collector import limits
-from chainslo_collector.errors import Overloaded
+from chainslo_collector.errors import Overloaded, Unavailable
 from chainslo_collector.normalise import Export
-from chainslo_storage.clock import Clock, utc_now
+from chainslo_storage.clock import Clock, microseconds, utc_now
 from chainslo_storage.database import Database
-from chainslo_storage.errors import StorageError
+from chainslo_storage.spans import SpanRow
 from chainslo_storage.uptime import record_uptime
 from chainslo_storage.writer import write_health, write_spans
 
 _log = logging.getLogger(__name__)
 
 PULSE_EVERY = timedelta(seconds=5)
-# An insert costs as much as a thousand spans and makes a part to merge, so small requests share one.
+# An insert costs as much as a thousand spans and makes a part to merge, so requests share one.
 _MIN_SECONDS_BETWEEN_COMMITS = 0.1
 # A longer gap between pulses means that this process was frozen, or storage hung.
 _LONGEST_UNBROKEN_GAP = 3 * PULSE_EVERY
+# An insert syncs one part for each day that it touches, so older spans get a queue of their own.
+_BACKFILL_AGE = timedelta(days=3)
+# When this many requests of a failed group also fail alone, the fault is not theirs.
+_FAILURES_THAT_MEAN_AN_OUTAGE = 2
+_STARTED_AT = itemgetter(SpanRow._fields.index("started_at"))
 
-_Waiting = tuple[Export, Future[None]]
+_Waiting = tuple[Export, Future[str | None]]
 
 
 class Committer:
@@ -39,46 +45,113 @@ class Committer:
         self._database = database
         self._clock = clock
         self._on_write = on_write
-        self._changed = threading.Condition()
-        self._waiting: list[_Waiting] = []
-        self._queued_spans = 0
-        self._closed = False
         self._interrupted = False
         self._stretch: tuple[datetime, datetime] | None = None
-        self.failure: str | None = None
-        """Why the last write failed, if it did."""
-        self._thread = threading.Thread(target=self._run, name="chainslo-committer", daemon=True)
-        self._thread.start()
+        self._error: str | None = None
+        self._live = _Queue("chainslo-committer", self._store_live)
+        self._backfill = _Queue("chainslo-backfill", self._store)
 
-    def submit(self, export: Export) -> Future[None]:
-        """Queue a request. The future ends when it is on disk, or with a `StorageError`."""
-        done: Future[None] = Future()
-        # A sender that hangs up cannot take its rows back.
-        done.set_running_or_notify_cancel()
-        with self._changed:
-            if self._closed:
-                raise Overloaded("The server is shutting down.")
-            if self._queued_spans >= limits.MAX_QUEUED_SPANS:
-                self._interrupted = True
-                raise Overloaded("Spans are arriving faster than they can be stored.")
-            self._waiting.append((export, done))
-            self._queued_spans += len(export.rows)
-            self._changed.notify()
-        return done
+    @property
+    def failure(self) -> str | None:
+        """Why spans cannot be stored now, if they cannot."""
+        return "Storage has not answered in time." if self._live.stuck else self._error
+
+    def submit(self, export: Export) -> Future[str | None]:
+        """Queue a request. The future gives None once it is on disk, or else why it is not."""
+        recent = microseconds(self._clock() - _BACKFILL_AGE) * 1000
+        if min(map(_STARTED_AT, export.rows), default=recent) < recent:
+            return self._backfill.add(export)
+        try:
+            return self._live.add(export)
+        except (Overloaded, Unavailable):
+            self.interrupt()
+            raise
+
+    def interrupt(self) -> None:
+        """Note that a sender was turned away through no fault of its own."""
+        self._interrupted = True
 
     def pulse(self) -> None:
         """Record that spans could be taken until now. Call it at least every `PULSE_EVERY`."""
         now = self._clock()
-        interrupted, self._interrupted = self._interrupted, False
+        interrupted, self._interrupted = self._interrupted or self._live.stuck, False
         stretch, self._stretch = self._stretch, None
         since = now
         if stretch and not interrupted and now - stretch[1] <= _LONGEST_UNBROKEN_GAP:
             since = stretch[0]
-        if self._write(lambda: record_uptime(self._database, since, now)) is None:
+        error = self._write(lambda: record_uptime(self._database, since, now))
+        if self._noted(error) is None:
             self._stretch = (since, now)
 
     def close(self) -> None:
         """Write what is queued, and refuse anything later."""
+        self._live.close()
+        self._backfill.close()
+
+    def _store_live(self, exports: list[Export]) -> str | None:
+        return self._noted(self._store(exports))
+
+    def _store(self, exports: list[Export]) -> str | None:
+        def write() -> None:
+            now = self._clock()
+            write_spans(self._database, [row for each in exports for row in each.rows], now)
+            write_health(self._database, [row for each in exports for row in each.health], now)
+
+        return self._write(write)
+
+    def _write(self, write: Callable[[], None]) -> str | None:
+        try:
+            write()
+        # Whatever went wrong, the senders must hear of it and the thread must live.
+        except Exception as error:
+            return f"Cannot store spans: {error}"
+        self._on_write()
+        return None
+
+    def _noted(self, error: str | None) -> str | None:
+        if error:
+            self.interrupt()
+        if error and not self._error:
+            _log.error("%s", error)
+        elif self._error and not error:
+            _log.info("Storage takes writes again.")
+        self._error = error
+        return error
+
+
+class _Queue:
+    def __init__(self, name: str, store: Callable[[list[Export]], str | None]) -> None:
+        self._store = store
+        self._changed = threading.Condition()
+        self._waiting: list[_Waiting] = []
+        self._spans = 0
+        self._closed = False
+        self._busy_since: float | None = None
+        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
+        self._thread.start()
+
+    @property
+    def stuck(self) -> bool:
+        since = self._busy_since
+        return since is not None and time.monotonic() - since > limits.MAX_STORING_SECONDS
+
+    def add(self, export: Export) -> Future[str | None]:
+        done: Future[str | None] = Future()
+        # A sender that hangs up cannot take its rows back.
+        done.set_running_or_notify_cancel()
+        with self._changed:
+            if self._closed:
+                raise Unavailable("The server is shutting down.")
+            if self.stuck:
+                raise Unavailable("Storage has not answered in time.")
+            if self._spans >= limits.MAX_QUEUED_SPANS:
+                raise Overloaded("Spans are arriving faster than they can be stored.")
+            self._waiting.append((export, done))
+            self._spans += _size(export)
+            self._changed.notify()
+        return done
+
+    def close(self) -> None:
         with self._changed:
             self._closed = True
             self._changed.notify()
@@ -93,38 +166,30 @@ class Committer:
                 group, self._waiting = self._waiting, []
             if not group:
                 return
-            next_commit = time.monotonic() + _MIN_SECONDS_BETWEEN_COMMITS
+            self._busy_since = time.monotonic()
+            next_commit = self._busy_since + _MIN_SECONDS_BETWEEN_COMMITS
             self._commit(group)
             del group
 
     def _commit(self, group: list[_Waiting]) -> None:
-        rows = [row for export, _ in group for row in export.rows]
-
-        def write() -> None:
-            now = self._clock()
-            write_spans(self._database, rows, now)
-            write_health(self._database, [row for each, _ in group for row in each.health], now)
-
-        error = self._write(write)
+        exports = [export for export, _ in group]
+        error = self._store(exports)
+        errors = self._one_by_one(exports) if error and len(group) > 1 else [error] * len(group)
         with self._changed:
-            self._queued_spans -= len(rows)
-        for _, done in group:
-            if error is None:
-                done.set_result(None)
-            else:
-                done.set_exception(error)
+            self._spans -= sum(map(_size, exports))
+            self._busy_since = None
+        for (_, done), own_error in zip(group, errors, strict=True):
+            done.set_result(own_error)
 
-    def _write(self, write: Callable[[], None]) -> StorageError | None:
-        try:
-            write()
-        # Whatever went wrong, the senders must hear of it and the thread must live.
-        except Exception as error:
-            if self.failure is None:
-                _log.error("Cannot store spans: %s", error)
-            self.failure, self._interrupted = str(error), True
-            return StorageError(self.failure)
-        if self.failure is not None:
-            _log.info("Storing spans again.")
-        self.failure = None
-        self._on_write()
-        return None
+    def _one_by_one(self, exports: list[Export]) -> list[str | None]:
+        """Keep a request that storage will not take from failing those beside it."""
+        errors: list[str | None] = []
+        for export in exports:
+            latest = errors[-_FAILURES_THAT_MEAN_AN_OUTAGE:]
+            outage = len(latest) == _FAILURES_THAT_MEAN_AN_OUTAGE and all(latest)
+            errors.append(latest[-1] if outage else self._store([export]))
+        return errors
+
+
+def _size(export: Export) -> int:
+    return len(export.rows) + len(export.health)

@@ -1,103 +1,108 @@
 """OTLP over HTTP, answered as the specification says."""
 
 import asyncio
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
-from fastapi import APIRouter, Request, Response
 from google.protobuf import json_format
 from google.protobuf.message import Message
-from google.rpc import code_pb2, status_pb2
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
-from starlette.requests import ClientDisconnect
+from google.rpc import status_pb2
+from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
-from chainslo_collector import limits, wire
-from chainslo_collector.committer import Committer
-from chainslo_collector.errors import Overloaded, TooLarge, Undecodable, UnsupportedFormat
-from chainslo_collector.normalise import Export, normalise
-from chainslo_storage.clock import Clock, utc_now
-from chainslo_storage.errors import StorageError
+from chainslo_collector import bulk, counters, errors, limits
+from chainslo_collector.in_flight import Hold
+from chainslo_collector.intake import Intake, Payload
+from chainslo_collector.intake import decode as decode
+from chainslo_collector.wire import JSON as JSON
+from chainslo_collector.wire import PROTOBUF as PROTOBUF
 
-PROTOBUF = "application/x-protobuf"
-JSON = "application/json"
-
-_RETRY_AFTER_SECONDS = 2
-_REFUSALS: dict[type[Exception], tuple[int, int]] = {
-    Undecodable: (400, code_pb2.INVALID_ARGUMENT),
-    TooLarge: (413, code_pb2.RESOURCE_EXHAUSTED),
-    UnsupportedFormat: (415, code_pb2.INVALID_ARGUMENT),
-    Overloaded: (429, code_pb2.RESOURCE_EXHAUSTED),
-    # Never 500, which tells the sender to drop the batch.
-    StorageError: (503, code_pb2.UNAVAILABLE),
+PREFIX = "/v1/"
+_TRACES = "/v1/traces"
+_OTHER_SIGNALS = ("logs", "metrics")
+_HEADERS = {
+    errors.Unauthenticated: {"WWW-Authenticate": "Bearer"},
+    errors.WrongMethod: {"Allow": "POST"},
+    errors.TooSlow: {"Connection": "close"},
 }
 
 
-def decode(body: bytes, media_type: str, clock: Clock, *, store_content: bool) -> Export:
-    export = Export()
-    request = (
-        wire.read_json(body, export.rejected) if media_type == JSON else wire.read_protobuf(body)
-    )
-    normalise(request, export, clock(), store_content=store_content)
-    return export
+class OtlpApp:
+    """Answers every path under `PREFIX`. `intake` is None in a process that is no collector."""
 
+    def __init__(self, intake: Intake | None) -> None:
+        self._intake = intake
 
-def otlp_router(
-    committer: Committer, store_content: Callable[[], bool], clock: Clock = utc_now
-) -> APIRouter:
-    router = APIRouter()
-    # Off the event loop, and one at a time: more threads would only share the interpreter lock.
-    decoder = ThreadPoolExecutor(1, thread_name_prefix="chainslo-decoder")
-
-    def unpack(body: bytes, media_type: str, gzipped: bool) -> Export:
-        body = wire.gunzip(body) if gzipped else body
-        return decode(body, media_type, clock, store_content=store_content())
-
-    @router.post("/v1/traces", include_in_schema=False)
-    async def traces(request: Request) -> Response:
-        media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
         try:
-            gzipped = _check_format(media_type, request.headers.get("content-encoding", ""))
-            body = await _body(request)
-            export = await asyncio.wrap_future(decoder.submit(unpack, body, media_type, gzipped))
-            if export.rows or export.health:
-                await asyncio.wrap_future(committer.submit(export))
-        except tuple(_REFUSALS) as error:
-            status, code = _REFUSALS[type(error)]
-            return _answer(status_pb2.Status(code=code, message=str(error)), media_type, status)
-        answer = ExportTraceServiceResponse()
-        if export.rejected:
-            answer.partial_success.rejected_spans = export.rejected.total()
-            answer.partial_success.error_message = export.explain_rejections()
-        return _answer(answer, media_type, 200)
+            response = _answer(await self._take(request), request.headers, 200)
+        except errors.Refusal as refusal:
+            response = refuse(refusal, request.headers)
+        await response(scope, receive, send)
 
-    return router
-
-
-def _check_format(media_type: str, encoding: str) -> bool:
-    """Return whether the body is gzipped."""
-    if media_type not in (PROTOBUF, JSON):
-        raise UnsupportedFormat(f"Content-Type must be {PROTOBUF} or {JSON}.")
-    encoding = encoding.strip().lower()
-    if encoding not in ("", "identity", "gzip"):
-        raise UnsupportedFormat("Content-Encoding must be gzip, or absent.")
-    return encoding == "gzip"
+    async def _take(self, request: Request) -> Message:
+        _check_target(request.method, request.scope["path"])
+        if self._intake is None:
+            raise errors.NotServed("This process takes no spans. Send them to a collector.")
+        media_type = _media_type(request.headers)
+        if media_type not in (PROTOBUF, JSON):
+            raise errors.UnsupportedFormat(f"Content-Type must be {PROTOBUF} or {JSON}.")
+        encoding = request.headers.get("content-encoding", "").strip().lower()
+        if encoding not in ("", "identity", "gzip", "deflate"):
+            raise errors.UnsupportedFormat("Content-Encoding must be gzip, deflate or absent.")
+        with self._intake.hold() as hold:
+            body = await _body(request, hold)
+            payload = Payload(body, media_type, compressed=encoding in ("gzip", "deflate"))
+            return await self._intake.take(payload, hold)
 
 
-async def _body(request: Request) -> bytes:
-    chunks, size = [], 0
+def refuse(refusal: errors.Refusal, request_headers: Headers) -> Response:
+    counters.REFUSED_REQUESTS.labels(refusal.http_status).inc()
+    status = status_pb2.Status(code=refusal.grpc_code, message=str(refusal))
+    response = _answer(status, request_headers, refusal.http_status)
+    response.headers.update(_HEADERS.get(type(refusal), {}))
+    if refusal.retry:
+        response.headers["Retry-After"] = str(errors.RETRY_AFTER_SECONDS)
+    return response
+
+
+def _check_target(method: str, path: str) -> None:
+    if (signal := path.removeprefix(PREFIX)) in _OTHER_SIGNALS:
+        raise errors.only_traces(signal)
+    if path.rstrip("/") != _TRACES:
+        raise errors.NotServed(f"Spans go to {_TRACES}. Check the exporter's endpoint.")
+    if method != "POST":
+        raise errors.WrongMethod(f"Send spans to {_TRACES} with POST.")
+
+
+def _media_type(headers: Headers) -> str:
+    return headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+async def _body(request: Request, hold: Hold) -> bytes:
+    declared = request.headers.get("content-length", "")
+    _check_size(int(declared) if declared.isdecimal() else 0)
+    body = bytearray()
     try:
-        async for chunk in request.stream():
-            size += len(chunk)
-            if size > limits.MAX_BODY_BYTES:
-                raise TooLarge(f"The body is over {limits.MAX_BODY_BYTES // 2**20} MiB.")
-            chunks.append(chunk)
+        async with asyncio.timeout(limits.MAX_SENDING_SECONDS):
+            async for chunk in request.stream():
+                _check_size(len(body) + len(chunk))
+                hold.resize(len(body) + len(chunk))
+                body += chunk
     except ClientDisconnect:
-        raise Undecodable("The connection closed before the body was complete.") from None
-    return b"".join(chunks)
+        raise errors.Undecodable("The connection closed before the body was complete.") from None
+    except TimeoutError:
+        raise errors.TooSlow(f"The body took over {limits.MAX_SENDING_SECONDS} seconds.") from None
+    return bytes(body)
 
 
-def _answer(message: Message, media_type: str, status: int) -> Response:
-    headers = {"Retry-After": str(_RETRY_AFTER_SECONDS)} if status in (429, 503) else None
-    if media_type == PROTOBUF:
-        return Response(message.SerializeToString(), status, headers, PROTOBUF)
-    return Response(json_format.MessageToJson(message, indent=None), status, headers, JSON)
+def _check_size(size: int) -> None:
+    if size > limits.MAX_BODY_BYTES:
+        raise bulk.too_large(f"is over {limits.MAX_BODY_BYTES // limits.MIB} MiB")
+
+
+def _answer(message: Message, request_headers: Headers, status: int) -> Response:
+    if _media_type(request_headers) == PROTOBUF:
+        return Response(message.SerializeToString(), status, media_type=PROTOBUF)
+    return Response(json_format.MessageToJson(message, indent=None), status, media_type=JSON)

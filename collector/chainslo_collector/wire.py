@@ -1,8 +1,10 @@
-"""OTLP's two encodings, and gzip, read into one message type."""
+"""OTLP's two encodings, read into one message type."""
 
-import zlib
+import codecs
+import re
 from base64 import b64encode
 from collections import Counter
+from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -13,8 +15,11 @@ from opentelemetry.proto.common.v1 import common_pb2
 from opentelemetry.proto.resource.v1 import resource_pb2
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-from chainslo_collector import limits
-from chainslo_collector.errors import BadSpan, TooLarge, Undecodable
+from chainslo_collector.bulk import check_span_count
+from chainslo_collector.errors import BadSpan, Undecodable, only_traces
+
+PROTOBUF = "application/x-protobuf"
+JSON = "application/json"
 
 LazyRequest = Any
 """An `ExportTraceServiceRequest` whose spans' attributes are still bytes."""
@@ -36,49 +41,40 @@ def _lazy_request_type() -> Any:
 
 
 _LAZY_REQUEST = _lazy_request_type()
-
-
-def gunzip(body: bytes) -> bytes:
-    parts, room = [], limits.MAX_DECOMPRESSED_BYTES
-    while body:
-        member = zlib.decompressobj(zlib.MAX_WBITS | 16)
-        try:
-            parts.append(member.decompress(body, room + 1))
-        except zlib.error as error:
-            raise Undecodable(f"The body is not valid gzip: {error}") from None
-        room -= len(parts[-1])
-        if room < 0:
-            raise TooLarge(
-                f"The body is over {limits.MAX_DECOMPRESSED_BYTES // 2**20} MiB once decompressed."
-            )
-        if not member.eof:
-            raise Undecodable("The gzip body is cut short.")
-        body = member.unused_data
-    return b"".join(parts)
+# Half of a pair, once escaped backslashes are out of the way.
+_LONE_SURROGATE = re.compile(
+    rb"\\ud[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..)\\ud[c-f]..", re.IGNORECASE
+)
+_OTHER_SIGNALS = {"resourceLogs": "logs", "resourceMetrics": "metrics"}
 
 
 def read_protobuf(body: bytes) -> LazyRequest:
     try:
-        return _LAZY_REQUEST.FromString(body)
+        request = _LAZY_REQUEST.FromString(body)
     except DecodeError as error:
         hint = " It looks like JSON; send that as application/json." if body[:1] == b"{" else ""
         raise Undecodable(f"The body is not an OTLP trace request: {error}.{hint}") from None
+    check_span_count(
+        sum(len(scope.spans) for group in request.resource_spans for scope in group.scope_spans)
+    )
+    return request
 
 
 def read_json(body: bytes, rejected: Counter[str]) -> LazyRequest:
     """Read OTLP JSON, counting in `rejected` each span that cannot be read."""
-    try:
-        document = orjson.loads(body.removeprefix(b"\xef\xbb\xbf"))
-    except orjson.JSONDecodeError as error:
-        raise Undecodable(f"The body is not valid JSON: {error}") from None
-    request = trace_service_pb2.ExportTraceServiceRequest()
-    for resource_spans in _items(document, "resourceSpans", "resource_spans"):
+    document = _load(body)
+    groups = _items(document, "resourceSpans", "resource_spans")
+    if not groups:
+        _check_not_misdirected(document)
+    request, seen = trace_service_pb2.ExportTraceServiceRequest(), 0
+    for resource_spans in groups:
         group = request.resource_spans.add()
-        scopes = _items(resource_spans, "scopeSpans", "scope_spans")
+        scopes = _items(resource_spans, "scopeSpans", "scope_spans", "instrumentationLibrarySpans")
         _parse_part(resource_spans, "resource", group.resource)
         for scope_spans in scopes:
             scope = group.scope_spans.add()
             spans = _items(scope_spans, "spans")
+            check_span_count(seen := seen + len(spans))
             _parse_part(scope_spans, "scope", scope.scope)
             for span in spans:
                 try:
@@ -88,10 +84,34 @@ def read_json(body: bytes, rejected: Counter[str]) -> LazyRequest:
     return read_protobuf(request.SerializeToString())
 
 
+def _load(body: bytes) -> Any:
+    body = body.removeprefix(codecs.BOM_UTF8)
+    if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise Undecodable("The body is UTF-16. Send JSON as UTF-8.")
+    try:
+        return orjson.loads(body)
+    except orjson.JSONDecodeError as error:
+        problem = str(error)
+    if "surrogate" in problem and _LONE_SURROGATE.search(body):
+        # JavaScript leaves one behind when it cuts a long string inside an emoji.
+        with suppress(orjson.JSONDecodeError):
+            return orjson.loads(_LONE_SURROGATE.sub(b"?", body.replace(b"\\\\", b"\\u005c")))
+    raise Undecodable(f"The body is not valid JSON: {problem}")
+
+
+def _check_not_misdirected(document: dict[str, Any]) -> None:
+    """Unknown keys are ignored, but a 200 for a document of nothing else would hide a mistake."""
+    for key, signal in _OTHER_SIGNALS.items():
+        if key in document:
+            raise Undecodable(str(only_traces(signal)))
+    if document and not document.keys() & {"resourceSpans", "resource_spans"}:
+        raise Undecodable('Expected an object that holds "resourceSpans".')
+
+
 def _items(parent: object, *keys: str) -> list[Any]:
     if not isinstance(parent, dict):
         raise Undecodable(f'Expected an object that holds "{keys[0]}".')
-    items = next((parent[key] for key in keys if parent.get(key) is not None), [])
+    items: object = next((parent[key] for key in keys if parent.get(key) is not None), [])
     if not isinstance(items, list):
         raise Undecodable(f'"{keys[0]}" must be an array.')
     return items
@@ -127,4 +147,4 @@ def _parse(document: object, message: Any) -> None:
     try:
         json_format.ParseDict(document, message, ignore_unknown_fields=True)
     except (json_format.ParseError, TypeError, ValueError, OverflowError) as error:
-        raise BadSpan(str(error)[:200]) from None
+        raise BadSpan(str(error)[:200].encode(errors="replace").decode()) from None

@@ -4,41 +4,62 @@ from importlib.metadata import version
 
 from fastapi import APIRouter, FastAPI, Request
 from fastapi.responses import JSONResponse
+from starlette.routing import Route
+from starlette.types import ASGIApp
 
-from chainslo_collector.committer import Committer
-from chainslo_collector.http import otlp_router
-from chainslo_server.api import alerts, data, metrics, reports, runs
+from chainslo_collector.http import PREFIX, OtlpApp
+from chainslo_collector.intake import Intake
+from chainslo_server.access.gate import Gate
+from chainslo_server.access.middleware import Access
+from chainslo_server.api import alerts, data, metrics, reports, runs, sql
+from chainslo_server.api.dependencies import Bearer
 from chainslo_server.api.health import health_router
+from chainslo_server.options import Role
 from chainslo_server.services import Services
 from chainslo_storage.errors import StorageError
 
+_METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 _API_ROUTERS: list[APIRouter] = [
     alerts.router,
     data.router,
     reports.router,
     runs.router,
+    sql.router,
 ]
 
 
-def build_app(services: Services, committer: Committer) -> FastAPI:
+def build_app(
+    services: Services, roles: frozenset[Role], gate: Gate, intake: Intake | None
+) -> ASGIApp:
     app = FastAPI(
         title="chainslo",
         version=version("chainslo"),
-        openapi_url="/api/v1/openapi.json",
+        openapi_url="/api/v1/openapi.json" if Role.WEB in roles else None,
         # FastAPI's viewers load their scripts from other origins.
         docs_url=None,
         redoc_url=None,
     )
     app.state.services = services
     app.add_exception_handler(StorageError, _storage_down)
-    app.include_router(
-        otlp_router(committer, lambda: services.config.current.store_content, services.clock)
-    )
-    app.include_router(health_router(committer))
+    # These are served in every role.
+    app.router.routes.append(Route(f"{PREFIX}{{rest:path}}", OtlpApp(intake)))
+    app.include_router(health_router(intake.committer if intake else None))
     app.include_router(metrics.router)
+    if Role.WEB in roles:
+        _add_web(app, services)
+    return Access(app, gate)
+
+
+def _add_web(app: FastAPI, services: Services) -> None:
     for router in _API_ROUTERS:
-        app.include_router(router, prefix="/api/v1")
-    return app
+        app.include_router(router, prefix="/api/v1", dependencies=[Bearer])
+    # Or the dashboard would answer, with a page and a 200.
+    app.router.add_route("/api/{rest:path}", _no_such_route, _METHODS, include_in_schema=False)
+
+
+async def _no_such_route(request: Request) -> JSONResponse:
+    asked = f"{request.method} {request.scope['path']}"
+    return JSONResponse({"detail": f"There is no {asked}. See /api/v1/openapi.json."}, 404)
 
 
 def _storage_down(request: Request, error: Exception) -> JSONResponse:

@@ -1,5 +1,6 @@
 """Where a server keeps its data, and the admin secret that lies there."""
 
+import fcntl
 import os
 import secrets
 from pathlib import Path
@@ -24,9 +25,13 @@ def ensure_admin_secret(data_dir: Path) -> str:
     """Return the folder's secret, first making one that only its owner can read."""
     if secret := read_admin_secret(data_dir):
         return secret
-    secret = secrets.token_urlsafe(32)
     data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
-    with os.fdopen(os.open(data_dir / _ADMIN_SECRET, flags, 0o600), "w") as file:
-        file.write(f"{secret}\n")
+    descriptor = os.open(data_dir / _ADMIN_SECRET, os.O_RDWR | os.O_CREAT, 0o600)
+    with os.fdopen(descriptor, "r+") as file:
+        # Processes of different roles may start together on one folder.
+        fcntl.flock(file, fcntl.LOCK_EX)
+        if not (secret := file.read().strip()):
+            secret = secrets.token_urlsafe(32)
+            file.write(f"{secret}\n")
+            file.flush()
     return secret

@@ -9,6 +9,8 @@ from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from chainslo_collector.committer import PULSE_EVERY, Committer
+from chainslo_server.access.gate import Gate
+from chainslo_server.options import Role, ServerOptions
 from chainslo_server.rollup_job import RollupJob
 from chainslo_server.services import Services
 from chainslo_storage.errors import StorageError
@@ -17,11 +19,18 @@ from chainslo_storage.retention import apply_retention
 _log = logging.getLogger(__name__)
 
 # More than there are jobs, so that a stuck one holds up no other.
-_THREADS = 12
+_THREADS = 16
 
 
 class Jobs:
-    def __init__(self, services: Services, committer: Committer, written: threading.Event) -> None:
+    def __init__(
+        self,
+        services: Services,
+        options: ServerOptions,
+        gate: Gate,
+        committer: Committer | None,
+        written: threading.Event,
+    ) -> None:
         # It would warn each time that a slow job is still going at its next turn.
         logging.getLogger("apscheduler").setLevel(logging.ERROR)
         self._scheduler = BackgroundScheduler(
@@ -29,11 +38,20 @@ class Jobs:
             executors={"default": ThreadPoolExecutor(_THREADS)},
             job_defaults={"coalesce": True, "max_instances": 1, "misfire_grace_time": None},
         )
-        self._every(PULSE_EVERY.total_seconds(), "uptime pulse", committer.pulse)
+        self._pager = services.pager
+        self._every(1, "config check", lambda: _follow_config(services, gate))
+        if committer:
+            self._every(PULSE_EVERY.total_seconds(), "uptime pulse", committer.pulse)
+        if Role.JOBS in options.roles:
+            self._add_once(services, written)
+            if options.clickhouse_url:
+                # Collectors in other processes cannot say when they have written.
+                self._every(1, "look for new spans", written.set)
+
+    def _add_once(self, services: Services, written: threading.Event) -> None:
+        """The jobs that one process does for the whole installation."""
         self._every(0.25, "rollup", RollupJob(services, written))
         self._every(600, "retention", lambda: _expire(services))
-        self._every(1, "config check", services.config.refresh)
-        self._pager = services.pager
         self._every(0.5, "alert evaluation", self._pager.evaluate)
         self._every(0.5, "outbox sync", self._pager.sync)
         self._every(1, "alert delivery", self._pager.deliver)
@@ -55,6 +73,11 @@ class Jobs:
             name=name,
             next_run_time=datetime.now(UTC),
         )
+
+
+def _follow_config(services: Services, gate: Gate) -> None:
+    services.config.refresh()
+    gate.follow_config()
 
 
 def _expire(services: Services) -> None:

@@ -1,107 +1,96 @@
 """Starts a server's parts in order, and stops them in reverse."""
 
-import socket
+import logging
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
-from pathlib import Path
-
-import uvicorn
-from fastapi import FastAPI
 
 from chainslo_collector.committer import Committer
+from chainslo_collector.intake import Intake
+from chainslo_server.access.gate import Gate
+from chainslo_server.access.origins import is_loopback
+from chainslo_server.access.start import check_tokens
 from chainslo_server.app import build_app
 from chainslo_server.config import ConfigFile
 from chainslo_server.data_folder import ensure_admin_secret
 from chainslo_server.jobs import Jobs
+from chainslo_server.listening import DRAIN_SECONDS, listen, own_url, serving_http, start_grpc
+from chainslo_server.options import ALL_ROLES, CannotStart, Role
+from chainslo_server.options import ServerOptions as ServerOptions
 from chainslo_server.services import Services
+from chainslo_server.tls import check_tls
 from chainslo_storage.database import Database
+from chainslo_storage.errors import StorageError
 from chainslo_storage.schema import migrate
 
-_DRAIN_SECONDS = 20
-# Longer than agents' heartbeat interval, so that they keep their connections.
-_KEEP_ALIVE_SECONDS = 75
+_log = logging.getLogger(__name__)
 
-
-class CannotStart(Exception):
-    """The message says why, and what to change."""
-
-
-@dataclass(frozen=True)
-class ServerOptions:
-    data_dir: Path
-    config: Path | None = None
-    clickhouse_url: str | None = None
-    host: str = "127.0.0.1"
-    port: int = 4318
+_WAIT_FOR_CLICKHOUSE_SECONDS = 120
 
 
 @contextmanager
-def running(options: ServerOptions) -> Iterator[Services]:
-    """Serve from background threads until the block ends."""
+def running(options: ServerOptions, stop: threading.Event | None = None) -> Iterator[Services]:
+    """Serve from background threads until the block ends. `stop` cuts a wait for storage short."""
+    if options.roles != ALL_ROLES and not options.clickhouse_url:
+        raise CannotStart("--role needs --clickhouse-url: one process holds the embedded engine.")
     config = ConfigFile(options.config)
+    check_tokens(config.current, options)
+    tls = check_tls(options.tls_cert, options.tls_key)
     with ExitStack() as stack:
-        database = stack.enter_context(closing(_open_database(options)))
+        database = stack.enter_context(closing(_open_database(options, stop or threading.Event())))
         migrate(database)
-        ensure_admin_secret(options.data_dir)
-        listener = stack.enter_context(_listen(options.host, options.port))
-        services = Services(database, config, options.data_dir, _url(options.host, listener))
+        listener = stack.enter_context(listen(options.host, options.port))
+        host = listener.getsockname()[0]
+        services = Services(
+            database, config, options.data_dir, own_url(options.host, listener, tls)
+        )
+        loopback = is_loopback(options.host) and is_loopback(host)
+        gate = Gate(config, _folder_secret(options), loopback=loopback)
 
-        written = threading.Event()
-        committer = stack.enter_context(closing(Committer(database, on_write=written.set)))
-        app = build_app(services, committer)
-        jobs = Jobs(services, committer, written)
+        written, intake = threading.Event(), None
+        if Role.COLLECTOR in options.roles:
+            committer = stack.enter_context(closing(Committer(database, on_write=written.set)))
+            intake = stack.enter_context(closing(Intake(committer, lambda: config.current)))
+        jobs = Jobs(services, options, gate, intake.committer if intake else None, written)
+        app = build_app(services, options.roles, gate, intake)
         jobs.start()
         stack.callback(jobs.stop)
-        stack.enter_context(_serving(app, listener))
+
+        grpc = (
+            start_grpc(options, host, intake, gate, tls) if intake and options.grpc_port else None
+        )
+        if grpc:
+            stack.callback(grpc.close)
+        stack.enter_context(serving_http(app, listener, tls))
+        if grpc:
+            # The two ports drain side by side.
+            stack.callback(grpc.drain, DRAIN_SECONDS)
         yield services
 
 
-def _open_database(options: ServerOptions) -> Database:
-    if options.clickhouse_url:
-        return Database.remote(options.clickhouse_url)
-    return Database.embedded(options.data_dir)
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+def _folder_secret(options: ServerOptions) -> str:
     try:
-        listener = socket.create_server((host, port), family=family, backlog=2048)
+        return ensure_admin_secret(options.data_dir)
     except OSError as error:
         raise CannotStart(
-            f"Cannot listen on {host} port {port}: {error.strerror}. Choose another --port."
+            f"Cannot use {options.data_dir} as the data folder: {error.strerror}."
         ) from None
-    return listener
 
 
-def _url(host: str, listener: socket.socket) -> str:
-    shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}"
-
-
-@contextmanager
-def _serving(app: FastAPI, listener: socket.socket) -> Iterator[None]:
-    server = uvicorn.Server(
-        uvicorn.Config(
-            app,
-            log_config=None,
-            log_level="warning",
-            access_log=False,
-            lifespan="off",
-            ws="none",
-            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-            timeout_graceful_shutdown=_DRAIN_SECONDS,
-        )
-    )
-    thread = threading.Thread(target=server.run, args=([listener],), name="chainslo-http")
-    thread.start()
-    try:
-        while not server.started:
-            thread.join(0.01)
-            if not thread.is_alive():
-                raise CannotStart("The HTTP server stopped while starting.")
-        yield
-    finally:
-        server.should_exit = True
-        thread.join()
+def _open_database(options: ServerOptions, stop: threading.Event) -> Database:
+    if not options.clickhouse_url:
+        return Database.embedded(options.data_dir)
+    deadline, told = time.monotonic() + _WAIT_FOR_CLICKHOUSE_SECONDS, False
+    while True:
+        try:
+            return Database.remote(options.clickhouse_url)
+        except StorageError as error:
+            # Waiting mends neither ClickHouse's own refusals, which have a code, nor a bad URL.
+            if error.code is not None or error.__cause__ is None:
+                raise
+            if not told:
+                _log.warning("Waiting up to %d s. %s", _WAIT_FOR_CLICKHOUSE_SECONDS, error)
+                told = True
+            if time.monotonic() > deadline or stop.wait(1):
+                raise

@@ -7,71 +7,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from fastapi import FastAPI
-from fastapi.testclient import TestClient
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from chainslo._vocabulary import Attribute
 from chainslo_collector.committer import Committer
 from chainslo_collector.dialects.reading import Reading
-from chainslo_collector.http import JSON, PROTOBUF, otlp_router
+from chainslo_collector.wire import JSON, PROTOBUF
 from chainslo_storage.spans import SpanRow
 from chainslo_storage.uptime import read_uptime
+from tests.collector.running import json_request, json_span, stored
 from tests.support.pipeline import FakeClock
 from tests.support.spans import Run, encode
-
-
-@pytest.fixture(scope="module")
-def storage(new_database):
-    with closing(new_database()) as database:
-        yield database
-
-
-@pytest.fixture
-def post(storage):
-    for table in ("spans", "batches", "health_reports"):
-        storage.execute(f"TRUNCATE TABLE {table}")
-    with closing(Committer(storage)) as committer:
-        app = FastAPI()
-        app.include_router(otlp_router(committer, lambda: False))
-        with TestClient(app) as client:
-            yield lambda body, media_type=PROTOBUF, **headers: client.post(
-                "/v1/traces",
-                content=json.dumps(body) if isinstance(body, dict) else body,
-                headers={
-                    "Content-Type": media_type,
-                    **{name.replace("_", "-"): value for name, value in headers.items()},
-                },
-            )
-
-
-def stored(database, columns="name"):
-    rows = database.rows(f"SELECT {columns} FROM spans FINAL ORDER BY started_at, kind")
-    return [tuple(row.values()) for row in rows]
-
-
-def json_span(**fields):
-    attributes = {
-        Attribute.KIND: {"stringValue": "model"},
-        Attribute.INPUT_TOKENS: {"intValue": "7"},
-    }
-    return {
-        "traceId": "5B8EFFF798038103D269B633813FC60C",
-        "spanId": "eee19b7ec3c1b174",
-        "parentSpanId": "",
-        "name": "chat",
-        "kind": 3,
-        "startTimeUnixNano": str(time.time_ns()),
-        "endTimeUnixNano": time.time_ns(),
-        "attributes": [{"key": key, "value": value} for key, value in attributes.items()],
-        "fieldFromTheFuture": {"a": 1},
-        **fields,
-    }
-
-
-def json_request(*spans):
-    return {"resourceSpans": [{"scopeSpans": [{"spans": list(spans)}]}]}
 
 
 @pytest.mark.parametrize("encoding", ["identity", "gzip"])
@@ -126,6 +73,9 @@ def test_undecodable_protobuf_gets_400_with_the_cause(post, body, encoding, caus
     [
         (b"{", "not valid JSON"),
         (b"[]", "Expected an object"),
+        ("{}".encode("utf-16"), "Send JSON as UTF-8"),
+        ({"spans": [json_span()]}, 'holds "resourceSpans"'),
+        ({"resourceLogs": []}, "traces only, not logs"),
         ({"resourceSpans": {}}, '"resourceSpans" must be an array'),
         ({"resourceSpans": [{"resource": {"attributes": 1}}]}, '"resource" is not valid'),
     ],
@@ -135,6 +85,36 @@ def test_undecodable_json_gets_400_with_the_cause(post, body, cause):
 
     assert response.status_code == 400
     assert cause in response.json()["message"]
+
+
+@pytest.mark.parametrize("signal", ["logs", "metrics"])
+def test_logs_and_metrics_are_told_how_to_stop(post, signal):
+    response = post(b"\n\0", path=f"/v1/{signal}")
+
+    assert response.status_code == 404
+    assert f"OTEL_{signal.upper()}_EXPORTER=none" in Status.FromString(response.content).message
+
+
+def test_a_wrong_path_or_method_is_told_the_right_one(collector):
+    doubled = collector.post({}, JSON, path="/v1/traces/v1/traces")
+    fetched = collector.http.get(f"{collector.url}/v1/traces")
+
+    assert (doubled.status_code, fetched.status_code) == (404, 405)
+    assert "Spans go to /v1/traces" in doubled.json()["message"]
+    assert fetched.headers["Allow"] == "POST"
+
+
+def test_half_an_emoji_costs_only_that_character(post, storage):
+    texts = ["cut \ud83d", "\ude00 cut", "whole \U0001f600", "\\ud83d", "\\\ud83d"]
+    kind = {"key": Attribute.KIND, "value": {"stringValue": "tool"}}
+    spans = [
+        json_span(name=text, spanId=f"{number + 1:016x}", attributes=[kind])
+        for number, text in enumerate(texts)
+    ]
+
+    assert post(json_request(*spans), JSON).json() == {}
+    expected = ["cut ?", "? cut", "whole \U0001f600", "\\ud83d", "\\?"]
+    assert sorted(name for (name,) in stored(storage)) == sorted(expected)
 
 
 def test_other_formats_get_415(post):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import socket
 import subprocess
 import sys
 from urllib.parse import urlsplit
@@ -13,6 +14,20 @@ from tests.support.spans import encode
 from tests.support.waiting import wait_for
 
 COMMAND = [sys.executable, "-m", "chainslo_server"]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def command_with(**constants):
+    """Return a `chainslo` command with other limits, named as in `chainslo_collector.limits`."""
+    script = (
+        "from chainslo_collector import limits; from chainslo_server.__main__ import main; "
+        f"vars(limits).update({constants!r}); main()"
+    )
+    return [sys.executable, "-c", script]
 
 
 class Server:
@@ -37,6 +52,9 @@ class Server:
 
     def start(self):
         """Start, or start again on the same port and data."""
+        return self.launch().wait_until_serving()
+
+    def launch(self):
         port = urlsplit(self.url).port if self.url else 0
         options = ["--data-dir", self.data_dir, "--port", str(port), "--grpc-port", "0"]
         with self._log.open("w") as log:
@@ -47,7 +65,9 @@ class Server:
                 stdout=log,
                 stderr=log,
             )
+        return self
 
+    def wait_until_serving(self):
         def address():
             assert self.process.poll() is None, f"The server exited:\n{self.log()}"
             return re.search(r"serving at (\S+)\s", self.log())
@@ -80,13 +100,16 @@ class Server:
         assert response.is_success, f"{response.status_code}: {response.text}"
         return response.json()
 
-    def send(self, spans):
-        """Post spans made by `tests.support.spans`."""
-        response = self.http.post(
+    def post(self, spans, **headers):
+        """Post spans made by `tests.support.spans`, and return the response."""
+        return self.http.post(
             f"{self.url}/v1/traces",
             content=encode(spans),
-            headers={"Content-Type": "application/x-protobuf"},
+            headers={"Content-Type": "application/x-protobuf", **headers},
         )
+
+    def send(self, spans):
+        response = self.post(spans)
         assert (response.status_code, response.content) == (200, b""), response.content
 
     def runs(self, chain, **params):

@@ -1,11 +1,12 @@
 """What routes ask FastAPI for."""
 
-import secrets
 from typing import Annotated
 
-from fastapi import Depends, Header, HTTPException, Request
+from fastapi import Depends, HTTPException, Request
+from fastapi.security import HTTPBearer
 
-from chainslo_server.data_folder import read_admin_secret
+from chainslo_server.access.gate import Right
+from chainslo_server.access.middleware import ROLE, TOKEN_KNOWN
 from chainslo_server.services import Services
 
 
@@ -17,16 +18,15 @@ async def _services(request: Request) -> Services:
 Wired = Annotated[Services, Depends(_services)]
 
 
-def _require_admin(services: Wired, authorization: Annotated[str, Header()] = "") -> None:
-    scheme, _, token = authorization.partition(" ")
-    secret = read_admin_secret(services.data_dir)
-    if not (
-        secret
-        and scheme.lower() == "bearer"
-        and secrets.compare_digest(token.strip().encode(), secret.encode())
-    ):
+async def _require_admin(request: Request) -> None:
+    if request.scope.get(ROLE) != Right.ADMIN:
+        if request.scope.get(TOKEN_KNOWN):
+            raise HTTPException(403, "This needs the admin token, and was sent another.")
         raise HTTPException(401, "This needs the admin token.", {"WWW-Authenticate": "Bearer"})
 
 
 Admin = Depends(_require_admin)
 """For a route's `dependencies`."""
+
+Bearer = Depends(HTTPBearer(auto_error=False))
+"""Checks nothing: it tells OpenAPI's readers how to send a token."""

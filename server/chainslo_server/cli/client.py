@@ -1,5 +1,7 @@
 """Commands reach a running server through its API: only one process can open embedded storage."""
 
+import os
+import ssl
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -54,10 +56,14 @@ class Api:
         # The folder's secret belongs to the server on this machine, and goes nowhere else.
         if token is None and local:
             token = read_admin_secret(data_dir or default_data_dir())
+        token = token and token.strip()
+        if token and not (token.isascii() and token.isprintable()):
+            fail("The token holds characters that no token has. Check how it was copied.")
         self._client = httpx.Client(
             headers={"Authorization": f"Bearer {token}"} if token else None,
             timeout=httpx.Timeout(300, connect=10),
             trust_env=not local,
+            verify=_trusted(),
         )
 
     def get(self, path: str, params: Mapping[str, Any] | None = None) -> Any:
@@ -83,6 +89,8 @@ class Api:
                     fail(_cause(response))
                 yield response
         except (httpx.ConnectError, httpx.UnsupportedProtocol) as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                fail(f"{self._url} is not trusted: {error}\nName its CA in CHAINSLO_CA_BUNDLE.")
             fail(f"No chainslo server answers at {self._url}: {error}\nStart one, or pass --url.")
         except httpx.HTTPError as error:
             fail(f"The request to {self._url} failed: {error!r}")
@@ -95,6 +103,14 @@ class Api:
                 return response.json()
             except ValueError:
                 fail(f"{self._url} did not answer in JSON. Is it a chainslo server?")
+
+
+def _trusted() -> ssl.SSLContext | bool:
+    bundle = os.environ.get("CHAINSLO_CA_BUNDLE") or os.environ.get("SSL_CERT_FILE")
+    try:
+        return ssl.create_default_context(cafile=bundle) if bundle else True
+    except OSError as error:
+        fail(f"Cannot read certificates from {bundle}: {error.strerror}.")
 
 
 def _cause(response: httpx.Response) -> str:

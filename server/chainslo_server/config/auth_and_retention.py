@@ -2,6 +2,8 @@
 
 from datetime import timedelta
 
+from pydantic import SecretStr, field_validator
+
 from chainslo_server.config.section import Section
 from chainslo_server.config.values import Duration, Secrets
 
@@ -16,7 +18,15 @@ class Auth(Section):
     """May read the API and the dashboard."""
 
     admin_token: Secrets = ()
-    """May also change and delete things."""
+    """May do everything. Default: the secret in the data folder."""
+
+    @field_validator("*")
+    @classmethod
+    def _fit_a_header(cls, tokens: tuple[SecretStr, ...]) -> tuple[SecretStr, ...]:
+        texts = [token.get_secret_value() for token in tokens]
+        if not all(text.isascii() and text.isprintable() for text in texts):
+            raise ValueError("cannot be sent in a header. Use printable ASCII on one line.")
+        return tokens
 
 
 class Retention(Section):

@@ -1,0 +1,142 @@
+"""OTLP over gRPC, through the same intake as HTTP."""
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from functools import partial
+from typing import Any, NoReturn
+
+import grpc
+from google.rpc import error_details_pb2, status_pb2
+
+from chainslo_collector import counters, errors, limits
+from chainslo_collector.intake import Intake, Payload
+from chainslo_collector.wire import PROTOBUF
+
+Authorise = Callable[[str], None]
+"""Takes the `authorization` value, and raises a `Refusal` unless it may send spans."""
+
+_Context = grpc.aio.ServicerContext[bytes, bytes]
+
+_CODES = {code.value[0]: code for code in grpc.StatusCode}
+# A message's size is unknown until it is whole, so only so many are received at a time.
+_READERS = 8
+# Senders drop an answer whose metadata is over 8 KiB, and the text is in it twice.
+_MAX_MESSAGE_CHARACTERS = 300
+# The first byte of gzip and of zlib. Neither starts a field of the request.
+_COMPRESSED = (b"\x1f", b"\x78")
+_OPTIONS = [
+    ("grpc.max_receive_message_length", limits.MAX_BODY_BYTES),
+    # Left to the intake, which stops at the limit.
+    ("grpc.per_message_decompression", 0),
+    # Otherwise a second server would quietly share the port.
+    ("grpc.so_reuseport", 0),
+    # Otherwise the window grows, and messages are buffered before their token is checked.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.max_concurrent_streams", 100),
+]
+
+
+class GrpcServer:
+    """Serves from a thread of its own. Raises `OSError` if it cannot listen."""
+
+    def __init__(
+        self,
+        intake: Intake,
+        authorise: Authorise,
+        address: str,
+        key_and_certificate: tuple[bytes, bytes] | None = None,
+    ) -> None:
+        self._intake = intake
+        self._authorise = authorise
+        self._readers = asyncio.Semaphore(_READERS)
+        self._grace: Future[float] = Future()
+        listening: Future[int] = Future()
+        serve = self._serve(address, key_and_certificate, listening)
+        self._thread = threading.Thread(target=asyncio.run, args=(serve,), name="chainslo-grpc")
+        self._thread.start()
+        self.port = listening.result()
+
+    def drain(self, seconds: float) -> None:
+        """Take no more calls, and give those under way this long. It returns at once."""
+        if not self._grace.done():
+            self._grace.set_result(seconds)
+
+    def close(self) -> None:
+        self.drain(0)
+        self._thread.join()
+
+    async def _serve(
+        self, address: str, tls: tuple[bytes, bytes] | None, listening: Future[int]
+    ) -> None:
+        try:
+            server = grpc.aio.server(options=_OPTIONS)
+            server.add_generic_rpc_handlers(
+                [
+                    _service("trace", self._export),
+                    _service("logs", partial(_other_signal, "logs")),
+                    _service("metrics", partial(_other_signal, "metrics")),
+                ]
+            )
+            if tls:
+                port = server.add_secure_port(address, grpc.ssl_server_credentials([tls]))
+            else:
+                port = server.add_insecure_port(address)
+            await server.start()
+        except Exception as error:
+            listening.set_exception(OSError(None, str(error)))
+            return
+        listening.set_result(port)
+        await server.stop(await asyncio.wrap_future(self._grace))
+
+    async def _export(self, _: object, context: _Context) -> bytes:
+        try:
+            metadata: dict[str, Any] = dict(context.invocation_metadata() or ())
+            self._authorise(metadata.get("authorization", ""))
+            with self._intake.hold() as hold:
+                body = await self._read(context)
+                hold.resize(len(body))
+                payload = Payload(body, PROTOBUF, compressed=body.startswith(_COMPRESSED))
+                return (await self._intake.take(payload, hold)).SerializeToString()
+        except errors.Refusal as refusal:
+            await _refuse(refusal, context)
+
+    async def _read(self, context: _Context) -> bytes:
+        try:
+            async with asyncio.timeout(limits.MAX_SENDING_SECONDS), self._readers:
+                body = await context.read()
+        except TimeoutError:
+            raise errors.TooSlow(
+                f"The message took over {limits.MAX_SENDING_SECONDS} seconds."
+            ) from None
+        if not isinstance(body, bytes):
+            raise errors.Undecodable("The call held no message.")
+        return body
+
+
+def _service(
+    signal: str, export: Callable[[Any, Any], Awaitable[bytes]]
+) -> "grpc.GenericRpcHandler":
+    name = f"opentelemetry.proto.collector.{signal}.v1.{signal.title()}Service"
+    # On the wire this is the same as unary, but the message is read only when we ask for it.
+    handler: Any = grpc.stream_unary_rpc_method_handler(export)
+    return grpc.method_handlers_generic_handler(name, {"Export": handler})
+
+
+async def _other_signal(signal: str, _: object, context: _Context) -> bytes:
+    await _refuse(errors.only_traces(signal), context)
+
+
+async def _refuse(refusal: errors.Refusal, context: _Context) -> NoReturn:
+    counters.REFUSED_REQUESTS.labels(refusal.http_status).inc()
+    message = str(refusal)[:_MAX_MESSAGE_CHARACTERS]
+    status = status_pb2.Status(code=refusal.grpc_code, message=message)
+    trailers: list[tuple[str, str | bytes]] = []
+    if refusal.retry:
+        retry = error_details_pb2.RetryInfo(retry_delay={"seconds": errors.RETRY_AFTER_SECONDS})
+        status.details.add().Pack(retry)
+        # Where Python's exporter looks for it.
+        trailers.append(("google.rpc.retryinfo-bin", retry.SerializeToString()))
+    trailers.append(("grpc-status-details-bin", status.SerializeToString()))
+    await context.abort(_CODES[refusal.grpc_code], message, tuple(trailers))

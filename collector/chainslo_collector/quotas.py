@@ -1,0 +1,145 @@
+"""The limits that span requests. Each collector counts for itself, in bounded memory."""
+
+import threading
+from collections import Counter, OrderedDict
+from collections.abc import Container
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from operator import itemgetter
+from typing import Any
+
+from chainslo._vocabulary import Kind
+from chainslo_collector import limits
+from chainslo_storage.spans import Flag, SpanRow
+
+OVERFLOW_CHAIN = "(too many chains)"
+
+_Row = tuple[Any, ...]
+_TRACE_ID = itemgetter(SpanRow._fields.index("trace_id"))
+_CHAIN = SpanRow._fields.index("chain")
+_NAMING = itemgetter(*map(SpanRow._fields.index, ("chain", "service", "source")))
+
+_TRACES_PER_GENERATION = 100_000
+_RUNAWAYS_REMEMBERED = 1_000
+_SAMPLES_PER_MINUTE = 100
+_ROOTS_PAST_THE_CEILING = 1_000
+_FORGET_CHAIN_AFTER = timedelta(days=1)
+
+
+@dataclass
+class _Samples:
+    """The span that stands for each kind, name and outcome of a runaway during one minute."""
+
+    minute: datetime
+    span_ids: dict[tuple[str, str, str], int] = field(default_factory=dict)
+
+
+class SpansPerRun:
+    """Past the limit a run keeps what decides its outcome, so it reads as neither stalled,
+    abandoned nor incomplete: its attempts, its heartbeats, and a sample of its steps and calls.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._recent: dict[bytes, int] = {}
+        self._earlier: dict[bytes, int] = {}
+        self._samples: dict[bytes, _Samples] = {}
+
+    def admit(self, rows: list[_Row], now: datetime) -> list[_Row]:
+        """Count the rows that may be stored, and return them."""
+        with self._lock:
+            if len(self._recent) >= _TRACES_PER_GENERATION:
+                self._recent, self._earlier = {}, self._recent
+            recent, crossing = self._recent, set()
+            for trace_id, more in Counter(map(_TRACE_ID, rows)).items():
+                count = recent.get(trace_id) or self._earlier.pop(trace_id, 0)
+                if count + more > limits.MAX_SPANS_PER_RUN:
+                    crossing.add(trace_id)
+                    recent[trace_id] = count
+                else:
+                    recent[trace_id] = count + more
+            if not crossing:
+                return rows
+            minute = now.replace(second=0, microsecond=0)
+            return [
+                row
+                for row in rows
+                if _TRACE_ID(row) not in crossing or self._admit_one(SpanRow._make(row), minute)
+            ]
+
+    def refund(self, rows: list[_Row]) -> None:
+        """Uncount rows that were not stored, since their sender will bring them again."""
+        with self._lock:
+            for trace_id, fewer in Counter(map(_TRACE_ID, rows)).items():
+                for counts in (self._recent, self._earlier):
+                    if trace_id in counts:
+                        counts[trace_id] = max(counts[trace_id] - fewer, 0)
+
+    def _admit_one(self, span: SpanRow, minute: datetime) -> bool:
+        count, ceiling = self._recent[span.trace_id], 2 * limits.MAX_SPANS_PER_RUN
+        if not span.parent_id or span.flags & (Flag.ENTRY_POINT | Flag.REMOTE_PARENT):
+            taken = count < ceiling + _ROOTS_PAST_THE_CEILING
+        elif count < limits.MAX_SPANS_PER_RUN:
+            taken = True
+        else:
+            taken = count < ceiling and (span.kind == Kind.HEARTBEAT or self._sample(span, minute))
+        self._recent[span.trace_id] += taken
+        return taken
+
+    def _sample(self, span: SpanRow, minute: datetime) -> bool:
+        samples = self._samples.get(span.trace_id)
+        if samples is None or samples.minute != minute:
+            if len(self._samples) >= _RUNAWAYS_REMEMBERED:
+                self._samples.clear()
+            samples = self._samples[span.trace_id] = _Samples(minute)
+        key = (span.kind, span.name, span.outcome)
+        if len(samples.span_ids) < _SAMPLES_PER_MINUTE:
+            samples.span_ids.setdefault(key, span.span_id)
+        return samples.span_ids.get(key) == span.span_id
+
+
+class ChainNames:
+    """A name past the limit is refused, but its run is kept, under `OVERFLOW_CHAIN`.
+
+    Refusing the span would leave the run's other spans to be reported as abandoned.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._last_seen: OrderedDict[tuple[str, str, str], datetime] = OrderedDict()
+        # By source too: other producers' inner spans also carry names, as any could be a root.
+        self._per_service: Counter[tuple[str, str]] = Counter()
+
+    def admit(self, rows: list[_Row], configured: Container[str], now: datetime) -> set[str]:
+        """Rename in place the chains that there is no room for, and return their names."""
+        named = [key for key in dict.fromkeys(map(_NAMING, rows)) if key[0]]
+        with self._lock:
+            self._forget(now - _FORGET_CHAIN_AFTER)
+            refused = {key for key in named if key[0] not in configured and not self._see(key, now)}
+        if refused:
+            rows[:] = [
+                (*row[:_CHAIN], OVERFLOW_CHAIN, *row[_CHAIN + 1 :])
+                if _NAMING(row) in refused
+                else row
+                for row in rows
+            ]
+        return {chain for chain, _, _ in refused}
+
+    def _see(self, key: tuple[str, str, str], now: datetime) -> bool:
+        if key not in self._last_seen:
+            if (
+                len(self._last_seen) >= limits.MAX_CHAINS
+                or self._per_service[key[1:]] >= limits.MAX_CHAINS_PER_SERVICE
+            ):
+                return False
+            self._per_service[key[1:]] += 1
+        self._last_seen[key] = now
+        self._last_seen.move_to_end(key)
+        return True
+
+    def _forget(self, before: datetime) -> None:
+        while self._last_seen and next(iter(self._last_seen.values())) < before:
+            pool = self._last_seen.popitem(last=False)[0][1:]
+            self._per_service[pool] -= 1
+            if not self._per_service[pool]:
+                del self._per_service[pool]

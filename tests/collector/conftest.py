@@ -1,0 +1,24 @@
+from contextlib import closing
+
+import pytest
+
+from tests.collector.running import collector_on
+
+
+@pytest.fixture(scope="module")
+def storage(new_database):
+    with closing(new_database()) as database:
+        yield database
+
+
+@pytest.fixture
+def collector(storage):
+    for table in ("spans", "batches", "health_reports"):
+        storage.execute(f"TRUNCATE TABLE {table}")
+    with collector_on(storage) as running:
+        yield running
+
+
+@pytest.fixture
+def post(collector):
+    return collector.post
