@@ -108,11 +108,17 @@ class Database:
                 password=unquote(parts.password or ""),
                 database=database,
                 autogenerate_session_id=False,
+                # This much silence. The driver has a long query send its progress more often.
+                send_receive_timeout=120,
                 tz_mode="aware",
                 settings=_SETTINGS,
             )
 
-        return cls(connect, name or unquote(parts.path.strip("/")) or DEFAULT_DATABASE)
+        try:
+            return cls(connect, name or unquote(parts.path.strip("/")) or DEFAULT_DATABASE)
+        except StorageError as error:
+            place = parts.netloc.rpartition("@")[2]
+            raise StorageError(f"Cannot use ClickHouse at {place}: {error}", error.code) from error
 
     def rows(self, sql: str, parameters: Parameters | None = None) -> list[Row]:
         """Run a query. Times come back aware, in UTC unless the query says otherwise."""

@@ -3,7 +3,8 @@
 import os
 from datetime import timedelta
 
-from chainslo_collector.http import PROTOBUF, decode
+from chainslo_collector.intake import decode
+from chainslo_collector.wire import PROTOBUF
 from chainslo_storage.clock import utc_now
 from chainslo_storage.database import Database
 from chainslo_storage.rollup import Rollup

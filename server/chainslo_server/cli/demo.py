@@ -19,7 +19,7 @@ def demo(
     """Run real agents against a throwaway server: the report, a page and the dashboard."""
     from chainslo_server.demo import tour
     from chainslo_server.demo.pager import pager
-    from chainslo_server.server import ServerOptions
+    from chainslo_server.options import ServerOptions
 
     if not tour.installed("langgraph"):
         fail("The demo runs a LangGraph agent. Install it with: pip install langgraph")

@@ -18,20 +18,20 @@ from rich.console import Console
 from rich.progress import track
 
 import chainslo
-from chainslo_collector.http import PROTOBUF
+from chainslo_collector.wire import PROTOBUF
 from chainslo_server.demo import history
 from chainslo_server.demo.synthetic_run import encode
 from chainslo_storage.clock import utc_now
 
 _T = TypeVar("_T")
 
-_SEED = 7
+_SEED = 18
 _CHAIN = "support-triage"
 _RUNS_PER_REQUEST = 500
 _PATIENCE_SECONDS = 180
 # A framework's package, the module that holds its chain, and how many runs it gets.
 _AGENTS = (
-    ("langgraph", "langgraph_chain", 1000),
+    ("langgraph", "langgraph_chain", 400),
     ("crewai", "crewai_chain", 30),
     ("google.adk", "adk_chain", 60),
 )
@@ -102,7 +102,7 @@ def show(url: str, folder: Path, alerts: list[dict[str, Any]]) -> None:
         if subprocess.run([*command, "--data-dir", str(folder)]).returncode:
             raise DemoFailed("The report failed.")
     console.print("\nThe 95% objective paged on-call:", style="bold red")
-    console.print(f"{page['summary']}\n{page['url']}")
+    console.print(page["summary"], *page["details"], page["url"], sep="\n")
     console.print(f"\nDashboard: {url}", style="bold")
 
 
