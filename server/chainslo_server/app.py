@@ -14,6 +14,7 @@ from chainslo_server.access.middleware import Access
 from chainslo_server.api import alerts, data, metrics, reports, runs, sql
 from chainslo_server.api.dependencies import Bearer
 from chainslo_server.api.health import health_router
+from chainslo_server.dashboard import mount_dashboard
 from chainslo_server.options import Role
 from chainslo_server.services import Services
 from chainslo_storage.errors import StorageError
@@ -55,6 +56,7 @@ def _add_web(app: FastAPI, services: Services) -> None:
         app.include_router(router, prefix="/api/v1", dependencies=[Bearer])
     # Or the dashboard would answer, with a page and a 200.
     app.router.add_route("/api/{rest:path}", _no_such_route, _METHODS, include_in_schema=False)
+    mount_dashboard(app, services)
 
 
 async def _no_such_route(request: Request) -> JSONResponse:

@@ -1,0 +1,124 @@
+// Keeps the page in step with the address: follows links without a reload, and refreshes.
+(() => {
+  const narrow = matchMedia("(max-width: 760px)");
+  const root = document.documentElement;
+  const here = () => location.pathname + location.search;
+  const PATIENCE_MS = 3000;
+
+  let asked = { serial: 0, at: 0 };
+  let shown = null;
+  let shownAt = 0;
+  let scrollWhenDrawn = history.state?.scroll ?? null;
+  history.scrollRestoration = "manual";
+
+  function ask(refresh) {
+    asked = { serial: asked.serial + 1, at: Date.now() };
+    root.classList.toggle("loading", !refresh);
+    dash_clientside.set_props("visit", {
+      data: {
+        serial: asked.serial,
+        address: here(),
+        origin: location.origin,
+        narrow: narrow.matches,
+        showing: refresh && shown?.address === here() ? shown.title : null,
+      },
+    });
+  }
+
+  const keepPlace = () => history.replaceState({ scroll: scrollY }, "");
+
+  function go(address, { toTop = false, replace = false } = {}) {
+    const to = new URL(address, location.href);
+    scrollWhenDrawn = toTop || to.pathname !== location.pathname ? 0 : null;
+    keepPlace();
+    history[replace || to.href === location.href ? "replaceState" : "pushState"](null, "", to);
+    ask(false);
+  }
+
+  const isBusy = () => document.querySelector("#body[data-dash-is-loading]") !== null;
+
+  function refreshIfDue() {
+    if (!asked.serial || document.hidden || isBusy()) return;
+    if (shown?.serial !== asked.serial) {
+      if (Date.now() - asked.at < PATIENCE_MS) return;
+      root.classList.add("lost");
+      return ask(true);
+    }
+    const due = shown.refresh_seconds && Date.now() - shownAt > shown.refresh_seconds * 1000;
+    // Redrawing would take away text that the reader is about to copy.
+    if (due && getSelection().isCollapsed) ask(true);
+  }
+
+  function restoreScroll(top, framesLeft = 60) {
+    scrollTo(0, top);
+    if (scrollY < top - 1 && framesLeft) {
+      requestAnimationFrame(() => restoreScroll(top, framesLeft - 1));
+    }
+  }
+
+  addEventListener("click", (event) => {
+    if (event.button || event.metaKey || event.ctrlKey || event.shiftKey || event.altKey) return;
+    // A click anywhere in a grid's row follows the row's own link.
+    const link =
+      event.target.closest("a[href]") ??
+      (getSelection().isCollapsed && event.target.closest(".ag-row")?.querySelector("a.row-link"));
+    if (!link || link.target || link.hasAttribute("download")) return;
+    if (link.origin !== location.origin) return;
+    event.preventDefault();
+    go(link.href, {
+      toTop: link.classList.contains("turn"),
+      replace: link.closest("#waterfall") !== null,
+    });
+  });
+
+  addEventListener("submit", (event) => {
+    event.preventDefault();
+    const to = new URL(location.href);
+    const fields = new FormData(event.target);
+    // A whole id names its runs, so no other filter should hide them.
+    if (fields.has("search")) to.search = "";
+    for (const name of ["page", "as_of"]) to.searchParams.delete(name);
+    for (const [name, value] of fields) {
+      if (value.trim()) to.searchParams.set(name, value.trim());
+      else to.searchParams.delete(name);
+    }
+    go(to);
+  });
+
+  addEventListener("popstate", () => {
+    scrollWhenDrawn = history.state?.scroll ?? 0;
+    ask(false);
+  });
+  addEventListener("beforeunload", keepPlace);
+  narrow.addEventListener("change", () => asked.serial && ask(true));
+  setInterval(refreshIfDue, 500);
+
+  const triggers = () =>
+    dash_clientside.callback_context.triggered.filter(({ prop_id }) => prop_id.startsWith("{"));
+
+  window.dash_clientside = window.dash_clientside ?? {};
+  dash_clientside.chainslo = {
+    drawn(page) {
+      if (!page) return ask(false);
+      [shown, shownAt] = [page, Date.now()];
+      if (page.serial !== asked.serial) return;
+      document.title = `${page.title} · chainslo`;
+      root.classList.remove("loading", "lost");
+      root.dataset.drawn = page.serial;
+      if (scrollWhenDrawn !== null) restoreScroll(scrollWhenDrawn);
+      scrollWhenDrawn = null;
+    },
+
+    chosen() {
+      for (const { prop_id, value } of triggers()) {
+        const control = JSON.parse(prop_id.slice(0, prop_id.lastIndexOf(".")));
+        if ((value ?? "") !== control.shown) return go(value || control.cleared);
+      }
+    },
+
+    pointClicked() {
+      const address = triggers()[0]?.value?.points?.find((point) => point.customdata)?.customdata;
+      if (address) go(address);
+    },
+  };
+})();

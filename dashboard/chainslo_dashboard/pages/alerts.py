@@ -1,0 +1,168 @@
+"""Incidents and whether anyone was told, objectives, receivers and silences."""
+
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+from dash import html
+
+from chainslo_alerts import incidents, silences, wording
+from chainslo_alerts.objectives import slos
+from chainslo_analysis import reports
+from chainslo_dashboard import announcements, controls, figures, parts, tables
+from chainslo_dashboard.address import Address
+from chainslo_dashboard.pages import objectives
+from chainslo_dashboard.tables import Column
+from chainslo_dashboard.visit import Node, Page, Visit
+
+_MOST_INCIDENTS = 500
+_SHOWN = 10
+_DELIVERY_TONES: dict[str, parts.Tone] = {"delivered": "good", "retrying": "warn", "failed": "bad"}
+_RECEIVERS = (Column("Receiver", "grows"), Column("Takes"), Column("State"))
+_SILENCES = (Column("Covers", "grows"), Column("Ends", "number"), Column("Id", "number"))
+
+
+def page(visit: Visit) -> Page:
+    selection, asked = visit.selection(), (visit.database, visit.policy, visit.now)
+    scope: dict[str, Any] = {"chain": selection.chain, "environment": selection.environment}
+    firing = incidents.alerts(*asked, firing=True, limit=5000, **scope)
+    period: dict[str, Any] = {"since": selection.since, "until": selection.until}
+    resolved = incidents.alerts(*asked, firing=False, limit=_MOST_INCIDENTS, **period, **scope)
+    firing.sort(key=lambda alert: alert.severity != "page")
+    title = f"{wording.counted(len(firing), 'alert')} firing" if firing else "No alert is firing"
+    tone = "bad" if firing else "good"
+    return Page(
+        "Alerts",
+        parts.heading(
+            html.Span(title, className=f"verdict {tone}"),
+            "A page needs someone now. A ticket can wait for the morning.",
+        ),
+        [
+            announcements.notices(visit, reports.Selection(**period, **scope)),
+            firing and _incidents(visit, "firing-alerts", "Firing", firing),
+            objectives.card(visit, slos(*asked, **scope)),
+            _incidents(visit, "resolved", "Resolved", resolved, controls.range_text(visit)),
+            parts.columns("routing", _receivers(visit), _silences(visit)),
+        ],
+        lambda: _controls(visit, selection),
+        15,
+    )
+
+
+def _controls(visit: Visit, selection: reports.Selection) -> list[Node]:
+    in_range = reports.Selection(since=selection.since, until=selection.until)
+    choices = reports.choices(visit.database, in_range)
+    return [
+        controls.time_range(visit),
+        controls.choice(visit, "chain", sorted({*choices.chains, *visit.policy.chains})),
+        controls.choice(visit, "environment", choices.environments),
+    ]
+
+
+def _incidents(
+    visit: Visit,
+    key: str,
+    title: str,
+    alerts: Sequence[incidents.TrackedAlert],
+    about: str | None = None,
+) -> Node:
+    shown, more = tables.first(visit.address, key, alerts, _SHOWN)
+    listed = [_incident(visit, alert) for alert in shown] or [parts.empty("None in this range")]
+    return parts.card(key, title, html.Div(listed), more, about=about)
+
+
+def _incident(visit: Visit, alert: incidents.TrackedAlert) -> Node:
+    calendar = visit.calendar
+    when = f"since {figures.minute(calendar, alert.opened_at)}"
+    if alert.resolved_at:
+        ends = (figures.minute(calendar, at) for at in (alert.opened_at, alert.resolved_at))
+        when = f"{alert.severity} · {' to '.join(ends)}"
+    marks = parts.line(
+        announcements.severity(alert),
+        alert.silenced and parts.badge("Silenced"),
+        parts.quiet(f"{alert.kind.replace('_', ' ')} · {when}"),
+    )
+    chain = Address("/chain").set(chain=alert.chain, environment=alert.environment or None)
+    actions = parts.line(
+        alert.chain and parts.link("Chain", chain),
+        alert.runbook and html.A("Runbook", href=alert.runbook, target="_blank", rel="noreferrer"),
+    )
+    story = [
+        marks,
+        html.A(alert.summary, href=alert.link or "/alerts", className="title"),
+        *map(parts.note, alert.lines),
+        actions,
+    ]
+    if alert.status == "firing" and not alert.silenced:
+        command = _silence_command(visit, alert.chain, alert.environment, alert.kind)
+        story.append(html.Details([html.Summary("Silence"), parts.copyable(command)]))
+    deliveries = [_delivery(visit, each) for each in alert.deliveries]
+    told = deliveries or [parts.note("No receiver takes this alert, so nobody was told.")]
+    return html.Article(
+        [html.Div(story), html.Div([html.H3("Delivery"), *told], className="deliveries")],
+        id=f"incident-{alert.id}",
+        className="incident",
+    )
+
+
+def _delivery(visit: Visit, delivery: incidents.DeliveryState) -> Node:
+    state = parts.badge(delivery.state.capitalize(), _DELIVERY_TONES.get(delivery.state, "plain"))
+    remarks = [delivery.error] if delivery.error and delivery.state != "delivered" else []
+    if delivery.attempts > 1:
+        remarks.append(f"{delivery.attempts:,} tries")
+    if delivery.retry_at:
+        remarks.append(
+            f"next try {figures.relative(visit.calendar, max(delivery.retry_at, visit.now))}"
+        )
+    told = parts.line(state, parts.name(delivery.receiver), parts.quiet(delivery.change))
+    return html.Div([told, parts.note(" · ".join(remarks))])
+
+
+def _silence_command(visit: Visit, chain: str, environment: str = "", kind: str = "") -> str:
+    words = ["chainslo", "alerts", "silence", f"--url={visit.origin}"]
+    matchers = {"chain": chain, "environment": environment, "kind": kind}
+    words += [f"--{flag}={value}" for flag, value in matchers.items() if value]
+    return shlex.join([*words, "--for=2h", "--reason", "Looking into it"])
+
+
+def _receivers(visit: Visit) -> Node:
+    rows = []
+    for receiver in incidents.receivers(visit.database, visit.policy, visit.now):
+        state = parts.badge("Working", "good") if receiver.tried_at else parts.badge("Not used yet")
+        if receiver.error:
+            state = parts.badge("Failing", "bad")
+        about = " · ".join(filter(None, (receiver.type, receiver.error)))
+        unsent = parts.note(f"{receiver.unsent:,} unsent") if receiver.unsent else None
+        takes = ", ".join(f"{severity}s" for severity in receiver.severities)
+        rows.append([[parts.name(receiver.name), parts.note(about)], takes, [state, unsent]])
+    advice = ["Alerts show here, but reach nobody. Add ", html.Code("receivers"), " to the config."]
+    content = tables.table(_RECEIVERS, rows) if rows else parts.empty("No receivers", advice)
+    about_all = ["Try them with ", html.Code("chainslo alerts test")]
+    return parts.card("receivers", "Receivers", content, about=about_all)
+
+
+def _silences(visit: Visit) -> Node:
+    rows = [
+        [
+            [parts.name(_covered(silence)), parts.note(silence.reason)],
+            [
+                figures.relative(visit.calendar, silence.ends_at),
+                parts.note(figures.minute(visit.calendar, silence.ends_at)),
+            ],
+            html.Code(silence.id),
+        ]
+        for silence in silences.silences(visit.database, visit.now)
+    ]
+    return parts.card(
+        "silences",
+        "Silences",
+        tables.table(_SILENCES, rows) if rows else parts.empty("No silence is in force"),
+        parts.copyable(_silence_command(visit, visit.address.get("chain") or "NAME")),
+        about=["Start one with the command below, and end it with ", html.Code("--end ID")],
+    )
+
+
+def _covered(silence: silences.Silence) -> str:
+    kind = f"{silence.kind.replace('_', ' ')} alerts" if silence.kind else "alerts"
+    where = f" in {silence.environment}" if silence.environment else ""
+    return f"{silence.chain or 'Every chain'}{where}: all {kind}"

@@ -1,0 +1,122 @@
+"""One chain: how it is doing, and which step to fix."""
+
+from dash import html
+
+from chainslo_alerts import incidents, wording
+from chainslo_analysis import reports
+from chainslo_dashboard import announcements, controls, figures, parts
+from chainslo_dashboard.pages.chain import compare, cost, errors, recovery, steps, trend
+from chainslo_dashboard.visit import Node, Page, Visit
+
+
+def page(visit: Visit) -> Page:
+    selection, database = visit.selection(), visit.database
+    if (chain := selection.chain) is None:
+        raise reports.BadQuestion("Name a chain, as in /chain?chain=NAME.")
+    summary = next(iter(reports.chains(database, visit.calendar, selection)), None)
+    firing = incidents.alerts(
+        database,
+        visit.policy,
+        visit.now,
+        chain=chain,
+        environment=selection.environment,
+        firing=True,
+    )
+    body = [announcements.notices(visit, selection)]
+    if summary is None:
+        wider = parts.link(
+            "Look at all time", visit.address.set(since=controls.ALL_TIME, until=None)
+        )
+        nothing = parts.empty("No run of this chain matches in this time range", wider)
+        body += [announcements.firing(visit, firing), parts.card("nothing", None, nothing)]
+        body += [trend.completion(visit, selection, chain, None)]
+    else:
+        funnel = next(iter(reports.funnels(database, selection)), None)
+        body += [
+            _totals(visit, summary),
+            announcements.firing(visit, firing),
+            steps.advice(visit, funnel),
+            trend.completion(visit, selection, chain, summary),
+            steps.funnel(visit, funnel),
+            parts.columns(
+                "budget-and-errors", trend.budget(visit, chain), errors.card(visit, selection)
+            ),
+            cost.cards(visit, selection),
+            compare.card(visit, selection),
+            parts.columns(
+                "second-tries", recovery.card(visit, selection), errors.tools(visit, selection)
+            ),
+        ]
+    heading = _heading(visit, chain, summary)
+    return Page(chain, heading, body, lambda: _controls(visit, selection), 30)
+
+
+def _heading(visit: Visit, chain: str, summary: reports.ChainSummary | None) -> Node:
+    standing = parts.standing(summary.completion_rate if summary else None, visit.target(chain))
+    runbook = visit.policy.of(chain).runbook
+    actions = parts.line(
+        runbook
+        and html.A("Runbook", href=runbook, target="_blank", rel="noreferrer", className="button"),
+        parts.link("Alerts", visit.address.to("/alerts", ("chain", "environment")), "button"),
+        parts.link("Runs", visit.runs(), "button"),
+    )
+    crumbs = [parts.link("Overview", visit.address.to("/", ("environment",))), "Chain"]
+    return parts.heading([parts.name(chain), standing], above=crumbs, aside=actions)
+
+
+def _controls(visit: Visit, selection: reports.Selection) -> list[Node]:
+    in_range = reports.Selection(
+        since=selection.since, until=selection.until, chain=selection.chain
+    )
+    choices = reports.choices(visit.database, in_range)
+    return [
+        controls.time_range(visit),
+        controls.choice(visit, "environment", choices.environments),
+        controls.choice(visit, "version", choices.versions),
+        controls.label_choice(visit, choices.labels),
+        *controls.chips(visit, besides=("chain", "environment", "version")),
+    ]
+
+
+def _totals(visit: Visit, summary: reports.ChainSummary) -> Node:
+    target, unpriced = visit.target(summary.chain), summary.unpriced_calls
+    moved = summary.change is not None and [parts.change(summary.change), " on the period before"]
+    aim = f"target {wording.target(target)}" if target else "no target set"
+    return parts.tiles(
+        "totals",
+        parts.tile("Completion", figures.percent(summary.completion_rate), moved or aim),
+        parts.tile(
+            "Runs",
+            f"{summary.runs:,}",
+            [
+                parts.count(summary.good, visit.runs(outcome="good"), "good"),
+                " · ",
+                parts.count(summary.bad, visit.runs(outcome="bad"), "bad"),
+            ],
+            visit.runs(),
+        ),
+        parts.tile(
+            "Per completed run",
+            figures.money(summary.cost_per_completed_run_usd, unpriced),
+            f"{figures.money(summary.cost_per_run_usd, unpriced)} per run",
+        ),
+        parts.tile(
+            "Spend",
+            figures.money(summary.cost_usd, unpriced),
+            parts.link(
+                f"{figures.money(summary.wasted_cost_usd, unpriced if summary.bad else 0)} wasted",
+                visit.runs(outcome="bad", sort="cost"),
+                "count",
+            ),
+            visit.runs(sort="cost"),
+        ),
+        parts.tile(
+            "Median duration",
+            figures.duration(summary.duration_p50_seconds),
+            f"p95 {figures.duration(summary.duration_p95_seconds)}",
+            visit.runs(sort="duration"),
+        ),
+        parts.tile(
+            "Runaways", f"{summary.runaway_runs:,}", "looping runs", visit.link("/runaways")
+        ),
+    )

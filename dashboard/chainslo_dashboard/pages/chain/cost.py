@@ -1,0 +1,66 @@
+"""Where a chain's money goes."""
+
+from chainslo_analysis import reports
+from chainslo_dashboard import figures, parts, tables
+from chainslo_dashboard.tables import Column
+from chainslo_dashboard.visit import Node, Visit
+
+_SHOWN = 6
+_STEPS = (
+    Column("Step", "grows"),
+    Column("Share"),
+    Column("Per run", "number extra"),
+    Column("Cost", "number"),
+)
+_MODELS = (
+    Column("Model", "grows"),
+    Column("Calls", "number"),
+    Column("Failed", "number"),
+    Column("Cost", "number"),
+)
+
+
+def cards(visit: Visit, selection: reports.Selection) -> Node:
+    cost = reports.cost(visit.database, selection)
+    if not cost.models:
+        return None
+    return parts.columns("cost", _by_step(visit, cost), _by_model(visit, cost))
+
+
+def _by_step(visit: Visit, cost: reports.Cost) -> Node:
+    shown, more = tables.first(visit.address, "step-costs", cost.steps, _SHOWN)
+    rows = [
+        [
+            parts.name(each.step, "Outside any step"),
+            parts.line(parts.meter(each.share), figures.percent(each.share, 0)),
+            figures.money(each.cost_per_run_usd),
+            figures.money(each.cost_usd),
+        ]
+        for each in shown
+    ]
+    content = tables.table(_STEPS, rows) if rows else parts.empty("No priced calls")
+    about = "Priced calls only" if cost.unpriced_calls else "Each without the steps inside it"
+    return parts.card("cost-by-step", "Cost by step", content, more, about=about)
+
+
+def _by_model(visit: Visit, cost: reports.Cost) -> Node:
+    shown, more = tables.first(visit.address, "models", cost.models, _SHOWN)
+    rows = [
+        [
+            [
+                parts.link(
+                    parts.name(each.model, "unnamed"), visit.runs(model=each.model), "count"
+                ),
+                parts.note(f"{each.input_tokens:,} tokens in, {each.output_tokens:,} out"),
+            ],
+            f"{each.calls:,}",
+            figures.percent(each.failure_rate),
+            [
+                figures.money(each.cost_usd, each.unpriced_calls),
+                parts.note(f"{each.unpriced_calls:,} unpriced") if each.unpriced_calls else None,
+            ],
+        ]
+        for each in shown
+    ]
+    table = tables.table(_MODELS, rows)
+    return parts.card("cost-by-model", "Cost by model", table, more, about="Dearest first")

@@ -1,0 +1,149 @@
+"""A run's waterfall, beside the span that is selected in it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from dash import html
+
+from chainslo._vocabulary import STEP_SEPARATOR, Kind
+from chainslo_alerts import wording
+from chainslo_analysis import reports
+from chainslo_analysis.waterfall import Row, Waterfall, span_name, waterfall
+from chainslo_dashboard import figures, grids, parts, tables
+from chainslo_dashboard.outcomes import outcome
+from chainslo_dashboard.pages.run import inspector
+from chainslo_dashboard.tables import Column
+from chainslo_dashboard.visit import Node, Visit
+
+_ROWS_UNSCROLLED = 18
+_STEPS = (
+    Column("Step", "whole"),
+    Column("Outcome"),
+    Column("Executions", "number"),
+    Column("Duration", "number"),
+    Column("Cost", "number"),
+)
+
+
+def cards(visit: Visit, detail: reports.RunDetail) -> Node:
+    if not detail.spans:
+        return _steps_alone(detail)
+    drawn = waterfall(detail, visit.address.all("flip"))
+    wanted = visit.address.get("span")
+    selected = next((span for span in detail.spans if span.span_id == wanted), drawn.cause)
+    rows = list(_rows(detail, drawn, selected, visit.narrow))
+    scrolls = len(rows) > _ROWS_UNSCROLLED
+    # Without a `span` or `flip` in the address, the reader has not yet chosen a place.
+    opening = selected and scrolls and not visit.address.get("flip")
+    place = {"rowId": selected.span_id, "rowPosition": "middle"} if selected and opening else None
+    grid = grids.grid(
+        f"spans-{detail.run.run_id}-{visit.narrow}",
+        _columns(visit.narrow),
+        rows,
+        34,
+        scrolls=scrolls,
+        scrollTo=place,
+    )
+    about = f"{wording.counted(len(detail.spans), 'span')}. Pauses take no room on the time line."
+    if detail.spans_expired:
+        about += " Some spans are past retention."
+    return parts.columns(
+        "spans",
+        parts.card("waterfall", "Steps and calls", grid, about=about),
+        selected and inspector.card(visit, detail.run, selected),
+        look="inspected",
+    )
+
+
+def _columns(narrow: bool) -> list[dict[str, Any]]:
+    # These two draw from the whole row, so a change in any of it must redraw them.
+    whole = {"valueGetter": {"function": "params.data"}}
+    name = grids.column("name", "Name", 170, 5, cellRenderer="SpanName", **whole)
+    if narrow:
+        return [name, grids.number("duration", "Time", 72)]
+    return [
+        name,
+        grids.column("bar", "Time line", 90, 3, cellRenderer="SpanBar", **whole),
+        grids.number("duration", "Time", 80),
+        grids.number("tokens", "Tokens", 92),
+        grids.number("cost", "Cost", 96),
+    ]
+
+
+def _rows(
+    detail: reports.RunDetail, drawn: Waterfall, selected: reports.Span | None, narrow: bool
+) -> Iterator[dict[str, Any]]:
+    attempts = {attempt.started_at: attempt for attempt in detail.attempts}
+    pause = None
+    for row in drawn.rows:
+        shown = _row(row, narrow) | {
+            "selected": row.span is not None and row.span is selected,
+            "stop": row.span is not None and row.span is drawn.stop,
+        }
+        if row.span and row.span.kind == Kind.ATTEMPT:
+            if pause:
+                yield pause
+            attempt = attempts.get(row.span.started_at)
+            shown["name"] = f"Attempt {attempt.number}" if attempt else "Attempt"
+            pause = _pause(attempt) if attempt else None
+        yield shown
+
+
+def _pause(attempt: reports.RunAttempt) -> dict[str, Any]:
+    what = "Paused for" if attempt.outcome == "waiting" else "Taken up again after"
+    name = f"{what} {figures.duration(attempt.gap_seconds)}"
+    return {
+        "key": f"pause-{attempt.number}",
+        "kind": "pause",
+        "name": name,
+        "depth": 0,
+        "open": None,
+    }
+
+
+def _row(row: Row, narrow: bool) -> dict[str, Any]:
+    priced = row.cost_usd or row.unpriced_calls
+    shown = {
+        "key": row.key,
+        "depth": row.depth,
+        "open": row.open,
+        "start": round(row.start, 5),
+        "width": round(row.width, 5),
+        "duration": figures.duration(row.seconds),
+        "tokens": f"{row.tokens:,}" if row.tokens else "",
+        "cost": figures.money(row.cost_usd, row.unpriced_calls) if priced else "",
+        "remark": wording.counted(row.errors, "error") if row.errors and not row.open else None,
+    }
+    if fold := row.fold:
+        repeats = f"{fold.times:,} {figures.TIMES} {' → '.join(fold.block)}"
+        return shown | {"kind": "fold", "name": repeats if fold.block else f"{fold.times:,} more"}
+    assert row.span
+    span, name = row.span, span_name(row.span)
+    if span.kind == Kind.STEP and row.depth > 1:
+        name = name.rpartition(STEP_SEPARATOR)[2]
+    call = span.kind in (Kind.MODEL, Kind.TOOL)
+    tag = "retry" if span.retry else "cached" if span.replayed else span.kind if call else None
+    ended = span.error_type or (span.outcome if span.outcome != "completed" else shown["remark"])
+    return shown | {
+        "kind": span.kind,
+        "name": name,
+        "tag": tag,
+        "outcome": span.outcome,
+        "remark": None if narrow and span.outcome != "completed" else ended,
+    }
+
+
+def _steps_alone(detail: reports.RunDetail) -> Node:
+    rows = [
+        [
+            parts.name(step.name),
+            outcome(step.outcome),
+            f"{step.executions:,}",
+            figures.duration(step.seconds),
+            figures.money(step.cost_usd),
+        ]
+        for step in detail.steps
+    ]
+    content = tables.table(_STEPS, rows, "stacks") if rows else parts.empty("It recorded no steps")
+    about = html.Span("Its spans are past retention, so only each step's totals remain.")
+    return parts.card("step-totals", "Steps", content, about=about)

@@ -1,0 +1,113 @@
+"""Runs that are looping now, and those that did lately."""
+
+from collections.abc import Sequence
+
+from dash import html
+
+from chainslo_alerts import wording
+from chainslo_analysis import reports
+from chainslo_dashboard import announcements, controls, figures, parts, tables
+from chainslo_dashboard.address import run_address
+from chainslo_dashboard.outcomes import outcome
+from chainslo_dashboard.tables import Column
+from chainslo_dashboard.visit import Node, Page, Visit
+
+_LISTED = 50
+_COLUMNS = (
+    Column("Run", "whole"),
+    Column("Repeating block", "whole block"),
+    Column("Outcome"),
+    Column("Calls", "number"),
+    Column("Duration", "number extra"),
+    Column("In the loop", "number extra", "Money spent since the loop began"),
+    Column("Cost", "number"),
+)
+
+
+def page(visit: Visit) -> Page:
+    selection = visit.selection()
+    found = reports.runaways(visit.database, selection, _LISTED)
+    now = [run for run in found.runs if run.outcome == "running"]
+    lately = [run for run in found.runs if run.outcome != "running"]
+    every = visit.runs(runaway="true")
+    unpriced = max((run.unpriced_calls for run in found.runs), default=0)
+    totals = parts.tiles(
+        "totals",
+        parts.tile(
+            "Looping now", f"{found.running:,}", "still running", every.set(outcome="running")
+        ),
+        parts.tile("Runaways", f"{found.total:,}", controls.range_text(visit), every),
+        parts.tile(
+            "Spent in loops",
+            figures.money(found.loop_cost_usd, unpriced),
+            "after the loops began",
+            every.set(sort="cost"),
+        ),
+    )
+    advice = ["To stop a loop in the agent, give it a ", html.Code("Budget(max_repeats=…)")]
+    more = html.Footer(parts.link(f"All {found.total:,} runaways", every))
+    title = f"{wording.counted(found.running, 'run')} looping now"
+    return Page(
+        "Runaways",
+        parts.heading(
+            html.Span(title, className="verdict bad")
+            if found.running
+            else html.Span("No run is looping now", className="verdict good"),
+            "A runaway repeats the same calls back to back, or passes a limit on calls or cost.",
+        ),
+        [
+            announcements.notices(visit, selection),
+            totals,
+            now and parts.card("looping", "Looping now", _table(visit, now), about=advice),
+            parts.card(
+                "lately",
+                "Lately",
+                _table(visit, lately) if lately else parts.empty("None in this time range"),
+                more if found.total > len(found.runs) else None,
+            ),
+        ],
+        lambda: _controls(visit, selection),
+        10,
+    )
+
+
+def block(run: reports.Run) -> Node:
+    """What made a run a runaway."""
+    if not run.loop_count:
+        return parts.quiet(f"Passed runaway_over on {run.runaway_reason}")
+    calls = [html.Code(parts.name(call)) for call in run.loop_block]
+    return html.Div([html.Strong(f"{run.loop_count:,} {figures.TIMES}"), *calls], className="loop")
+
+
+def _controls(visit: Visit, selection: reports.Selection) -> list[Node]:
+    flagged = reports.Selection(since=selection.since, until=selection.until, runaway=True)
+    choices = reports.choices(visit.database, flagged)
+    return [
+        controls.time_range(visit),
+        controls.choice(visit, "chain", choices.chains),
+        controls.choice(visit, "environment", choices.environments),
+        *controls.chips(visit, besides=("chain", "environment")),
+    ]
+
+
+def _table(visit: Visit, runs: Sequence[reports.Run]) -> Node:
+    return tables.table(_COLUMNS, [_row(visit, run) for run in runs], "stacks")
+
+
+def _row(visit: Visit, run: reports.Run) -> list[Node]:
+    started = figures.minute(visit.calendar, run.started_at)
+    step = run.open_step or run.stopped_at
+    return [
+        [
+            parts.link(parts.name(run.chain), run_address(run.run_id), "title"),
+            parts.note(
+                parts.name(" · ".join(filter(None, (started, run.host, run.conversation_id))))
+            ),
+        ],
+        [block(run), step and parts.note(parts.name(f"in {step}"))],
+        outcome(run.outcome),
+        [f"{run.model_calls:,} model", parts.note(f"{run.tool_calls:,} tool")],
+        figures.duration(run.duration_seconds),
+        figures.money(run.loop_cost_usd if run.loop_count else None, run.unpriced_calls),
+        figures.money(run.cost_usd, run.unpriced_calls),
+    ]

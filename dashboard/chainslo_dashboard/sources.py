@@ -1,0 +1,20 @@
+"""What the server hands the dashboard."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from chainslo_alerts.policy import Policy
+from chainslo_storage.clock import Clock
+from chainslo_storage.database import Database
+
+
+@dataclass(frozen=True)
+class Sources:
+    database: Database
+    clock: Clock
+    policy: Callable[[], Policy]
+
+    config_error: Callable[[], str | None]
+    """Why the config file on disk is not the one in force."""
+
+    ingest_needs_token: Callable[[], bool]
