@@ -150,7 +150,7 @@ class _Backtest:
         own, timeline, fired = self.policy.of(topic.chain), Timeline(cohorts), None
         budget, window = own.objectives[topic.rule].budget, microseconds(EPOCH + own.window)
         for now in self._slow_moments():
-            counts = timeline.look(now).count((now - window, now))
+            counts = timeline.look(now).counts((now - window, now))
             if fired and is_regained(budget, counts):
                 yield replace(fired, resolved_at=_moment(now))
                 fired = None

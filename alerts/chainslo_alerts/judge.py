@@ -16,7 +16,7 @@ class View(NamedTuple):
     """A series' runs as they stand at `now`."""
 
     now: int
-    count: Count
+    counts: Count
 
     first_running: int | None = None
     """Where the oldest run was placed that began during the open incident and is still going."""
@@ -48,7 +48,7 @@ class Judge:
     def opening(self, view: View, resolved: int) -> Opening | None:
         objective, now = self.objective, view.now
         if objective and (
-            breach := find_breach(self.rule, objective.budget, view.count, now, resolved)
+            breach := find_breach(self.rule, objective.budget, view.counts, now, resolved)
         ):
             odds = f"{round(1 / breach.window.chance):,}"
             return Opening(
@@ -68,12 +68,12 @@ class Judge:
         if objective:
             rule, budget = self.rule, objective.budget
             if recovery := find_recovery(
-                rule, budget, view.count, now, burn.opened, burn.rate, view.first_running
+                rule, budget, view.counts, now, burn.opened, burn.rate, view.first_running
             ):
                 period = timedelta(microseconds=recovery.length)
                 return recovery_sentence(objective, recovery.runs, recovery.bad, period)
             # One good run ends a streak, but not a breach that has grown behind it.
-            if not burn.by_streak or find_breach(rule, budget, view.count, now):
+            if not burn.by_streak or find_breach(rule, budget, view.counts, now):
                 return None
         if not self.in_a_row:
             return "page_after_failures is no longer set."

@@ -1,4 +1,4 @@
-"""What each receiver is owed, worked out from stored changes and deliveries. No input or output."""
+"""What each receiver is owed, worked out from stored changes, deliveries and silences."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence

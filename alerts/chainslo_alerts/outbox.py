@@ -116,9 +116,7 @@ class Outbox:
 
     def _deliver(self, name: str, policy: Policy) -> None:
         route = policy.routes.get(name)
-        with self._lock:
-            repeats = self._repeats(name, policy)
-        sent = set()
+        sent: set[str] = set()
         while not self._closing.is_set():
             with self._lock:
                 owed = self._next(name, policy)
@@ -138,12 +136,20 @@ class Outbox:
             if delivery.state == "retrying":
                 return
             if not owed.skip:
-                sent.add(owed.entry.id if isinstance(owed.entry, Incident) else "")
-        if route and repeats:
-            self._repeated_at[name] = self._clock()
-            for change in repeats:
-                if change.id not in sent and self._send(route.receiver, name, change, policy):
-                    break
+                sent.add(owed.entry.message)
+        if route:
+            self._remind(route.receiver, name, policy, sent)
+
+    def _remind(self, receiver: Receiver, name: str, policy: Policy, just_sent: set[str]) -> None:
+        with self._lock:
+            repeats = self._repeats(name, policy)
+            if repeats:
+                self._repeated_at[name] = self._clock()
+        for change in repeats:
+            if change.message not in just_sent:
+                failure = self._send(receiver, name, change, policy)
+                if failure and not failure.refused:
+                    return
 
     def _attempt(self, owed: Owed, name: str, policy: Policy) -> Delivery:
         route, now = policy.routes.get(name), self._clock()

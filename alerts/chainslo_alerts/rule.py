@@ -34,6 +34,9 @@ class Window(NamedTuple):
     chance: float
     """How rarely a chain that is exactly on target may look this bad."""
 
+    lag: int = 0
+    """How long ago it ends."""
+
 
 @dataclass(frozen=True)
 class BurnRule:
@@ -51,6 +54,8 @@ FAST_BURN = BurnRule(
         Window(HOUR, 1e-5),
         Window(6 * HOUR, 1e-4),
         Window(DAY, 1e-4),
+        # Runs that hang before they fail have left the last 15 minutes by then, so look again.
+        *(Window(15 * MINUTE, 1e-5, lag * MINUTE) for lag in (5, 10, 15, 20, 30, 40, 50, 60)),
     ),
     resolves=(15 * MINUTE, HOUR, 6 * HOUR, DAY, 3 * DAY),
 )
@@ -97,13 +102,14 @@ def is_breached(rule: BurnRule, window: Window, budget: float, runs: int, bad: i
 def trigger_ranges(rule: BurnRule, now: int, resolved: int) -> Iterator[tuple[Window, Range]]:
     """Runs from before the last resolve have been answered for, and do not count again."""
     for window in rule.triggers:
-        yield window, (max(now - window.length, resolved), now)
+        if (end := now - window.lag) > resolved:
+            yield window, (max(end - window.length, resolved), end)
 
 
 def find_breach(
     rule: BurnRule, budget: float, count: Count, now: int, resolved: int = 0
 ) -> Breach | None:
-    """Return the shortest breached window."""
+    """Return the first breached window, in the rule's order."""
     for window, span in trigger_ranges(rule, now, resolved):
         counts = count(span)
         if is_breached(rule, window, budget, counts.runs, counts.bad):
@@ -171,6 +177,6 @@ def is_too_thin(budget: float, runs_in_week: int, runs_in_day: float) -> bool:
     daily = int(runs_in_day)
     tripled = round(min(3 * budget, (1 + budget) / 2) * runs_in_week)
     return not (
-        is_breached(FAST_BURN, FAST_BURN.triggers[-1], budget, daily, daily)
+        is_breached(FAST_BURN, max(FAST_BURN.triggers), budget, daily, daily)
         and is_breached(SLOW_BURN, SLOW_BURN.triggers[-1], budget, runs_in_week, tripled)
     )

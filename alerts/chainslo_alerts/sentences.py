@@ -4,14 +4,20 @@ from datetime import timedelta
 
 from chainslo_alerts import wording
 from chainslo_alerts.policy import Kind, Objective
-from chainslo_alerts.rule import Breach
+from chainslo_alerts.rule import MINUTE, Breach
 from chainslo_storage.alerting.counts import Counts
 
 
 def breach_sentence(objective: Objective, breach: Breach, now: int) -> str:
-    period = wording.last(timedelta(microseconds=breach.window.length))
-    if breach.since > now - breach.window.length:
-        period = "the time since the last incident"
+    window = breach.window
+    if window.lag:
+        period = (
+            f"from {window.lag // MINUTE} to {round((now - breach.since) / MINUTE)} minutes ago"
+        )
+    elif breach.since > now - window.length:
+        period = "since the last incident"
+    else:
+        period = f"in {wording.last(timedelta(microseconds=window.length))}"
     return counts_sentence(objective, breach.counts, period)
 
 
@@ -20,7 +26,7 @@ def counts_sentence(objective: Objective, counts: Counts, period: str) -> str:
     if undecided := counts.runs - counts.decided:
         rate = f"{rate} at best, with {undecided:,} still open,"
     return (
-        f"{counts.bad:,} of {wording.counted(counts.runs, 'run')} in {period} "
+        f"{counts.bad:,} of {wording.counted(counts.runs, 'run')} {period} "
         f"{_missed(objective)}, which leaves {rate} "
         f"against a target of {wording.target(objective.target)}."
     )

@@ -42,5 +42,6 @@ def spent_budgets(situation: Situation) -> Iterator[Finding]:
 
 def summary(topic: Topic, chain: ChainPolicy, counts: Counts) -> str:
     subject = wording.subject(topic.chain, topic.environment)
-    sentence = counts_sentence(chain.objectives[topic.rule], counts, wording.last(chain.window))
+    period = f"in {wording.last(chain.window)}"
+    sentence = counts_sentence(chain.objectives[topic.rule], counts, period)
     return f"{subject} has spent its {topic.rule} error budget: {sentence}"

@@ -70,7 +70,7 @@ class _Burns:
         self._shared = {span for _, span in trigger_ranges(rule, now, 0)}
         self._slices: dict[Series, Slices] = {}
         if any(chain.objectives for chain in situation.policy.each()):
-            cuts = [since for since, _ in self._shared]
+            cuts = [edge for span in self._shared for edge in span]
             self._slices = count_slices(database, thresholds, cuts, now)
         self._watches = list(self._watch({*self._slices, *recent}))
         openings = {

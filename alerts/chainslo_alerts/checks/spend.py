@@ -20,7 +20,8 @@ def overspending(situation: Situation) -> Iterator[Finding]:
     if not (policy.max_spend or any(chain.max_spend for chain in policy.each())):
         return
     spends = signals.spend(situation.database, situation.now)
-    chains = {"", *(each.chain for each in (*spends, *situation.open_of(Kind.SPEND)))}
+    chains = {"", *(each.chain for each in spends)}
+    chains |= {incident.chain for incident in situation.open_of(Kind.SPEND)}
     for rule, period in PERIODS.items():
         by_chain: dict[str, float] = {each.chain: getattr(each, rule) for each in spends}
         for topic in filter(policy.watches, (Topic(Kind.SPEND, rule, c) for c in sorted(chains))):

@@ -10,7 +10,7 @@ from chainslo_alerts.messages import Alert, Message
 from chainslo_alerts.receivers.base import Receiver, Undelivered
 
 # Its warnings quote URLs, and the answers of servers that echo them.
-logging.getLogger("apprise").propagate = False
+logging.getLogger("apprise").addFilter(lambda record: False)
 
 _LONGEST_TITLE = 200
 

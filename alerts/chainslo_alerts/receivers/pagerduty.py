@@ -10,6 +10,8 @@ from chainslo_alerts.receivers import http
 from chainslo_alerts.receivers.base import Receiver, Undelivered
 
 _LONGEST_SUMMARY = 1024
+# Even escaped as JSON, this is well within the 512 KB that an event may take.
+_LONGEST_DETAILS = 20_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,6 +39,7 @@ class PagerDuty(Receiver):
 
 
 def _trigger(alert: Alert) -> dict[str, Any]:
+    details = wording.shorten("\n".join(alert.details), _LONGEST_DETAILS)
     payload = {
         "summary": wording.shorten(alert.summary, _LONGEST_SUMMARY),
         "source": wording.name(alert.chain).strip() or "chainslo",
@@ -44,7 +47,7 @@ def _trigger(alert: Alert) -> dict[str, Any]:
         "timestamp": wording.rfc3339(alert.opened_at),
         "group": wording.name(alert.environment),
         "class": alert.kind,
-        "custom_details": {"details": "\n".join(alert.details)} if alert.details else None,
+        "custom_details": {"details": details} if details else None,
     }
     return {
         "event_action": "trigger",

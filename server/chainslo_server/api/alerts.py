@@ -67,8 +67,8 @@ class DrillRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     receiver: str | None = None
-    chain: str | None = Field(None, description="Test the receivers that its pages go to.")
-    hold_seconds: float = Field(0, ge=0, le=LONGEST_HOLD_SECONDS)
+    chain: str | None = Field(default=None, description="Test the receivers that its pages go to.")
+    hold_seconds: float = Field(default=0, ge=0, le=LONGEST_HOLD_SECONDS)
 
 
 class SilenceRequest(BaseModel):

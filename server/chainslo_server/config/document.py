@@ -23,6 +23,9 @@ class Document:
         self.expanded: set[Key] = set()
         """Keys whose value came from the environment, and so may be a secret."""
 
+        self.unresolved: set[Key] = set()
+        """Keys whose value lacks a variable, and so is not worth checking further."""
+
         self._environment = environment
         self._lines: dict[Key, int] = {}
         self.values: Any = None
@@ -99,6 +102,7 @@ class Document:
         self.expanded.add(key)
         value = self._environment.get(name) or fallback
         if value is None:
+            self.unresolved.add(key)
             state = "empty" if name in self._environment else "not set"
             fix = f"Set it, or write ${{{name}:-fallback}}."
             self._note(key, f"needs the variable {name}, which is {state}. {fix}", node)

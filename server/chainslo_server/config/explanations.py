@@ -33,7 +33,9 @@ def explain(error: ErrorDetails, document: Document) -> Mistake:
     key, kind, given = _as_written(error["loc"], document.values), error["type"], error["input"]
     context = error.get("ctx", {})
     if kind == "extra_forbidden":
-        return Mistake(key, _unknown_key(error["loc"]), document.line(key))
+        # With no space after its colon, a key runs on into its value, which may be a secret.
+        shown = (*key[:-1], re.split(r"(?<=[:=])", str(key[-1]))[0])
+        return Mistake(shown, _unknown_key(error["loc"]), document.line(key))
     if kind.startswith("union_tag"):
         key = (*key, "type")
         types = [place[-1] for place in _places() if len(place) == 3 and place[0] == "receivers"]
@@ -76,15 +78,15 @@ def _as_written(location: Key, values: Any) -> Key:
 
 def _unknown_key(location: Key) -> str:
     word, here = str(location[-1]), _keys_at(location[:-1])
-    if ":" in word:
-        return "is not a key. Put a space after the colon."
+    if ":" in word or "=" in word:
+        return "is not a key. Write key: value, with a space after the colon."
     if "\u00a0" in word:
         return "is not a key. Replace its non-breaking spaces with plain ones."
     if not nearest(word, here, cutoff=0.8):
         homes = [place for place, keys in _places().items() if word in keys]
         near = [place for place in homes if place[:1] == location[:1]] or homes
         if near and near[0][:1] != ("receivers",):
-            home = f"under {dotted(near[0])}" if near[0] else "at the top level"
+            home = f"under {dotted(near[0])}" if near[0] else "to the top level"
             return f"is in the wrong place. Move it {home}."
     return f"is not a key. {suggestion(word, here)}"
 

@@ -45,7 +45,8 @@ def parse_config(
     try:
         config = Config.model_validate(document.values)
     except ValidationError as invalid:
-        found = mistakes + [explain(error, document) for error in invalid.errors()]
+        explained = (explain(error, document) for error in invalid.errors())
+        found = mistakes + [each for each in explained if each.key not in document.unresolved]
         raise ConfigError(file, _causes(found)) from None
     mistakes += [replace(each, line=document.line(each.key)) for each in contradictions(config)]
     if mistakes:

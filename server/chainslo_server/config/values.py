@@ -53,7 +53,9 @@ def _share(given: Any) -> float:
     if not found[2] and 1 < number < 100:
         raise ValueError(f"has no percent sign. Write {number}% or {number / 100}.")
     if found[2] and 0 < number < 1:
-        raise ValueError(f"is less than one run in 100. Write {number * 100:.4g}% or {number}.")
+        raise ValueError(
+            f"is less than one run in 100. Write {float(number * 100):g}% or {number}."
+        )
     if share == 1:
         raise ValueError(
             "leaves no error budget. Write 99.9%, or set page_after_failures: 1 to hear of "

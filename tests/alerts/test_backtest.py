@@ -1,0 +1,61 @@
+from datetime import timedelta
+
+from chainslo_alerts.backtest import backtest
+from tests.support.spans import Run
+
+
+def test_it_lists_what_would_have_fired_and_when_it_could_have_known(rig):
+    rig.configure("""
+        max_spend: {day: 100}
+        chains:
+          triage: {slo: {completion: 95%}}
+          hangs: {slo: {completion: 95%, window: 1h}}
+          nightly: {page_after_failures: 2, no_data_after: 5h}
+          dear: {max_spend: {hour: 10}, slo: {cost: {under: 1, target: 90%}}}
+    """)
+    rig.clock.advance(seconds=30)
+    start = rig.ago(hours=12)
+
+    def at(minutes):
+        return start + timedelta(minutes=minutes, seconds=-30)
+
+    loop = Run("loops", at(50))
+    for _ in range(4):
+        loop.tool("search", fingerprint=1)
+    rig.store(
+        rig.runs(good=100, at=at(-9999)),
+        *(rig.runs(good=5, at=at(minute)) for minute in (*range(100), *range(110, 150))),
+        *(rig.runs(bad=5, at=at(minute)) for minute in range(100, 110)),
+        *(Run("hangs", at(200)).step("a", seconds=1800).end("failed").spans for _ in range(9)),
+        *(rig.runs(1 - bad, bad, "nightly", at(m)) for m, bad in ((10, 1), (70, 1), (500, 0))),
+        Run("dear", at(300)).model(input_tokens=11 * 10**6).end().spans,
+        loop.end().spans,
+    )
+
+    def fired(**options):
+        return [
+            (
+                each.chain,
+                each.kind,
+                each.severity,
+                minutes(each.opened_at),
+                minutes(each.resolved_at),
+            )
+            for each in backtest(rig.database, rig.policy, start, rig.clock(), **options)
+        ]
+
+    def minutes(moment):
+        return moment and round((moment - start) / timedelta(minutes=1) + 0.01)
+
+    assert fired() == [
+        ("loops", "runaway", "ticket", 50, 65),
+        ("nightly", "completion", "page", 70, 500),
+        ("triage", "completion", "page", 105, 124),
+        ("triage", "budget_spent", "ticket", 125, None),
+        ("hangs", "completion", "page", 230, None),
+        ("dear", "spend", "page", 300, 360),
+        ("nightly", "no_data", "page", 370, 500),
+    ]
+    assert fired(chain="triage", completion=0.3) == []
+    assert fired(chain="dear") == [("dear", "spend", "page", 300, 360)]
+    assert (rig.alerts(), rig.hook.tried) == ([], [])
