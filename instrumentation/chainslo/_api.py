@@ -1,5 +1,6 @@
 """Chains, steps and calls in plain Python."""
 
+import functools
 import inspect
 import numbers
 from collections.abc import Mapping
@@ -8,6 +9,7 @@ from typing import Any, overload
 from chainslo import _setup
 from chainslo._blocks import Block, Call, Function, Handle
 from chainslo._budget import Budget
+from chainslo._errors import BudgetExceeded
 from chainslo._guard import guard, warn_once
 from chainslo._tracker import (
     UNKNOWN,
@@ -288,8 +290,8 @@ def record_model_call(
 ) -> None:
     """Record a model call that no supported framework made. Outside a run it does nothing.
 
-    The call has already happened, so it is always recorded. If it took the run over its budget,
-    `BudgetExceeded` is raised afterwards, before another can be made.
+    The call has already happened, so it is always recorded. If the run's budget would have refused
+    it, `BudgetExceeded` is raised afterwards.
 
     Args:
         input_tokens: Cached tokens included. Without any counts the call is unpriced.
@@ -310,8 +312,13 @@ def record_model_call(
             reasoning_tokens=_count(reasoning_tokens),
         )
         name = None if model is None else str(model)
-        call = ModelCall(parent, name, provider=provider, newest_input=input, checked=False)
-        call.is_plain = True
+        start = functools.partial(
+            ModelCall, parent, name, provider=provider, newest_input=input, plain=True
+        )
+        try:
+            call, exceeded = start(), None
+        except BudgetExceeded as refusal:
+            call, exceeded = start(checked=False), refusal
         if isinstance(seconds, int | float) and 0 < seconds < call.start / 1e9:
             call.start -= int(seconds * 1e9)
         if error is not None:
@@ -323,7 +330,8 @@ def record_model_call(
             empty = output is None or (isinstance(output, str) and not output)
             blocked = next((reason for reason in reasons if is_block(reason, empty=empty)), None)
             call.answer(usage=usage, output=output, finish_reasons=reasons, blocked=blocked)
-        call.check_overrun()
+        if exceeded is not None:
+            raise exceeded
 
 
 def _count(tokens: object) -> int | None:

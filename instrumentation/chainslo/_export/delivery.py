@@ -4,7 +4,7 @@ import random
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from chainslo._export.otlp import BATCH_BYTES
 from chainslo._export.spool import Batch, Spool
@@ -120,20 +120,25 @@ class Delivery:
             return batches
 
     def _oldest(self) -> list[Batch]:
-        # After a failure one batch goes alone, so that a bad one takes no others with it.
-        room = 1 if self._failures else BATCH_BYTES
         batches: list[Batch] = []
-        while room > 0 and len(batches) < len(self._on_disk):
-            if (batch := self._spool.read(self._on_disk[len(batches)])) is None:
-                del self._on_disk[len(batches)]
-            else:
-                batches.append(batch)
-                room -= len(batch.body)
-        for batch in self._memory.values():
-            if room > 0:
-                batches.append(batch)
-                room -= len(batch.body)
+        size = 0
+        for batch in self._backlog():
+            size += len(batch.body)
+            # After a failure one batch goes alone, so that a bad one takes no others with it.
+            if batches and (self._failures or size > BATCH_BYTES):
+                break
+            batches.append(batch)
         return batches
+
+    def _backlog(self) -> Iterator[Batch]:
+        index = 0
+        while index < len(self._on_disk):
+            if (batch := self._spool.read(self._on_disk[index])) is None:
+                del self._on_disk[index]
+            else:
+                index += 1
+                yield batch
+        yield from self._memory.values()
 
     def _settle(self, batches: list[Batch], answer: Answer) -> None:
         took = time.monotonic() - (self._sending_since or 0.0)

@@ -31,7 +31,7 @@ forks = 0
 _exporters: weakref.WeakSet["Exporter"] = weakref.WeakSet()
 _os_exit = os._exit
 _hooked = False
-_serverless = False
+_is_fleeting = False
 
 
 def start(settings: Settings) -> None:
@@ -59,7 +59,7 @@ def flushes_on_return(settings: Settings) -> bool:
     """Whether this process may get no time to send once a run has returned."""
     if settings.flush_on_return is not None:
         return settings.flush_on_return
-    return _serverless or _is_pool_worker()
+    return _is_fleeting or _is_pool_worker()
 
 
 def _is_pool_worker() -> bool:
@@ -72,8 +72,8 @@ def _is_pool_worker() -> bool:
 
 
 def _hook_process() -> None:
-    global _hooked, _os_exit, _serverless
-    _serverless = any(name in os.environ for name in _SERVERLESS_VARIABLES)
+    global _hooked, _os_exit, _is_fleeting
+    _is_fleeting = any(name in os.environ for name in _SERVERLESS_VARIABLES)
     if _hooked:
         return
     _hooked = True
@@ -85,6 +85,9 @@ def _hook_process() -> None:
 
 
 def _flush_at_exit() -> None:
+    # The app's own exit handlers may still run something.
+    global _is_fleeting
+    _is_fleeting = True
     for each in list(_exporters):
         with guard:
             each.flush_briefly(exiting=True)

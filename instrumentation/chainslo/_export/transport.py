@@ -48,10 +48,7 @@ class Transport:
             # As `auth`, since a header would lose to an entry in ~/.netrc.
             self._session.auth = self._authorize
         self._verify = (
-            os.environ.get("CHAINSLO_CA_BUNDLE")
-            or os.environ.get("REQUESTS_CA_BUNDLE")
-            or os.environ.get("SSL_CERT_FILE")
-            or True
+            os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("SSL_CERT_FILE") or True
         )
         # A proxy's loopback is not ours.
         self._session.trust_env = url.hostname not in _LOOPBACK

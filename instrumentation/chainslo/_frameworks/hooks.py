@@ -12,7 +12,7 @@ from chainslo._tracker import verdict
 from chainslo._vocabulary import Attribute
 
 # Wrappers that another library has since wrapped. They stay, and must not be added twice.
-_stuck: set[str] = set()
+_stuck: dict[str, Callable[[], None]] = {}
 
 
 class Hooks:
@@ -33,6 +33,7 @@ class Hooks:
     def wrap(self, name: str, wrapper_for: Callable[[Any], Any], *, lost: str) -> bool:
         """Replace a function or plain method with `wrapper_for(original)`."""
         if name in _stuck:
+            self.on_remove(_stuck.pop(name))
             return True
         if (original := self.find(name, lost=lost)) is None:
             return False
@@ -45,7 +46,7 @@ class Hooks:
 
         def unwrap() -> None:
             if vars(owner).get(attribute) is not wrapper:
-                _stuck.add(name)
+                _stuck[name] = unwrap
             elif inherited:
                 delattr(owner, attribute)
             else:

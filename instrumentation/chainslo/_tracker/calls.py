@@ -120,8 +120,10 @@ class ModelCall(_Call):
         newest_input: object = UNKNOWN,
         messages: object = UNKNOWN,
         operation: str = "chat",
+        plain: bool = False,
         checked: bool = True,
     ) -> None:
+        self.is_plain = plain
         # A model class that only forwards to another must not count twice.
         if isinstance(parent, ModelCall) and parent.parent is not None:
             parent.discard()
@@ -175,13 +177,6 @@ class ModelCall(_Call):
         if not free:
             for meter in self.meters:
                 meter.charge([name for name in (model, self.name) if name], self._provider, usage)
-
-    def check_overrun(self) -> None:
-        """The budget check for a call made with `checked=False`, once it has ended."""
-        for meter in self.meters:
-            meter.review(self.attempt.chain)
-            if meter.stopped is not None:
-                self._stop(meter, meter.stopped)
 
     def swallowed(self) -> None:
         """The framework turned this call's error into a normal return, so the failure stands."""

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from chainslo._budget import Budget
@@ -54,28 +54,12 @@ class Meter:
         """Count a step or call that is about to start, or set `stopped`."""
         # The callback runs under the lock: parallel calls must not slip by while it decides.
         with self._lock:
-            self._enforce(chain, self._excesses(kind, name, request))
+            for excess in self._excesses(kind, name, request):
+                if self.stopped is None and (excess.cap, excess.tool) not in self._reported:
+                    self._reported.add((excess.cap, excess.tool))
+                    self._act(BudgetExceeded(*excess[:3], chain, excess.tool))
             if self.stopped is None:
                 self.count(kind, name, 1)
-
-    def review(self, chain: str) -> None:
-        """Set `stopped` if a model call that could not be checked beforehand went over a cap."""
-        with self._lock:
-            excesses = list(self._excesses(Kind.STEP, "", None))
-            calls, history = self._calls[Kind.MODEL], list(self._history[Kind.MODEL])
-            if (limit := self._budget.max_model_calls) is not None and calls > limit:
-                excesses.append(_Excess("max_model_calls", limit, calls))
-            if (limit := self._budget.max_repeats) is not None and history:
-                *earlier, last = history
-                if last.request and (repeats := _repeats(earlier, last.request, limit)):
-                    excesses.append(_Excess("max_repeats", limit, repeats + 1))
-            self._enforce(chain, excesses)
-
-    def _enforce(self, chain: str, excesses: Iterable[_Excess]) -> None:
-        for excess in excesses:
-            if self.stopped is None and (excess.cap, excess.tool) not in self._reported:
-                self._reported.add((excess.cap, excess.tool))
-                self._act(BudgetExceeded(*excess[:3], chain, excess.tool))
 
     def count(self, kind: Kind, name: str, calls: int) -> None:
         with self._lock:

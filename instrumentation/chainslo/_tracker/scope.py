@@ -281,7 +281,7 @@ class Scope:
             parent._last_child = verdict
         if outcome is Outcome.COMPLETED:
             if self.kind is Kind.STEP:
-                self._replace_standing(lambda earlier: _is_within(earlier.step, self.path))
+                self._replace_standing(self._redoes)
             return
         if self.kind is not None and outcome in (
             Outcome.FAILED,
@@ -297,6 +297,9 @@ class Scope:
         for standing in self._what_stands(verdict, raised=error is not None):
             if len(parent._standing) < _MAX_REMEMBERED or standing.outcome is Outcome.WAITING:
                 parent._standing.append(standing)
+
+    def _redoes(self, earlier: Verdict) -> bool:
+        return _is_within(earlier.step, self.path)
 
     def _what_stands(self, verdict: Verdict, *, raised: bool) -> list[Verdict]:
         if verdict is self._marked:
@@ -339,7 +342,12 @@ class Scope:
 
 
 class Step(Scope):
-    """A step. `key` tells parallel steps of one name apart, so that only a true retry is one."""
+    """A step.
+
+    Branches of one fan-out share a name, and may still run one after the other. `key` tells them
+    apart, so that only a true retry is one. `due_since` is when the fan-out began, so that one
+    branch's success does not make up for another's pause or cap.
+    """
 
     kind = Kind.STEP
 
@@ -349,18 +357,23 @@ class Step(Scope):
         name: str,
         *,
         key: Hashable = None,
+        due_since: int | None = None,
         replayed: bool = False,
         plain: bool = False,
     ) -> None:
         self._place(parent.attempt, parent)
         self.path = self.blame = parent.path_of(name)
         self._try_key = (self.path, key)
+        self._due_since = due_since or self.start
         self._replayed = replayed
         if plain:
             self.is_plain = self.ends_itself = True
         if self.meters and not replayed:
             self._admit(Kind.STEP, name)
         self._open()
+
+    def _redoes(self, earlier: Verdict) -> bool:
+        return earlier.time <= self._due_since and super()._redoes(earlier)
 
     def _span(self, verdict: Verdict) -> Span:
         span = super()._span(verdict)

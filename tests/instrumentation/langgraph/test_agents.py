@@ -21,7 +21,7 @@ from langchain_core.tools import ToolException, tool
 from langchain_mcp_adapters.client import MultiServerMCPClient
 from langchain_mcp_adapters.tools import load_mcp_tools
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import create_react_agent
 from langgraph.types import Command, interrupt
 
@@ -31,6 +31,7 @@ from tests.instrumentation.langgraph.graphs import (
     QUESTION,
     BreaksMidStream,
     asks,
+    builder,
     calls,
     line,
     model,
@@ -125,6 +126,14 @@ def create_react_agent_out_of_steps(chain):
 def a_silent_cap_in_a_subgraph(chain):
     capped = agent("capped", model(SEARCH), ModelCallLimitMiddleware(run_limit=1))
     line(chain, research=lambda state: capped.invoke(QUESTION) and None, write=ok).invoke({})
+
+
+@cases.add(outcome="completed")
+def a_capped_agent_that_the_graph_runs_again_with_success(chain):
+    capped = agent("capped", model(SEARCH, says()), ModelCallLimitMiddleware(run_limit=1))
+    graph = builder(research=lambda state: capped.invoke(QUESTION) and ok(state))
+    graph.add_conditional_edges("research", lambda s: "research" if len(s["log"]) < 2 else END)
+    graph.add_edge(START, "research").compile(name=chain).invoke({})
 
 
 def retries():

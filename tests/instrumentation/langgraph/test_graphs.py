@@ -69,7 +69,7 @@ def every_entry_point_gives_the_same_run(chain):
         enter(line(chain, a=asks(model()), b=line(c=asks(model()))))
 
 
-@cases.add(runs=[{**FAILED, "steps": ["a", "b:failed", "b/c:failed"]}] * len(ENTRY_POINTS))
+@cases.add(runs=[FAILED] * len(ENTRY_POINTS))
 def every_entry_point_gives_the_same_failure(chain):
     for enter in ENTRY_POINTS:
         with pytest.raises(ValueError, match="boom"):

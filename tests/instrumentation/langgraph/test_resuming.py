@@ -5,13 +5,15 @@ import asyncio
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphRecursionError
-from langgraph.func import entrypoint, task
-from langgraph.types import Command, interrupt
+from langgraph.func import entrypoint
+from langgraph.graph import START, StateGraph
+from langgraph.types import Command, Send, interrupt
 from pydantic import BaseModel, ValidationError
 
 import chainslo
 from tests.instrumentation.cases import Cases
 from tests.instrumentation.langgraph.graphs import (
+    State,
     as_task,
     ask,
     asks,
@@ -65,6 +67,25 @@ def parallel_interrupts_of_which_one_is_answered(chain):
     graph.invoke({}, config := thread())
     (first,) = next(task for task in graph.get_state(config).tasks if task.name == "a").interrupts
     graph.invoke(Command(resume={first.id: "yes"}), config)
+
+
+@cases.add(runs=[{"outcome": "waiting", "stopped_at": "review"}] * 2)
+def a_later_branch_of_the_same_name_does_not_undo_a_pause(chain):
+    def review(item):
+        return ask(item) if item["is_risky"] else ok(item)
+
+    items = [{"is_risky": True}, {"is_risky": False}]
+    graph = StateGraph(State).add_node(review)
+    graph.add_conditional_edges(START, lambda state: [Send("review", item) for item in items])
+    graph.compile(name=chain).invoke({}, {"max_concurrency": 1})
+
+    @entrypoint(checkpointer=InMemorySaver())
+    def workflow(state):
+        risky = as_task("review", review)(items[0])
+        risky.exception()
+        return [as_task("review", review)(items[1]).result(), risky.result()]
+
+    workflow.invoke({}, thread(run_name=chain))
 
 
 @cases.add(outcome="failed", stopped_at="b")

@@ -7,7 +7,7 @@ import threading
 
 import pytest
 from langgraph.config import get_stream_writer
-from langgraph.func import entrypoint, task
+from langgraph.func import entrypoint
 from langgraph.graph import START
 from langgraph.types import Command, Send
 

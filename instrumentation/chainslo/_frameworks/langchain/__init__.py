@@ -1,39 +1,34 @@
 """Model calls and tool calls that LangChain makes inside a run, whatever started that run."""
 
-from typing import Any
-
 from chainslo._frameworks.hooks import Hooks
-from chainslo._frameworks.langchain import calls
+from chainslo._frameworks.langchain.calls import CallHandler
 from chainslo._tracker import current_or_late
 
 
 class _Offer:
-    """Stands in for the context variable that LangChain reads, since a hook cannot be removed."""
+    """Gives LangChain a handler for whatever it starts inside a run.
 
-    handler: Any = None
+    It stands in for the context variable that LangChain reads, since a hook cannot be removed.
+    """
 
-    def get(self) -> Any:
-        return self.handler if current_or_late() is not None else None
+    is_registered = False
+    call_handler: CallHandler | None = None
+    graph_handler: CallHandler | None = None
+
+    def get(self) -> CallHandler | None:
+        return None if current_or_late() is None else self.graph_handler or self.call_handler
 
 
-_offers: dict[Any, _Offer] = {}
+offer = _Offer()
 
 
 def install(hooks: Hooks) -> None:
-    offer(hooks, calls.handler, lost="LangChain calls outside a graph are not recorded")
-
-
-def offer(hooks: Hooks, handler: Any, *, lost: str) -> None:
-    """Have LangChain add `handler` to the callbacks of whatever it starts inside a run."""
-    register = hooks.find("langchain_core.tracers.context:register_configure_hook", lost=lost)
-    if register is None:
-        return
-    if handler not in _offers:
-        _offers[handler] = _Offer()
-        register(_offers[handler], inheritable=True)
-    _offers[handler].handler = handler
-    hooks.on_remove(lambda: setattr(_offers[handler], "handler", None))
-
-
-def is_offered(handler: Any) -> bool:
-    return handler in _offers and _offers[handler].handler is not None
+    register = hooks.find(
+        "langchain_core.tracers.context:register_configure_hook",
+        lost="LangChain calls outside a graph are not recorded",
+    )
+    if register is not None and not offer.is_registered:
+        register(offer, inheritable=True)
+        offer.is_registered = True
+    offer.call_handler = CallHandler()
+    hooks.on_remove(lambda: setattr(offer, "call_handler", None))

@@ -72,6 +72,8 @@ class CallHandler(BaseCallbackHandler):
     def _start_model(
         self, parent: Scope, operation: str, content: dict[str, Any], event: dict[str, Any]
     ) -> None:
+        if event["run_id"].int in scopes:  # the graph handler took over in the middle of a chain
+            return
         metadata, params = event.get("metadata") or {}, event.get("invocation_params") or {}
         names = (metadata.get("ls_model_name"), params.get("model"), params.get("model_name"))
         model = next((name for name in names if name and isinstance(name, str)), None)
@@ -116,7 +118,7 @@ class CallHandler(BaseCallbackHandler):
     def on_tool_start(
         self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, **kwargs: Any
     ) -> None:
-        if (parent := _parent(kwargs.get("parent_run_id"))) is None:
+        if (parent := _parent(kwargs.get("parent_run_id"))) is None or run_id.int in scopes:
             return
         inputs, call_id = kwargs.get("inputs"), kwargs.get("tool_call_id")
         name = (serialized or {}).get("name") or kwargs.get("name") or "tool"
@@ -150,6 +152,3 @@ def _billed(error: BaseException, partial: Any) -> Usage | None:
     if (counts := getattr(getattr(error, "completion", None), "usage", None)) is not None:
         return Usage(counts.prompt_tokens, counts.completion_tokens)
     return None if partial is None else read.Reply(partial).usage
-
-
-handler = CallHandler()

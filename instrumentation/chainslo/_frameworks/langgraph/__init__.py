@@ -14,7 +14,8 @@ from chainslo._tracker import Stream, async_stream, is_enabled
 def install(hooks: Hooks) -> None:
     hooks.wrap("langgraph.pregel:Pregel.stream", _wrap_stream, lost="sync runs are not recorded")
     hooks.wrap("langgraph.pregel:Pregel.astream", _wrap_astream, lost="async runs are not recorded")
-    offer(hooks, nodes.handler, lost="LangChain calls outside a graph are not recorded")
+    offer.graph_handler = nodes.handler
+    hooks.on_remove(lambda: setattr(offer, "graph_handler", None))
     errors.install(hooks)
     loop.install(hooks)
 

@@ -5,13 +5,11 @@ from typing import Any
 from langchain_core.callbacks.base import BaseCallbackManager
 from langchain_core.runnables.config import var_child_runnable_config
 
-from chainslo._frameworks.langchain import calls, is_offered
+from chainslo._frameworks.langchain import offer
 from chainslo._frameworks.langgraph import identity, names, nodes
 from chainslo._frameworks.langgraph.loop import LoopView, lent_checkpointer
 from chainslo._tracker import Invocation, Stream, current
 from chainslo._vocabulary import Outcome
-
-_HANDLERS = (nodes.handler, calls.handler)
 
 
 class GraphCall(Stream, nodes.GraphState):
@@ -25,7 +23,7 @@ class GraphCall(Stream, nodes.GraphState):
             for layer in layers
             for key, value in {**(layer.get("configurable") or {}), **layer}.items()
         }
-        _add_handlers(self.config, layers)
+        _add_handler(self.config, layers)
         self._is_resume = input is None or type(input).__name__ == "Command"
         self._may_run_nothing = False
         self._saw_interrupt = False
@@ -158,20 +156,17 @@ class GraphCall(Stream, nodes.GraphState):
         return next(filter(None, map(names.visible_name, self.loop.due() or ())), None)
 
 
-def _add_handlers(config: dict[str, Any], layers: list[Any]) -> None:
+def _add_handler(config: dict[str, Any], layers: list[Any]) -> None:
     """Add ours where LangChain will not: to a callback manager that was made outside the run."""
     given = [layer["callbacks"] for layer in layers if layer.get("callbacks")]
     managers = [each for each in given if isinstance(each, BaseCallbackManager)]
-    if not managers:
-        if missing := [handler for handler in _HANDLERS if not is_offered(handler)]:
-            config["callbacks"] = [*(config.get("callbacks") or ()), *missing]
+    if not managers and offer.is_registered:
         return
-    present = [handler for manager in managers for handler in manager.inheritable_handlers]
-    if missing := [handler for handler in _HANDLERS if handler not in present]:
-        own = config.get("callbacks")
-        if isinstance(own, list):
-            config["callbacks"] = [*own, *missing]
-            return
-        config["callbacks"] = manager = managers[-1].copy()
-        for handler in missing:
-            manager.add_handler(handler, inherit=True)
+    if any(nodes.handler in manager.inheritable_handlers for manager in managers):
+        return
+    own = config.get("callbacks")
+    if isinstance(own, list) or not managers:
+        config["callbacks"] = [*(own or ()), nodes.handler]
+    else:
+        config["callbacks"] = managers[-1].copy()
+        config["callbacks"].add_handler(nodes.handler, inherit=True)

@@ -175,7 +175,7 @@ def _record_cached(tasks: Any) -> None:
         if (scope := current()) is not None:
             for task in tasks:
                 if visible_name(task.name) == task.name:
-                    Step(scope, task.name, replayed=True).end()
+                    Step(scope, task.name, due_since=scope.start, replayed=True).end()
 
 
 def _wrap_cache(original: Callable[..., Any]) -> Callable[..., Any]:

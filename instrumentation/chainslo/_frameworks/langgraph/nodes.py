@@ -1,12 +1,11 @@
 """Turns the callbacks of nodes and tasks into steps, and reads the caps that raise nothing."""
 
+import time
 from collections.abc import Iterator
 from typing import Any
 from uuid import UUID
 
-from langchain_core.callbacks.base import BaseCallbackHandler
-
-from chainslo._frameworks.langchain.calls import Activity, scopes
+from chainslo._frameworks.langchain.calls import Activity, CallHandler, scopes
 from chainslo._frameworks.langgraph.names import START, visible_name
 from chainslo._guard import guarded
 from chainslo._tracker import Failure, Invocation, Scope, Step, ToolCall, ambient, current
@@ -24,9 +23,16 @@ class GraphState:
     has_started = False
     has_run_a_node = False
     last_step: str | None = None
+    _superstep: tuple[object, int] = (None, 0)
 
     def on_first_node(self) -> None:
         self.has_run_a_node = True
+
+    def superstep_began(self, number: object) -> int:
+        now = time.time_ns()
+        if self._superstep[0] != number:
+            self._superstep = (number, now)
+        return self._superstep[1]
 
 
 class Node(Activity):
@@ -37,15 +43,10 @@ class Node(Activity):
         self.name, self.namespace, self.graph = name, namespace, graph
 
 
-class NodeHandler(BaseCallbackHandler):
-    run_inline = True
-    raise_error = True  # for budgets: the guard stops everything else
-    ignore_llm = True
-    ignore_chat_model = True
-    ignore_agent = True
-    ignore_retriever = True
-    ignore_retry = True
-    ignore_custom_event = True
+class GraphHandler(CallHandler):
+    """One handler for both: when a budget raises in one, LangChain drops the next one's turn."""
+
+    ignore_chain = False
 
     @guarded
     def on_chain_start(
@@ -105,7 +106,8 @@ def _start_node(invocation: Invocation, name: str, metadata: dict[str, Any]) -> 
     if step != name or name == state.entrypoint:
         scope = Scope(invocation, at=step or None)
     else:
-        scope = Step(invocation, name, key=namespace)
+        began = state.superstep_began(metadata.get("langgraph_step"))
+        scope = Step(invocation, name, key=namespace, due_since=began)
         state.last_step = name
     scope.data = Node(name, namespace, state.graph)
     return scope
@@ -119,7 +121,7 @@ def _start_task(caller: Scope, name: str, metadata: dict[str, Any]) -> Scope | N
     around = next((scope.data for scope in caller.lineage() if isinstance(scope.data, Node)), None)
     if around is None or around.namespace == namespace:
         return None
-    step = Step(caller, name, key=namespace)
+    step = Step(caller, name, key=namespace, due_since=caller.start)
     step.data = Node(name, namespace, around.graph)
     return step
 
@@ -177,4 +179,4 @@ def _messages(outputs: Any) -> Iterator[Any]:
                 yield message
 
 
-handler = NodeHandler()
+handler = GraphHandler()
