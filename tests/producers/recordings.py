@@ -67,7 +67,7 @@ class Replay:
         self._random = random.Random(1)
 
     def rename(self, key, body, keep=lambda spans: spans):
-        """Return the spans that `keep` selects as one request each. Joined, they are one request."""
+        """Return a request for each span that `keep` selects. Joined, they are one request."""
         request = ExportTraceServiceRequest.FromString(body)
         kept = {span.span_id for span in keep(spans_of(request))}
         pieces = []

@@ -95,6 +95,11 @@ def a_cancelled_run_stops_at_the_open_step(trace):
     trace.agent("read", trace.workflow("triage", error="CancelledError"), error="CancelledError")
 
 
+@shape(completed("triage", error_type=""))
+def leaving_a_stream_at_a_pause_is_no_cancellation(trace):
+    trace.agent("approve", trace.workflow("triage", error="GeneratorExit"), error="GraphInterrupt")
+
+
 FILTERED = {**USAGE, "gen_ai.response.finish_reasons": '["content_filter"]'}
 
 
@@ -154,6 +159,12 @@ def a_workflow_does_not_wait_for_its_request_even_beside_a_lone_call(trace):
 def a_workflow_joins_an_open_run_that_began_before_it(trace):
     trace.agent("read", MISSING)
     trace.chat(trace.workflow("inner", MISSING))
+
+
+@shape({"outcome": "running", "steps": ["inner"], "model_calls": 1, "tool_calls": 1})
+def so_does_one_that_a_tool_called(trace):
+    trace.chat(MISSING)
+    trace.workflow("inner", trace.tool("ask", MISSING))
 
 
 @shape(completed("first", model_calls=0), {"outcome": "running", "chain": "second"})
@@ -246,23 +257,21 @@ def test_late_parents_remove_the_runs_that_they_prove_wrong(pipeline):
     ]
 
 
-def test_traces_of_50000_spans_take_bounded_memory_whatever_their_shape(pipeline):
-    size = 50_000
-    wide, deep, ring = Trace(), Trace(), Trace()
-    root = wide.workflow("wide")
-    for number in range(1, size):
-        wide.chat(root)
-        deep.agent(f"é{number % 7}", number - 1)
-        ring.agent("ring", number % (size - 1) + 1)
-    deep.chat(size - 1)
-    pipeline.send(wide.encode() + deep.encode() + ring.encode())
+def test_a_trace_of_50000_spans_takes_bounded_memory_though_deep_wide_and_cyclic(pipeline):
+    depth, width, ring = 25_000, 20_000, 5_000
+    trace = Trace()
+    for parent in range(depth):
+        trace.agent(f"é{parent % 7}", parent)
+    for number in range(1, ring + 1):
+        trace.agent("ring", depth + number % ring + 1)
+    for _ in range(width):
+        trace.chat(depth)
+    pipeline.send(trace.encode())
 
     placed = pipeline.database.value(
         f"SELECT countIf(isValidUTF8(step)) FROM ({placed_spans_sql('true')}) "
-        f"SETTINGS max_memory_usage = {500 * 2**20}"
+        f"SETTINGS max_memory_usage = {400 * 2**20}"
     )
-    assert placed == 2 * size
-    assert {run["chain"]: run["model_calls"] for run in pipeline.roll().runs()} == {
-        "wide": size - 1,
-        "é1": 1,
-    }
+    assert placed == depth + width
+    (run,) = pipeline.roll().runs()
+    assert (run["chain"], run["model_calls"], run["spans"]) == ("é0", width, placed)

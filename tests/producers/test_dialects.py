@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
@@ -232,8 +232,9 @@ SCOPES = [
 ]
 
 
-@pytest.mark.parametrize("scope", SCOPES)
+@settings(max_examples=200)
 @given(
+    st.sampled_from(SCOPES),
     st.dictionaries(
         st.sampled_from(KEYS),
         VALUES | VALUES.map(lambda value: AnyValue(array_value={"values": [value]})),
@@ -247,7 +248,7 @@ def test_values_of_any_type_give_a_row_that_can_be_stored(scope, attributes, sta
     trace.spans[0].attributes.extend(KeyValue(key=k, value=v) for k, v in attributes.items())
     (row,) = decode(trace.encode(scope=scope), PROTOBUF, utc_now, store_content=True).rows
     assert list(map(type, row)) == list(SpanRow.__annotations__.values())
-    assert all(0 <= value < 2**32 for value in row[13:19])
+    assert all(0 <= value < 2**32 for value in row[14:20])
 
 
 @given(st.text(max_size=70), st.text(max_size=70), st.integers(0, 200), st.binary(max_size=1))

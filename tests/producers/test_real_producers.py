@@ -40,6 +40,8 @@ PARTICULARS = {
     "adk": {
         "success": {"conversation_id": "chat-1"},
         "parallel_tools": {"tool_calls": 2},
+        "left_at_the_answer": {**FINE, "model_calls": 2},
+        "confirmation": {**FINE, "tool_errors": 0},
         "blocked": {"outcome": "failed", "error_type": "SAFETY", "input_tokens": 100},
         "model_failure": {"stopped_at": "research", "model_calls": 0, "model_errors": 1},
         "workflow": {**BROKEN, "chain": "support", "stopped_at": "publish"},
@@ -62,6 +64,7 @@ PARTICULARS = {
         },
         "retried": {**FINE, "steps": ["research"], "step_failures": 1},
         "pause": {**FINE, "conversation_id": "chat-1", "step_failures": 0},
+        "left_at_the_answer": {"outcome": "cancelled", "error_type": "GeneratorExit"},
         "handoff": {**FINE, "steps": ["triage", "triage/route", "publish"], "step_failures": 0},
     },
 }

@@ -2,8 +2,10 @@
 -- that the stages in `ancestry/` find for each.
 WITH
     beat OR part = 'attempt' AS heads_run,
-    NOT beat AND part = 'attempt'
+    -- A caller who leaves the stream at a pause cancels nothing.
+    NOT beat AND part = 'attempt' AND culprit.3 != 'waiting'
         AND (span.outcome IN ('failed', 'cancelled') OR culprit.2.1 != '') AS broke_run,
+    heads_run AND NOT broke_run AS unbroken,
     part = 'model' AND NOT beat AS billed
 SELECT
     span.trace_id AS trace_id,
@@ -24,13 +26,11 @@ SELECT
     -- The cut that bounds a path may fall inside a character.
     toValidUTF8(substring(multiIf(broke_run, culprit.1, heads_run, '', path), 2)) AS step,
     -- Nothing ties a resume to the run that paused, so a run that waited would be abandoned.
-    multiIf(
-        broke_run AND span.outcome != 'cancelled', 'failed',
-        heads_run AND NOT broke_run, 'completed',
-        span.outcome
-    ) AS outcome,
-    multiIf(beat, '', broke_run AND span.error_type = '', culprit.2.1, span.error_type) AS error_type,
-    multiIf(beat, 0, broke_run AND span.http_status = 0, culprit.2.2, span.http_status)
+    multiIf(unbroken, 'completed', broke_run AND span.outcome != 'cancelled', 'failed', span.outcome)
+        AS outcome,
+    multiIf(unbroken, '', broke_run AND span.error_type = '', culprit.2.1, span.error_type)
+        AS error_type,
+    multiIf(unbroken, 0, broke_run AND span.http_status = 0, culprit.2.2, span.http_status)
         AS http_status,
     provider,
     if(billed, span.input_tokens, 0) AS input_tokens,

@@ -8,7 +8,7 @@ from google.adk import Workflow
 from google.adk.agents import LlmAgent, SequentialAgent
 from google.adk.models import BaseLlm, LlmResponse
 from google.adk.runners import InMemoryRunner
-from google.adk.tools import AgentTool
+from google.adk.tools import AgentTool, FunctionTool
 from google.genai import types
 
 from tests.producers import script
@@ -55,12 +55,13 @@ def agent(turns, name="support", tools=(script.lookup,), **model):
     return LlmAgent(name=name, model=scripted, instruction=script.PROMPT, tools=list(tools))
 
 
-async def run(root):
+async def run(root, leave_early=False):
     runner = InMemoryRunner(root, app_name="app")
     await runner.session_service.create_session(app_name="app", user_id="u", session_id="chat-1")
     message = types.UserContent(script.PROMPT)
-    async for _ in runner.run_async(user_id="u", session_id="chat-1", new_message=message):
-        pass
+    async for event in runner.run_async(user_id="u", session_id="chat-1", new_message=message):
+        if leave_early and event.is_final_response():
+            break
 
 
 @case
@@ -105,6 +106,16 @@ async def thinking():
 @case
 async def parallel_tools():
     await run(agent(script.LOOK_UP, width=2))
+
+
+@case
+async def left_at_the_answer():
+    await run(agent(script.LOOK_UP), leave_early=True)
+
+
+@case
+async def confirmation():
+    await run(agent(script.LOOK_UP, tools=[FunctionTool(script.lookup, require_confirmation=True)]))
 
 
 @case

@@ -155,6 +155,13 @@ def pause():
 
 
 @case
+def left_at_the_answer():
+    for update in graph(("research", answer)).stream(QUESTION):
+        if "research" in update:
+            break
+
+
+@case
 def handoff():
     inner = graph(("route", lambda state: Command(goto="publish", graph=Command.PARENT)))
     builder = StateGraph(MessagesState).add_node("triage", inner).add_node("publish", answer)

@@ -24,7 +24,10 @@ FROM (
             entered,
             kinds,
             positions(
-                arrayMap((awaited, entry) -> if(entry, awaited, 0), awaited_ids, entered),
+                arrayMap(
+                    (awaited, entry, owner) -> if(entry AND owner = 0, awaited, 0),
+                    awaited_ids, entered, owners
+                ),
                 awaited_ids
             )
         ) AS first_open

@@ -3,7 +3,8 @@ WITH
     arrayFilter(
         (self, part, outcome, handled, run_outcome, flags, from_last) -> if(
             run_outcome IN ('failed', 'cancelled'),
-            outcome = run_outcome AND NOT handled AND part != 'attempt',
+            (outcome = run_outcome OR (outcome = 'waiting' AND run_outcome = 'cancelled'))
+                AND NOT handled AND part != 'attempt',
             -- Frameworks return normally when the last answer is blocked.
             part = 'model' AND from_last = 1 AND bitAnd(flags, $BLOCKED + $SIDE_CALL) = $BLOCKED
         ),
@@ -36,7 +37,7 @@ FROM (
         walk.2 AS paths,
         arrayFirst(run -> run != 0, runs) AS first_run,
         ids[runs] AS root_span_ids,
-        arrayZip(paths, errors)[ranked.5[positions(ranked.1, selves)]] AS culprits,
+        arrayZip(paths, errors, outcomes)[ranked.5[positions(ranked.1, selves)]] AS culprits,
         chains[arrayMap((self, heir) -> if(heir = 0, self, heir), selves, heirs)] AS own_chains,
         fingerprints[arrayMap((owner, heir) -> if(heir = 0, 0, owner), owners, heirs[owners])]
             AS wrapper_fingerprints,
