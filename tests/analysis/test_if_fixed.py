@@ -87,7 +87,8 @@ def siblings_take_turns(world):
         world.spans.append((path, "failed" if path in failed else "completed", world.now, 1, False))
         world.now += 1
     if failed:
-        raise simulated.Stopped(failed[0])
+        # Which of two errors reaches the caller is a race between threads.
+        raise simulated.Stopped(failed[-1 if world.chance_of("1/2") else 0])
     world.step("join", "1/5")
 
 

@@ -54,6 +54,7 @@ def test_chains_are_filtered_and_priced_as_the_config_says(live):
     (chain,) = live.get("/api/v1/chains", **filters)["chains"]
     assert (chain["chain"], chain["runs"], chain["completion_rate"]) == (CHAIN, 40, 0.5)
     assert chain["cost_usd"] == pytest.approx(sum(100 + n % 7 for n in range(40)) / 1000)
+    assert live.get("/api/v1/runs", model_set="nameless")["total"] == 1
     assert live.get("/api/v1/chains", label=["url:http://a/b", "other:1"]) == {"chains": []}
 
 

@@ -49,6 +49,7 @@ class Filters(BaseModel):
     stopped_at: str | None = None
     error: str | None = Field(None, description="An error's class or type.")
     model: str | None = None
+    model_set: str | None = Field(None, description="A group's `value` in a comparison by model.")
     tool: str | None = None
     conversation: str | None = None
     search: str | None = Field(None, description="A whole run, user's run or conversation id.")

@@ -3,6 +3,7 @@
 WITH
     (path, outer_path) -> startsWith(concat(path, '/'), concat(outer_path, '/')) AS within,
     (a, b) -> within(a, b) OR within(b, a) AS nested,
+    (a, b) -> arraySort([toString(a), toString(b)]) AS pair,
 
     -- Steps whose failure the chain survives at least as often as not.
     tolerated AS (
@@ -17,7 +18,7 @@ WITH
     ),
     -- A step that goes on after another has ended the run runs beside it, however brief both are.
     siblings AS (
-        SELECT DISTINCT chain, stopped_at, name FROM current_runs
+        SELECT DISTINCT chain, pair(stopped_at, name) FROM current_runs
         ARRAY JOIN arrayFilter(
             (path, path_end, stop_end) -> path_end > stop_end,
             steps.name,
@@ -35,12 +36,10 @@ WITH
             -- Nothing runs beside a step that never began, or in an earlier attempt.
             if(
                 has(steps.name, stop),
-                greatest(
-                    steps.start_offset[indexOf(steps.name, stop)],
-                    toFloat32(dateDiff('microsecond', started_at, attempts.started_at[-1]) / 1e6)
-                ),
+                toFloat32(dateDiff('microsecond', started_at, attempts.started_at[-1]) / 1e6),
                 inf
-            ) AS stop_start,
+            ) AS not_before,
+            steps.start_offset[indexOf(steps.name, stop)] AS stop_start,
             CAST(
                 arrayMap(
                     step -> (
@@ -79,7 +78,8 @@ WITH
             )) AS reached,
             arraySlice(
                 arrayFilter(
-                    step -> step.end > stop_start AND step.ending != 'completed'
+                    step -> step.ending != 'completed' AND step.end > not_before
+                        AND (step.end > stop_start OR (chain, pair(step.name, stop)) IN siblings)
                         AND NOT nested(step.name, stop),
                     entered
                 ),
@@ -123,7 +123,7 @@ SELECT
             rival -> rival.ending NOT IN ('', 'completed') AND (
                 -- Only the first start is kept, which says nothing of a loop's last round.
                 if(rival.visits = 1, rival.start, rival.end) < here.end
-                OR (chain, here.name, rival.name) IN siblings
+                OR (chain, pair(here.name, rival.name)) IN siblings
             ),
             rivals
         ), 'lost_beside',
