@@ -8,7 +8,9 @@ from contextlib import suppress
 from contextvars import ContextVar
 
 from google.adk import Agent, Workflow
-from google.adk.models import BaseLlm, LlmRequest, LlmResponse
+from google.adk.models.base_llm import BaseLlm
+from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
 from google.adk.runners import InMemoryRunner
 from google.genai import types
 

@@ -9,8 +9,10 @@ from typing import Any
 from google.adk import Agent, Runner, Workflow
 from google.adk.agents import LoopAgent, ParallelAgent, SequentialAgent
 from google.adk.apps import App, ResumabilityConfig
+from google.adk.events import RequestInput
 from google.adk.models import BaseLlm, LlmResponse
 from google.adk.sessions import InMemorySessionService
+from google.adk.tools import FunctionTool, LongRunningFunctionTool
 from google.genai import types
 
 MODEL = "gemini-2.5-flash"
@@ -98,6 +100,32 @@ def lookup(query: str = "") -> dict:
 
 def broken(query: str = "") -> dict:
     raise ConnectionError(f"cannot look up {query}")
+
+
+def refund():
+    return {"refunded": True}
+
+
+def open_ticket():
+    return {"status": "pending"}
+
+
+def cashier(name):
+    tool = FunctionTool(refund, require_confirmation=True)
+    return agent(name, call("refund"), "done", tools=[tool])
+
+
+def clerk(name, *tools):
+    tools = [LongRunningFunctionTool(open_ticket), *tools]
+    return agent(name, call("open_ticket"), "wait", "done", tools=tools)
+
+
+def approve():
+    return RequestInput(message="May I?")
+
+
+def send():
+    return "sent"
 
 
 class Hang:

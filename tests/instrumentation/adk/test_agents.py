@@ -21,6 +21,7 @@ from tests.instrumentation.adk.scripted import (
     blocked,
     broken,
     call,
+    final,
     lookup,
     loop,
     parallel,
@@ -213,9 +214,10 @@ class Gate(BasePlugin):
         return types.ModelContent("we are closed")
 
 
-@cases.add(outcome="completed", model_calls=0)
+@cases.add(runs=[{"outcome": "completed", "model_calls": 0}] * 2)
 async def a_plugin_that_answers_instead_of_the_agent(chain):
-    await Chat(agent(chain), plugins=[Gate("gate")]).say()
+    for until in (None, final):
+        await Chat(agent(chain), plugins=[Gate("gate")]).say(until=until)
 
 
 class Rewriter(BasePlugin):

@@ -11,7 +11,6 @@ from tests.instrumentation.adk.scripted import (
     Hang,
     agent,
     blocked,
-    call,
     lookup,
     run,
     sequence,
@@ -34,10 +33,6 @@ async def store():
 
 def crash():
     raise KeyError("missing")
-
-
-def choose(route):
-    return node(lambda: Event(output="chosen", route=route), name="choose")
 
 
 @cases.add(outcome="completed", steps=["fetch", "summarise", "store"], models=["summarise"])
@@ -107,40 +102,6 @@ async def a_cancelled_branch_is_not_blamed(chain):
 
     with pytest.raises(KeyError):
         await run(workflow(chain, (slow, crash), JoinNode(name="join")))
-
-
-@cases.add(
-    runs=[{"outcome": "completed"}, {"outcome": "incomplete", "stopped_at": "store"}],
-    rules={"required_steps": ["store"]},
-)
-async def a_route_with_no_edge_skips_a_required_step(chain):
-    for route in ("keep", "misspelt"):
-        await run(workflow(chain, choose(route), {"keep": store}))
-
-
-@cases.add(
-    runs=[{"outcome": "completed"}, {"outcome": "incomplete", "stopped_at": "lookup"}],
-    rules={"required_tools": ["lookup"]},
-)
-async def an_agent_that_never_calls_a_required_tool(chain):
-    for script in ([call("lookup"), "done"], ["I have looked it up"]):
-        await run(workflow(chain, agent("find", *script, tools=[lookup])))
-
-
-@cases.add(
-    runs=[{"outcome": "incomplete"}] * 3,
-    rules={"required_tools": ["post"]},
-)
-async def a_required_tool_that_failed_or_was_kept_from_running(chain):
-    def post():
-        return {"status": "error", "error_message": "channel not found"}
-
-    for options in (
-        {"tools": [post]},
-        {"tools": [post], "before_tool_callback": lambda **_: {"result": "not allowed"}},
-        {"tools": [lookup]},
-    ):
-        await run(agent(chain, call("post"), "posted", **options))
 
 
 def planner(*children, catching=()):

@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any
 from chainslo._frameworks.adk import structure
 from chainslo._frameworks.adk.kinds import kinds_of
 from chainslo._frameworks.adk.messages import failure_in, says_something
-from chainslo._tracker import Scope, Step, current
+from chainslo._tracker import Failure, Scope, Step, current
 from chainslo._vocabulary import STEP_SEPARATOR, Outcome
 
 if TYPE_CHECKING:
     from chainslo._frameworks.adk.runner_call import RunnerCall
+
+_ORCHESTRATORS = frozenset({"SequentialAgent", "ParallelAgent", "LoopAgent", "Workflow"})
 
 
 class Frame:
@@ -77,9 +79,8 @@ class Frame:
         """It returned, or raised `error`."""
         if self.scope.verdict is not None:
             return
-        if isinstance(error, asyncio.CancelledError | GeneratorExit):
-            self.leave()
-        elif error is None and self.run.is_aborted:
+        is_stopped = isinstance(error, asyncio.CancelledError | GeneratorExit)
+        if is_stopped or (error is None and self.run.is_aborted):
             self.leave()
         else:
             self._end(error)
@@ -92,10 +93,16 @@ class Frame:
             return
         children = list(self._latest.values())
         cut = next((child for child in children if child.was_cut), None)
-        if self._failure() is not None:
-            # A reader that stops at an error event never gets the exception behind it.
-            self._end(next((child.error for child in children if child.error), None))
-        elif self._asked or (cut is None and self._is_done()):
+        error = next((child.error for child in children if child.error), None)
+        # A reader that stops at an error event never gets the exception behind it.
+        left_at_failure = self._failure() is not None and self.run.is_with_reader
+        if error is not None and (self._only_relays or left_at_failure):
+            self._end(error)
+        elif (
+            (left_at_failure and (self.is_own_word or any(each.has_failed for each in children)))
+            or self._asked
+            or (cut is None and self._is_done())
+        ):
             self._end(None)
         else:
             self.scope.end(outcome=Outcome.CANCELLED, at=self._path_to(cut) if cut else self._due())
@@ -106,6 +113,15 @@ class Frame:
         return self.scope.verdict is not None and self.scope.verdict.outcome is Outcome.CANCELLED
 
     @property
+    def has_failed(self) -> bool:
+        return self.scope.verdict is not None and self.scope.verdict.outcome is Outcome.FAILED
+
+    @property
+    def _only_relays(self) -> bool:
+        """It does no work but that of the frames in it, and handles none of their errors."""
+        return self._is_shell or not _ORCHESTRATORS.isdisjoint(self.kinds)
+
+    @property
     def last_child(self) -> "Frame | None":
         return next(reversed(self._latest.values()), None)
 
@@ -113,6 +129,11 @@ class Frame:
     def transfer(self) -> str | None:
         """The agent that its last word handed the run to."""
         return self.word.actions.transfer_to_agent if self.word is not None else None
+
+    def has_handed_over_to(self, agent: Any) -> bool:
+        """Whether it has transferred to an agent that is not one of its own sub-agents."""
+        is_outside = structure.path_between(self.node, agent) is None
+        return self.transfer == agent.name and "LlmAgent" in self.kinds and is_outside
 
     def _end(self, error: BaseException | None) -> None:
         scope, failure, self.error = self.scope, self._failure(), error
@@ -135,7 +156,7 @@ class Frame:
         if self.outer is not None:
             self.outer._open.pop(self, None)
 
-    def _failure(self) -> Any:
+    def _failure(self) -> Failure | None:
         if self.word is None or self.word.partial or self.word.get_function_calls():
             return None
         return failure_in(self.word)
@@ -158,9 +179,10 @@ class Frame:
         return below.removeprefix(STEP_SEPARATOR) or None
 
     def _is_done(self) -> bool:
-        if self._is_shell or _ORCHESTRATORS.intersection(self.kinds):
-            return bool(self._latest) and self._due() is None
         word, last = self.word, self.last_child
+        if self._only_relays:
+            by_plugin = self.is_own_word and word is not None and not word.node_info.path
+            return by_plugin if last is None else self._due() is None
         if word is None or self.run.is_unread(word):
             return False
         if not self.is_own_word:
@@ -182,7 +204,7 @@ class Frame:
             return next(self._due_nodes(), None)
         names: list[str] = [agent.name for agent in getattr(self.node, "sub_agents", ())]
         ran = [name for name in self._latest if name in names]
-        if not names or not _ORCHESTRATORS.intersection(self.kinds):
+        if not names or not self._only_relays:
             return None
         if not ran:
             return names[0]
@@ -202,9 +224,6 @@ class Frame:
                     yield successor
 
 
-_ORCHESTRATORS = frozenset({"SequentialAgent", "ParallelAgent", "LoopAgent", "Workflow"})
-
-
 def frame_around(scope: Scope | None) -> Frame | None:
     scopes = scope.lineage() if scope is not None else ()
     return next((each.data for each in scopes if isinstance(each.data, Frame)), None)
@@ -216,15 +235,10 @@ def open_frame(node: Any, invocation_context: Any, *, key: str | None) -> Frame 
     if (outer := frame_around(parent)) is None or parent is None:
         return None
     outer.run.begin(invocation_context)
-    # Under a workflow agent, an agent runs the one that it transfers to, whichever that is.
-    while (
-        outer.outer is not None
-        and outer.transfer == node.name
-        and outer.scope is parent
-        and not _ORCHESTRATORS.intersection(outer.kinds)
-        and structure.path_between(outer.node, node) is None
-    ):
-        if outer.scope.parent is None or outer.scope.parent is not outer.outer.scope:
+    # Under a sequential, parallel or loop agent, an agent itself runs the peer or parent that it
+    # transfers to. Its own step ends here, or each transfer would nest one deeper.
+    while outer.scope is parent and outer.has_handed_over_to(node):
+        if outer.outer is None or outer.outer.scope is not parent.parent:
             break
         outer.end()
         outer, parent = outer.outer, outer.outer.scope

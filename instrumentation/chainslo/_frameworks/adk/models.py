@@ -72,13 +72,12 @@ def _wrap(original: Callable[..., Any]) -> Callable[..., Any]:
 
 def _open(llm: Any, request: Any) -> ModelCall | None:
     parent = current_or_late()
-    if isinstance(parent, ModelCall) and isinstance(parent.data, _Responses):
-        parent.discard()  # it only hands the request on, as a fallback model or a subclass does
-        parent = parent.parent
     if parent is None or request is None:
         return None
+    model = request.model or llm.model
     # A model that hands a request on may leave its own name in it.
-    model = llm.model if request.model is None or not kinds_of(llm)[1:] else request.model
+    if isinstance(parent, ModelCall) and model == parent.name and kinds_of(llm) == ["BaseLlm"]:
+        model = llm.model
     history: object = UNKNOWN
     if parent.attempt.captures_content:
         history = [
@@ -114,7 +113,7 @@ class _Responses(Stream):
 
     def __init__(self, call: ModelCall, *, streaming: bool) -> None:
         super().__init__(call)
-        call.data, self._call, self._streaming = self, call, streaming
+        self._call, self._streaming = call, streaming
         self._usage: Usage | None = None
         self._model: str | None = None
         self._last: Any = None

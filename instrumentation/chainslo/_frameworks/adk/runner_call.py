@@ -47,9 +47,11 @@ class RunnerCall(Stream):
         self.nodes: dict[str, Frame] = {}
         """The open workflow nodes, by ADK's path."""
         self.answered_nodes: set[str] = set()
+        self.is_with_reader = False
+        """The reader has an event, and has not asked for the next."""
         self._frame = Frame(self, root, self.invocation, None)
         self._context: Any = None
-        self._has_begun = self._had_ended = self._is_with_reader = False
+        self._has_begun = self._had_ended = False
         self._unread: set[str] = set()
         self._speaker: Frame | None = None
 
@@ -89,34 +91,34 @@ class RunnerCall(Stream):
 
     def is_unread(self, event: Any) -> bool:
         """Agents run ahead of the reader, and a result that it never got has not been delivered."""
-        return event.id in self._unread and (self._is_with_reader or self.is_aborted)
+        return event.id in self._unread and (self.is_with_reader or self.is_aborted)
 
     def __enter__(self) -> None:
         super().__enter__()
-        self._is_with_reader = False
+        self.is_with_reader = False
         if self._speaker is not None:
             self._speaker.is_working = True
 
     def on_item(self, item: Any) -> None:
         self._identify(item.invocation_id)
-        self._is_with_reader, self._speaker = True, None
-        if self.is_aborted:
+        self.is_with_reader, self._speaker = True, None
+        if self.is_aborted or item.author == "user":
             return
+        from_agent = item.partial or item.id in self._unread
         self._unread.discard(item.id)
         # A node's events go straight to the runner, not through the nodes around it.
         path = exact = item.node_info.path or ""
         while path and path not in self.nodes:
             path = path.rpartition("/")[0]
         holder = self.nodes.get(path, self._frame)
-        if path and path == exact and "BaseAgent" not in holder.kinds:
+        is_nodes_own = path == exact and "BaseAgent" not in holder.kinds
+        if not from_agent and (is_nodes_own or holder is self._frame):
             self._speaker = holder
         for frame in holder.lineage():
             if frame.context is not None or frame is self._frame:
                 frame.hear(item, own=frame is self._speaker)
 
     def on_leave(self) -> None:
-        if self._context is None and self._frame.word is not None:
-            self._end_at_own_word()
         self._frame.leave()
 
     def on_end(self, error: BaseException | None) -> None:
@@ -130,18 +132,8 @@ class RunnerCall(Stream):
             invocation.end(outcome=Outcome.WAITING, at=self._step_of(request.author))
         elif ran_nothing or (self._had_ended and invocation.attempt.is_empty):
             invocation.discard()
-        elif self._context is None:
-            self._end_at_own_word()
         else:
             frame.end()
-
-    def _end_at_own_word(self) -> None:
-        """No agent or node was seen: a plugin answered instead, or the hook on nodes is lost."""
-        word = self._frame.word
-        if word is not None and word.long_running_tool_ids:
-            self.invocation.end(outcome=Outcome.WAITING)
-        elif word is None or (word.author != "user" and not word.error_code):
-            self.invocation.end()
 
     def _open_request(self) -> Any:
         """A resume that answers only some of the requests may end without a word."""
