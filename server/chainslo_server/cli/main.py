@@ -13,6 +13,7 @@ from chainslo_server.cli.export import export
 from chainslo_server.cli.report import report
 from chainslo_server.cli.run import run
 from chainslo_server.cli.serve import serve
+from chainslo_server.cli.sql import sql
 from chainslo_server.cli.validate import validate
 
 app = typer.Typer(
@@ -42,6 +43,7 @@ app.command()(serve)
 app.command()(report)
 app.command()(check)
 app.command()(export)
+app.command()(sql)
 app.command()(demo)
 app.command()(run)
 app.command()(validate)
