@@ -1,5 +1,7 @@
 """Turns a decoded request into rows, refusing bad spans one by one."""
 
+import logging
+import traceback
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -18,6 +20,8 @@ _NO_TRACE = bytes(16)
 _NO_SPAN = bytes(8)
 _CAUSES_SHOWN = 3
 _number = int.from_bytes
+_log = logging.getLogger(__name__)
+_logged_faults: set[str] = set()
 
 
 class Resource(NamedTuple):
@@ -61,6 +65,18 @@ def normalise(request: LazyRequest, export: Export, now: datetime, *, store_cont
                     _add(export, span, scope_name, resource, window, store_content)
                 except BadSpan as error:
                     export.rejected[str(error)] += 1
+                except Exception as error:
+                    export.rejected[_report_fault(error)] += 1
+
+
+def _report_fault(error: Exception) -> str:
+    """A fault in a dialect costs one span, not the request. Its message may quote content."""
+    name = type(error).__name__
+    if name not in _logged_faults:
+        _logged_faults.add(name)
+        where = "".join(traceback.format_tb(error.__traceback__))
+        _log.error("A span could not be read, which is a bug in chainslo: %s\n%s", name, where)
+    return f"chainslo could not read it: {name}"
 
 
 def _add(

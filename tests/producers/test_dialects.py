@@ -8,9 +8,11 @@ from hypothesis import strategies as st
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
 from chainslo_collector.attributes import plain, read_attributes
+from chainslo_collector.dialects import foreign
 from chainslo_collector.dialects.names import chain_name
 from chainslo_collector.errors import BadSpan
-from chainslo_collector.http import PROTOBUF, decode
+from chainslo_collector.intake import decode
+from chainslo_collector.wire import PROTOBUF
 from chainslo_storage.clock import utc_now
 from chainslo_storage.spans import Flag, SpanRow
 from tests.producers.traces import Trace
@@ -144,6 +146,21 @@ def test_unknown_attributes_and_error_messages_count_as_content():
     assert json.loads(read(span, **ending)[0].attributes) == {"gen_ai.response.id": "r1"}
     kept = json.loads(read(span, store_content=True, **ending)[0].attributes)
     assert (kept["app.question"], kept["exception.message"]) == ("why", "no Ada")
+
+
+def test_a_fault_in_a_dialect_costs_one_span_and_logs_no_content(monkeypatch, caplog):
+    def broken(span, attributes, scope):
+        raise ZeroDivisionError(attributes["app.question"])
+
+    monkeypatch.setitem(foreign._BY_SCOPE, "broken", broken)
+    trace = Trace()
+    trace.span("span", attributes={"app.question": "marmalade"})
+    body = trace.encode(scope="broken") * 2 + trace.encode()
+    export = decode(body, PROTOBUF, utc_now, store_content=False)
+    assert len(export.rows) == 1
+    assert export.rejected == {"chainslo could not read it: ZeroDivisionError": 2}
+    assert len(caplog.records) == 1
+    assert "marmalade" not in caplog.text
 
 
 def genai_turn(history, call_id, result):

@@ -7,7 +7,8 @@ from types import SimpleNamespace
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from chainslo_collector.http import PROTOBUF, decode
+from chainslo_collector.intake import decode
+from chainslo_collector.wire import PROTOBUF
 from chainslo_storage.clock import utc_now
 from tests.producers.recordings import PRODUCERS, Replay, record, spans_of
 from tests.producers.script import SECRET

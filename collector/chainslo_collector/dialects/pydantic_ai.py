@@ -20,5 +20,6 @@ def read(span: Any, attributes: Attributes, scope: str) -> Columns:
         name = genai.agent_name(span, attributes)
         return by.scope(span, attributes, AGENT, name, entry_point=True)
     # Calls name their agent, and a run's first call is the outermost agent's.
-    attributes.setdefault(genai.WORKFLOW_NAME, attributes.pop(Attribute.AGENT_NAME, None))
+    if Attribute.AGENT_NAME in attributes:
+        attributes.setdefault(genai.WORKFLOW_NAME, attributes[Attribute.AGENT_NAME])
     return genai.read(span, attributes, scope, by)

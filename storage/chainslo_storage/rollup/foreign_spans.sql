@@ -20,14 +20,17 @@ SELECT
     multiIf(heads_run, chain, part = 'step', step, span.name) AS name,
     if(
         heads_run,
-        coalesce(nullIf(if(beat, open_chain, own_chain), ''), nullIf(service, ''), 'unknown_service'),
+        coalesce(
+            nullIf(if(beat, open_chain, own_chain), ''), nullIf(service, ''), 'unknown_service'
+        ),
         ''
     ) AS chain,
     -- The cut that bounds a path may fall inside a character.
     toValidUTF8(substring(multiIf(broke_run, culprit.1, heads_run, '', path), 2)) AS step,
     -- Nothing ties a resume to the run that paused, so a run that waited would be abandoned.
-    multiIf(unbroken, 'completed', broke_run AND span.outcome != 'cancelled', 'failed', span.outcome)
-        AS outcome,
+    multiIf(
+        unbroken, 'completed', broke_run AND span.outcome != 'cancelled', 'failed', span.outcome
+    ) AS outcome,
     multiIf(unbroken, '', broke_run AND span.error_type = '', culprit.2.1, span.error_type)
         AS error_type,
     multiIf(unbroken, 0, broke_run AND span.http_status = 0, culprit.2.2, span.http_status)

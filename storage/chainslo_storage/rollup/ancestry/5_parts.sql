@@ -3,7 +3,8 @@ SELECT
     * EXCEPT awaited_ids,
     awaited_ids[first_open] AS awaited_root_id,
     arrayMap(
-        (self, run, heir, owner, kind, name, outcome, owner_kind, owner_name, owner_heir) -> multiIf(
+        (self, run, heir, owner, kind, name, outcome, owner_kind, owner_name, owner_heir) ->
+        multiIf(
             self = run AND self != first_open, 'attempt',
             heir != 0 OR kind IN ('group', 'runner'), 'other',
             -- The usage is on the span around it.
