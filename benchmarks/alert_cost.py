@@ -79,6 +79,7 @@ def measure(database, chains, runs):
         mean(cpu_ms(lambda: database.rows(PLAIN_REPORT)) for _ in range(5)),
     )
     yield "An evaluation, with new runs", turns(10, 12)
+    turns(6, 0)
     yield "An evaluation, idle", turns(12, 0)
     yield "`/slos`", cpu_ms(lambda: slos(database, policy, now))
     week = (database, policy, now - timedelta(days=7), now)

@@ -140,7 +140,8 @@ class _Backtest:
         if not self.policy.watches(topic):
             return []
         moments = self.moments if judge.rule is FAST_BURN else self._slow_moments()
-        return list(replay(judge, Timeline(cohorts, bool(judge.in_a_row)).look, moments, pages))
+        timeline = Timeline(cohorts, with_recent=bool(judge.in_a_row))
+        return list(replay(judge, timeline.look, moments, pages, timeline.eventual))
 
     def _budget(
         self, topic: Topic, cohorts: list[Cohort], pages: Sequence[Episode]

@@ -32,6 +32,7 @@ Check = Callable[[Situation], Iterable[Finding]]
 _TURNS_PER_SLOW_PASS = 5
 # With no new runs only time can change a verdict, so it is enough to look this often.
 _LONGEST_IDLE = timedelta(minutes=1)
+_LONGEST_SLOW_IDLE = timedelta(minutes=30)
 # Collectors note every few seconds that they can store spans.
 _DEAF = timedelta(minutes=1)
 
@@ -51,6 +52,7 @@ class Evaluator:
         self._database = database
         self._no_data = NoData()
         self._seen: object = None
+        self._slow_basis: object = None
         self._checked_at = self._slow_pass_at = EPOCH
         self._suspected: set[Topic] = set()
         self.installation = ""
@@ -58,7 +60,6 @@ class Evaluator:
 
     def evaluate(self, policy: Policy, now: datetime) -> Evaluation:
         database = self._database
-        self.installation = self.installation or installed_at(database).isoformat()
         # In this order: whatever came by `listened_until` is in the runs or in the backlog.
         uptime, waited = read_uptime(database), backlog(database, now)
         trouble = _trouble(now - uptime.listened_until, waited)
@@ -68,10 +69,13 @@ class Evaluator:
             return Evaluation(False, trouble)
 
         self.incidents = latest_incidents(database)
+        self.installation = self.installation or installed_at(database).isoformat()
         situation = Situation(database, policy, now, uptime, waited, self.incidents)
         changed = self._follow(policy, now)
         checks: list[Check] = [fast_burns, runaways, overspending, self._no_data, lost_telemetry]
-        if abs(now - self._slow_pass_at) >= slow_every:
+        basis = (seen, {incident.id for incident in self.incidents.values() if incident.firing})
+        idle = basis == self._slow_basis and not self._suspected
+        if abs(now - self._slow_pass_at) >= (_LONGEST_SLOW_IDLE if idle else slow_every):
             checks.append(self._tickets)
         failure = None
         for check in checks:
@@ -82,6 +86,8 @@ class Evaluator:
         if failure:
             raise failure
         self._seen, self._checked_at = seen, now
+        if self._slow_pass_at == now:
+            self._slow_basis = basis
         return Evaluation(changed, trouble)
 
     def _tickets(self, situation: Situation) -> Iterator[Finding]:

@@ -33,6 +33,7 @@ class Pager:
         self._evaluator = Evaluator(database)
         self.outbox = Outbox(database, clock)
         self._watchdog, self._watching = Watchdog(), threading.Lock()
+        self._started_at = clock()
         self._evaluated_at = self._synced_at = self._sound_at = self._pinged_at = EPOCH
 
     def evaluate(self) -> None:
@@ -70,7 +71,9 @@ class Pager:
         """Send what is owed. This never waits for storage or for a receiver."""
         policy = self._policy()
         with self._watching:
-            change = self._watchdog.look(policy, self._clock(), self._evaluator.installation)
+            # Until storage has been read once, an id must not repeat an earlier incident's.
+            installation = self._evaluator.installation or self._started_at.isoformat()
+            change = self._watchdog.look(policy, self._clock(), installation)
         if change:
             self.outbox.add_unsaved(change)
         self.outbox.dispatch(policy)

@@ -31,6 +31,9 @@ class Watchdog:
         self._trouble, self._is_sound = trouble, trouble is None
         if trouble is None:
             self._blind_for = timedelta()
+        own = self._latest
+        if own and own.firing and stored and stored.id != own.id and not stored.firing:
+            return  # It was opened before storage could say how many had come before it.
         known = [incident for incident in (stored, self._latest) if incident]
         self._latest = max(known, key=lambda each: (each.number, each.stage), default=None)
 

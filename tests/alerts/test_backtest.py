@@ -1,6 +1,14 @@
+import random
 from datetime import timedelta
 
+import pytest
+
 from chainslo_alerts.backtest import backtest
+from chainslo_alerts.judge import Judge
+from chainslo_alerts.policy import Objective
+from chainslo_alerts.replay import Timeline, replay
+from chainslo_alerts.rule import FAST_BURN, MINUTE, SLOW_BURN
+from chainslo_storage.alerting.history import Cohort
 from tests.support.spans import Run
 
 
@@ -59,3 +67,24 @@ def test_it_lists_what_would_have_fired_and_when_it_could_have_known(rig):
     assert fired(chain="triage", completion=0.3) == []
     assert fired(chain="dear") == [("dear", "spend", "page", 300, 360)]
     assert (rig.alerts(), rig.hook.tried) == ([], [])
+
+
+@pytest.mark.parametrize(("target", "per_minute"), [(0.8, 2), (0.95, 20), (0.99, 1)])
+def test_skipping_calm_stretches_changes_nothing(target, per_minute):
+    dice, objective = random.Random(per_minute), Objective("completion", target)
+    shares = [objective.budget / 2] * 400 + [1] * 20 + [0] * 300 + [objective.budget * 1.8] * 1200
+    cohorts = []
+    for minute, share in enumerate(shares, start=1):
+        runs, takes = dice.randint(0, 2 * per_minute), dice.choice((0, 2, 30))
+        bad = sum(dice.random() < share for _ in range(runs))
+        cohorts.append(Cohort(minute * MINUTE, (minute + takes) * MINUTE, runs, bad, 0))
+
+    def episodes(rule, skip, pages=()):
+        timeline, moments = Timeline(cohorts), [cohort.placed for cohort in cohorts]
+        eventual = timeline.eventual if skip else None
+        return list(replay(Judge(rule, objective), timeline.look, moments, pages, eventual))
+
+    pages = episodes(FAST_BURN, skip=False)
+    assert pages
+    assert episodes(FAST_BURN, skip=True) == pages
+    assert episodes(SLOW_BURN, True, pages) == episodes(SLOW_BURN, False, pages)

@@ -197,6 +197,16 @@ def test_an_evaluation_that_hangs_pages_but_a_sleeping_laptop_does_not(rig):
     assert rig.hook.story("status") == [("firing",), ("resolved",)]
 
 
+def test_storage_that_hangs_from_the_start_pages_each_time(rig):
+    for _ in range(2):
+        rig.restart(minutes=1)
+        for _ in range(8):
+            rig.deliver(seconds=30)
+        rig.turn()
+    assert rig.hook.story("status") == [("firing",), ("resolved",)] * 2
+    assert len(set(rig.hook.story("id"))) == 2
+
+
 def test_a_stuck_rollup_pages(rig):
     rig.pipeline.send(rig.runs(good=1))
     for _ in range(10):

@@ -131,6 +131,8 @@ def test_a_model_has_one_price_or_dated_ones():
         ("public_url: ${SITE}", "public_url needs the variable SITE, which is not set."),
         ("auth: {read_token: ${T}}", 'put variables in quotes: "${NAME}"'),
         ("chains:\n\ta: {}", "Use spaces, not tabs."),
+        ("timezone:\u00a0UTC\nchains: {}", "non-breaking spaces"),
+        ("```yaml\nchains: {}\n```", "Remove the Markdown code fence."),
         ("chains: &a {b: *a}", "an alias holds itself"),
         ("timezone: UTC\n---\ntimezone: UTC", ":3: starts a second document"),
         ("defaults: {loop_ignore: [\u201cpoll\u201d]}", "is in curly quotes"),

@@ -118,8 +118,10 @@ def _syntax_mistake(error: yaml.YAMLError, text: str) -> Mistake:
         line = text.count("\n", 0, error.position) + 1
         return Mistake((), "has a control character. Remove it.", line)
     mark = getattr(error, "problem_mark", None)
-    source = text.split("\n")[mark.line] if mark else ""
-    if "\t" in source:
+    source = "".join(text.split("\n")[max(mark.line - 1, 0) : mark.line + 1]) if mark else ""
+    if "```" in source:
+        fix = "Remove the Markdown code fence."
+    elif "\t" in source:
         fix = "Use spaces, not tabs."
     elif "\u00a0" in source:
         fix = "Replace its non-breaking spaces with plain ones."

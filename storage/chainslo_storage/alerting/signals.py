@@ -62,9 +62,12 @@ class OutcomeCount:
 
 
 def edition(database: Database) -> tuple[int, ...]:
-    """Return something that changes whenever a run or a health report is written."""
-    sql = "SELECT (max(revision), count(), (SELECT count() FROM health_reports)) FROM runs"
-    return tuple(database.value(sql))
+    """Return something that changes whenever a run or a health report is written.
+
+    Bare counts come from metadata. Merges shrink `runs`, but each pass adds to `rolled_batches`.
+    """
+    counts = (f"(SELECT count() FROM {t})" for t in ("runs", "rolled_batches", "health_reports"))
+    return tuple(database.value(f"SELECT ({', '.join(counts)})"))
 
 
 def runaways(
