@@ -4,7 +4,7 @@ import asyncio
 import weakref
 from typing import Any
 
-from chainslo._frameworks.crewai import checkpoints, events, internals
+from chainslo._frameworks.crewai import aborts, checkpoints, events, internals
 from chainslo._frameworks.crewai.work import (
     FRAMEWORK,
     Function,
@@ -33,7 +33,9 @@ def install(hooks: Hooks) -> None:
     hooks.wrap("crewai.lite_agent:LiteAgent.kickoff", around(_kickoff_lite), lost=lost)
     for method in ("execute_task", "aexecute_task"):
         hooks.wrap(
-            f"crewai:Agent.{method}", around(_execute), lost="a failed delegation looks successful"
+            f"crewai:Agent.{method}",
+            lambda original: around(_execute)(aborts.closing_events(original)),
+            lost="a failed delegation looks successful",
         )
     internals.RESTORE_AGENT.wrap(hooks, _wrap_restore)
     for name in internals.FORCE_ANSWER:

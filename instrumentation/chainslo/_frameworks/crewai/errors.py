@@ -1,9 +1,8 @@
-"""What CrewAI's exceptions mean, and how a budget's error gets through its retries."""
+"""What CrewAI's exceptions mean."""
 
 import re
 import traceback
 
-from chainslo._errors import BudgetExceeded
 from chainslo._frameworks.hooks import Hooks
 from chainslo._tracker import Meaning
 from chainslo._vocabulary import Outcome
@@ -15,35 +14,9 @@ _TIMEOUT = "Consider increasing max_execution_time"
 
 _TIMERS = ("asyncio.", "concurrent.futures.")
 
-_abort: type[BudgetExceeded] | None = None
-
 
 def install(hooks: Hooks) -> None:
-    global _abort
     hooks.classify(_classify)
-    aborted = hooks.find(
-        "crewai.hooks.dispatch:HookAborted", lost="agents retry in vain once a budget is spent"
-    )
-    if aborted is not None:
-        namespace = {"__module__": "chainslo", "__init__": _copy, "__reduce__": _reduce}
-        _abort = type("BudgetExceeded", (BudgetExceeded, aborted), namespace)
-
-
-def as_abort(error: BudgetExceeded) -> BudgetExceeded:
-    """The same error as a `HookAborted`, which CrewAI neither retries nor feeds to the model.
-
-    A BaseException would get through too, but hangs a crew that waits for an async task.
-    """
-    return error if _abort is None else _abort(error)  # type: ignore[arg-type, call-arg]
-
-
-def _copy(abort: BudgetExceeded, error: BudgetExceeded) -> None:
-    abort.args = error.args
-    vars(abort).update(vars(error), reason=str(error), source="chainslo")
-
-
-def _reduce(abort: BudgetExceeded) -> tuple[type, tuple[object, ...]]:
-    return BudgetExceeded, abort.args
 
 
 def looping_method(error: BaseException) -> str | None:

@@ -19,7 +19,7 @@ _execution_uuid: Callable[[], str | None] | None = None
 
 def install(hooks: Hooks) -> None:
     global _execution_uuid
-    _execution_uuid = hooks.find(internals.EXECUTION_UUID.path, lost=internals.EXECUTION_UUID.lost)
+    _execution_uuid = internals.EXECUTION_UUID.find()
     hooks.wrap("crewai:Flow.kickoff_async", around(_kickoff), lost="a flow starts no run")
     hooks.wrap("crewai:Flow.resume_async", around(_resume), lost="a resume is not recorded")
     internals.RUN_METHOD.wrap(hooks, around(_run_method))
@@ -116,9 +116,11 @@ def _kickoff(flow: Any, *args: Any, **kwargs: Any) -> Work | None:
     # A streamed flow kicks itself off again once its stream is read.
     if flow.stream or checkpoints.will_restore(argument(args, kwargs, 2, "from_checkpoint")):
         return None
-    if not internals.IS_RESTORED.of(flow):
-        return FlowCall(flow, None)
-    return FlowCall(flow, _checkpointed_key(flow), sorted(internals.COMPLETED_METHODS.of(flow, ())))
+    restored = internals.IS_RESTORED.of(flow)
+    # Given its own id again, a flow that persists also skips what it has done, but is a new run.
+    restarted = "id" in (argument(args, kwargs, 0, "inputs") or ()) and flow.persistence is not None
+    done = sorted(internals.COMPLETED_METHODS.of(flow, ())) if restored or restarted else None
+    return FlowCall(flow, _checkpointed_key(flow) if restored else None, done)
 
 
 def _checkpointed_key(flow: Any) -> str | None:

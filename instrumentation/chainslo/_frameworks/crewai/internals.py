@@ -12,6 +12,10 @@ class Name(NamedTuple):
     def wrap(self, hooks: Hooks, wrapper_for: Any) -> None:
         hooks.wrap(self.path, wrapper_for, lost=self.lost)
 
+    def find(self) -> Any:
+        """The named object, or None after a warning."""
+        return None if _hooks is None else _hooks.find(self.path, lost=self.lost)
+
     def of(self, owner: object, default: Any = None) -> Any:
         """This attribute of `owner`, or `default` after a warning."""
         try:
@@ -40,6 +44,11 @@ ORIGINAL_ROLE = Name("crewai:Agent._original_role", "a lone agent's name may hol
 RESTORE_AGENT = Name("crewai:Agent._restore_runtime", _NEW_RUN)
 BRANCH = Name("crewai:RuntimeState._branch", "a fork counts as an attempt of its origin")
 
+ABORT = Name("crewai.hooks.dispatch:HookAborted", "agents retry in vain once a budget is spent")
+OPEN_EVENTS = Name(
+    "crewai.events.event_context:_event_id_stack", "a budget's stop leaves a CrewAI event open"
+)
+
 RUN_METHOD = Name(_FLOW + "_execute_method", "flow methods are not recorded as steps")
 APPLY_FEEDBACK = Name(_FLOW + "_finalize_human_feedback", "a paused method never completes")
 DEFINITION = Name(_FLOW + "_definition", "a flow is named after its class")
@@ -57,6 +66,9 @@ CONVERT = Name(
 )
 RAW_RESPONSE = Name("instructor:BaseModel._raw_response", "conversions to JSON are unpriced")
 
+TOOL_NAME = Name(
+    "crewai.utilities.string_utils:sanitize_tool_name", "a tool may be known by two spellings"
+)
 IS_REPEAT = Name(
     "crewai.tools.tool_usage:ToolUsage._check_tool_repeated_usage",
     "repeated tool calls that CrewAI refuses are not recorded",

@@ -159,8 +159,8 @@ def _call(llm: Any, /, *args: Any, **kwargs: Any) -> Work | None:
     if (parent := current_or_late()) is None:
         return None
     # `super().call()`, or `acall` that runs `call`; but not a tool that uses its caller's model.
-    request = _request_of(llm)
-    if request is not None and parent in (request.scope, request.scope.parent):
+    outer = request.scope if (request := _request_of(llm)) else None
+    if outer is not None and outer.verdict is None and parent in (outer, outer.parent):
         return None
     prompt = argument(args, kwargs, 0, "messages")
     return _Request(parent, llm, prompt, by_agent=kwargs.get("from_agent") is not None)

@@ -3,11 +3,10 @@
 import difflib
 import json
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
-
-from crewai.utilities.string_utils import sanitize_tool_name
 
 from chainslo._frameworks.crewai import events, internals
 from chainslo._frameworks.crewai.agents import Assignment
@@ -22,9 +21,12 @@ _PROSE_READERS = ("ToolUsage", "StepExecutor")
 _LIKENESS = 0.85
 
 _recorded_failure: ContextVar[object] = ContextVar("chainslo_tool_failure", default=None)
+_spell: Callable[[str], str] = str.lower
 
 
 def install(hooks: Hooks) -> None:
+    global _spell
+    _spell = internals.TOOL_NAME.find() or str.lower
     internals.IS_REPEAT.wrap(hooks, _wrap_is_repeat)
     for name in internals.REPORT_FAILURE:
         name.wrap(hooks, _wrap_report_failure)
@@ -72,8 +74,8 @@ def _is_announcer(source: object) -> bool:
 
 def _known_name(written: str, tools: Any) -> str:
     """The tool that the model meant. What it wrote may be any text, which must not be sent."""
-    names = [sanitize_tool_name(tool.name) for tool in tools or ()]
-    close = difflib.get_close_matches(sanitize_tool_name(written), names, 1, _LIKENESS)
+    names = [_spell(tool.name) for tool in tools or ()]
+    close = difflib.get_close_matches(_spell(written), names, 1, _LIKENESS)
     return close[0] if close else "unknown"
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from chainslo._errors import BudgetExceeded
-from chainslo._frameworks.crewai.errors import as_abort
+from chainslo._frameworks.crewai.aborts import as_abort
 from chainslo._guard import guard
 from chainslo._tracker import Invocation, Scope, ambient, inside, is_enabled
 from chainslo._vocabulary import STEP_SEPARATOR
