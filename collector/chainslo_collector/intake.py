@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Container
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain
 from operator import itemgetter
 from typing import Protocol
 
@@ -23,6 +24,7 @@ from chainslo_storage.spans import SpanRow
 _log = logging.getLogger(__name__)
 
 _ATTRIBUTES = itemgetter(SpanRow._fields.index("attributes"))
+_REPEATED_OR_ESCAPED = itemgetter(slice(SpanRow._fields.index("facts"), None))
 _CUT_MARK = "… [cut from "
 _LOG_EVERY_SECONDS = 60
 
@@ -131,6 +133,7 @@ class Intake:
     def _queue(self, body: bytes, media_type: str, hold: Hold) -> _Queued:
         settings = self._settings()
         export = decode(body, media_type, self._clock, store_content=settings.store_content)
+        hold.resize(max(len(body), _weight(export)))
         answer = self._apply_quotas(export, settings.chains)
         if not (export.rows or export.health):
             return answer, None
@@ -179,6 +182,16 @@ class Intake:
         if time.monotonic() >= self._quiet_until:
             self._quiet_until = time.monotonic() + _LOG_EVERY_SECONDS
             _log.warning("A request was not stored as sent: %r", problem)
+
+
+def _weight(export: Export) -> int:
+    """Rows can outweigh their request: each repeats its resource, and JSON escapes its text."""
+    weight = sum(map(len, chain.from_iterable(map(_REPEATED_OR_ESCAPED, export.rows))))
+    if weight > limits.MAX_STORED_BYTES:
+        raise bulk.too_large(
+            f"would take over {limits.MAX_STORED_BYTES // limits.MIB} MiB to store"
+        )
+    return weight
 
 
 def _count_cut(export: Export) -> int:

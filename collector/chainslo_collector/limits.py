@@ -7,6 +7,7 @@ MIB = 2**20
 # One request
 MAX_BODY_BYTES = 32 * MIB
 MAX_DECOMPRESSED_BYTES = 64 * MIB
+MAX_STORED_BYTES = 96 * MIB
 MAX_SPANS_PER_REQUEST = 100_000
 MAX_VALUES_PER_REQUEST = 2_000_000
 """Protobuf messages, or JSON keys and values. Two bytes of either can take a hundred to hold."""

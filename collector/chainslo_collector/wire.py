@@ -2,7 +2,6 @@
 
 import codecs
 import re
-from base64 import b64encode
 from collections import Counter
 from contextlib import suppress
 from typing import Any
@@ -45,6 +44,15 @@ _LAZY_REQUEST = _lazy_request_type()
 _LONE_SURROGATE = re.compile(
     rb"\\ud[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..)\\ud[c-f]..", re.IGNORECASE
 )
+_IDS = {
+    spelling: field
+    for field, camel in (
+        ("trace_id", "traceId"),
+        ("span_id", "spanId"),
+        ("parent_span_id", "parentSpanId"),
+    )
+    for spelling in (field, camel)
+}
 _OTHER_SIGNALS = {"resourceLogs": "logs", "resourceMetrics": "metrics"}
 
 
@@ -66,7 +74,7 @@ def read_json(body: bytes, rejected: Counter[str]) -> LazyRequest:
     groups = _items(document, "resourceSpans", "resource_spans")
     if not groups:
         _check_not_misdirected(document)
-    request, seen = trace_service_pb2.ExportTraceServiceRequest(), 0
+    request, seen = _LAZY_REQUEST(), 0
     for resource_spans in groups:
         group = request.resource_spans.add()
         scopes = _items(resource_spans, "scopeSpans", "scope_spans", "instrumentationLibrarySpans")
@@ -78,10 +86,10 @@ def read_json(body: bytes, rejected: Counter[str]) -> LazyRequest:
             _parse_part(scope_spans, "scope", scope.scope)
             for span in spans:
                 try:
-                    scope.spans.append(_json_span(span))
+                    _add_json_span(scope.spans, span)
                 except BadSpan as error:
                     rejected[str(error)] += 1
-    return read_protobuf(request.SerializeToString())
+    return request
 
 
 def _load(body: bytes) -> Any:
@@ -124,21 +132,43 @@ def _parse_part(parent: dict[str, Any], key: str, message: Any) -> None:
         raise Undecodable(f'"{key}" is not valid: {error}') from None
 
 
-def _json_span(span: object) -> trace_pb2.Span:
-    if not isinstance(span, dict):
+def _add_json_span(spans: Any, document: object) -> None:
+    if not isinstance(document, dict):
         raise BadSpan("a span must be an object")
     # Links are not stored, and their ids would need the same treatment.
-    span.pop("links", None)
+    document.pop("links", None)
+    fields: dict[str, Any] = {}
     # OTLP writes ids in hex, where protobuf's own JSON has base64.
-    for key in ("traceId", "spanId", "parentSpanId", "trace_id", "span_id", "parent_span_id"):
-        if span.get(key) is not None:
+    for key, field in _IDS.items():
+        if (digits := document.pop(key, None)) is not None:
             try:
-                span[key] = b64encode(bytes.fromhex(span[key])).decode()
+                fields[field] = bytes.fromhex(digits)
             except (TypeError, ValueError):
                 raise BadSpan(f"{key} must be hexadecimal") from None
-    parsed = trace_pb2.Span()
-    _parse(span, parsed)
-    return parsed
+    if isinstance(document.get("attributes"), list):
+        fields["attributes"] = [_json_attribute(each) for each in document.pop("attributes")]
+    span = spans.add(**fields)
+    try:
+        _parse(document, span)
+    except BadSpan:
+        del spans[-1]
+        raise
+
+
+def _json_attribute(document: Any) -> bytes:
+    """Serialise one. The plain cases bypass protobuf's JSON parser, which is slow."""
+    match document:
+        case {"key": str(key), "value": {"stringValue": str(text)}}:
+            attribute = common_pb2.KeyValue(key=key, value={"string_value": text})
+        case {"key": str(key), "value": {"intValue": int(number) | float(number)}} if (
+            not -(2**63) <= number < 2**63
+        ):
+            # JavaScript calls any number without a fraction an integer.
+            attribute = common_pb2.KeyValue(key=key, value={"double_value": number})
+        case _:
+            attribute = common_pb2.KeyValue()
+            _parse(document, attribute)
+    return attribute.SerializeToString()
 
 
 def _parse(document: object, message: Any) -> None:

@@ -4,8 +4,7 @@ from importlib.metadata import version
 
 from fastapi import APIRouter, FastAPI, Request
 from fastapi.responses import JSONResponse
-from starlette.routing import Route
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from chainslo_collector.http import PREFIX, OtlpApp
 from chainslo_collector.intake import Intake
@@ -43,12 +42,17 @@ def build_app(
     app.state.services = services
     app.add_exception_handler(StorageError, _storage_down)
     # These are served in every role.
-    app.router.routes.append(Route(f"{PREFIX}{{rest:path}}", OtlpApp(intake)))
     app.include_router(health_router(intake.committer if intake else None))
     app.include_router(metrics.router)
     if Role.WEB in roles:
         _add_web(app, services)
-    return Access(app, gate)
+    otlp = OtlpApp(intake)
+
+    async def either(scope: Scope, receive: Receive, send: Send) -> None:
+        # By the same test as in `Access`, so that the ingest token reaches nothing else.
+        await (otlp if scope["path"].startswith(PREFIX) else app)(scope, receive, send)
+
+    return Access(either, gate)
 
 
 def _add_web(app: FastAPI, services: Services) -> None:

@@ -160,6 +160,17 @@ def test_a_large_batch_of_real_spans_is_taken(post, storage):
     assert storage.value("SELECT count() FROM spans") == 12_001
 
 
+def test_a_request_is_weighed_again_as_rows(post, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_STORED_BYTES", MIB)
+    escaped = Run("escaped")
+    for _ in range(4):
+        escaped.tool("t", attributes={"note": "\x01" * 60_000})
+
+    response = post(encode(escaped.spans))
+
+    assert (response.status_code, "over 1 MiB to store" in cause(response)) == (413, True)
+
+
 def test_a_cut_attribute_is_stored_and_reported_as_a_warning(post, storage):
     whole = partial_success(post(padded(limits.MAX_ATTRIBUTE_CHARACTERS, "whole")))
     cut = partial_success(post(padded(3 * MIB, "cut")))

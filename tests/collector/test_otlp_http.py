@@ -2,9 +2,12 @@
 
 import gzip
 import json
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 from google.rpc.status_pb2 import Status
@@ -16,7 +19,7 @@ from chainslo_collector.dialects.reading import Reading
 from chainslo_collector.wire import JSON, PROTOBUF
 from chainslo_storage.spans import SpanRow
 from chainslo_storage.uptime import read_uptime
-from tests.collector.running import json_request, json_span, stored
+from tests.collector.running import collector_on, json_request, json_span, stored
 from tests.support.pipeline import FakeClock
 from tests.support.spans import Run, encode
 
@@ -102,6 +105,23 @@ def test_a_wrong_path_or_method_is_told_the_right_one(collector):
     assert (doubled.status_code, fetched.status_code) == (404, 405)
     assert "Spans go to /v1/traces" in doubled.json()["message"]
     assert fetched.headers["Allow"] == "POST"
+
+
+def test_a_request_recorded_from_the_node_exporter_becomes_its_run(pipeline):
+    """From @opentelemetry/exporter-trace-otlp-http 0.223.3, with values cut at 21 characters."""
+    body = Path(__file__).with_name("node_exporter.json").read_bytes()
+    sent_at = int(re.search(rb'"startTimeUnixNano":"(\d+)"', body)[1]) / 1e9
+    with collector_on(pipeline.database) as collector:
+        collector.clock.now = pipeline.clock.now = datetime.fromtimestamp(sent_at, UTC)
+        # It sends in chunks, with no length.
+        assert collector.post(iter([body]), JSON).json() == {}
+
+    (run,) = pipeline.roll().runs()
+    expected = {
+        "chain": "refund-http", "service": "node-agent", "environment": "production",
+        "outcome": "failed", "error_type": "TypeError", "tool_calls": 1, "input_tokens": 1200,
+    }
+    assert {key: run[key] for key in expected} == expected
 
 
 def test_half_an_emoji_costs_only_that_character(post, storage):

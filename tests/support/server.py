@@ -21,15 +21,6 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def command_with(**constants):
-    """Return a `chainslo` command with other limits, named as in `chainslo_collector.limits`."""
-    script = (
-        "from chainslo_collector import limits; from chainslo_server.__main__ import main; "
-        f"vars(limits).update({constants!r}); main()"
-    )
-    return [sys.executable, "-c", script]
-
-
 class Server:
     def __init__(self, folder, config=None, arguments=(), env=None, token=None, command=COMMAND):
         self.folder = folder
