@@ -11,7 +11,7 @@ from chainslo_analysis.run_detail import RunDetail, Span
 _LONGEST_BLOCK = 8
 _FEWEST_REPEATS = 4
 # A run with no more rows than this is shown with every step open.
-_SMALL_RUN = 40
+_SMALL_RUN = 24
 # Of a longer list of siblings, only the ends show at first.
 _MOST_SIBLINGS = 30
 _END = 8

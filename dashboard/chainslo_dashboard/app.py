@@ -9,7 +9,7 @@ from dash import ALL, ClientsideFunction, Dash, Input, Output, _dash_renderer, n
 from dash.exceptions import DependencyException
 
 from chainslo_analysis.reports import Calendar
-from chainslo_dashboard import paths, routing, shell
+from chainslo_dashboard import parts, paths, routing, shell
 from chainslo_dashboard.address import Address
 from chainslo_dashboard.sources import Sources
 from chainslo_dashboard.visit import Visit
@@ -61,7 +61,7 @@ def _add_callbacks(app: Dash, sources: Sources) -> None:
             shell.session(updated, signed_in),
             page.heading,
             no_update if controls is None else controls,
-            [part for part in page.body if part],
+            parts.present(page.body),
             {**asked, "title": page.title, "refresh_seconds": page.refresh_seconds},
         )
 

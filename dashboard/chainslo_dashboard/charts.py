@@ -1,7 +1,7 @@
 """Plotly figures. Their colours suit both themes; the style sheet sets text and grid lines."""
 
 from collections.abc import Callable, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from html import escape
 from itertools import cycle, groupby
 from typing import Any
@@ -39,7 +39,7 @@ def completion(
 ) -> Node:
     under = [_is_under(bucket, target) for bucket in buckets]
     rates = {
-        "x": [_local(visit, bucket.start) for bucket in buckets],
+        "x": [_middle(visit, bucket) for bucket in buckets],
         "y": [bucket.completion_rate for bucket in buckets],
         "mode": "lines+markers",
         "line": {"color": _LINE, "width": 2},
@@ -59,7 +59,7 @@ def completion(
     }
     layout = _layout(visit, ".0%" if _lowest(buckets, target) < 0.9 else ".1%")
     layout["yaxis"]["autorangeoptions"] = {"clipmax": 1, "clipmin": 0, "include": [1, target or 1]}
-    layout["xaxis"]["range"] = _extent(visit, buckets)
+    layout["xaxis"] |= _time_axis(visit, buckets)
     if target is not None:
         _level(layout, target, f"target {wording.target(target)}")
     _mark_versions(visit, layout, versions)
@@ -75,7 +75,7 @@ def outcomes(
         {
             "type": "bar",
             "name": name,
-            "x": [_local(visit, bucket.start) for bucket in buckets],
+            "x": [_middle(visit, bucket) for bucket in buckets],
             "y": [bucket.outcomes[name] or None for bucket in buckets],
             "marker": {
                 "color": LOOKS[name].colour,
@@ -98,7 +98,7 @@ def outcomes(
         if any(bucket.outcomes[name] for bucket in buckets)
     ]
     layout = _layout(visit, ",d") | {"barmode": "stack", "bargap": 0.3, "hovermode": "closest"}
-    layout["xaxis"]["range"] = _extent(visit, buckets)
+    layout["xaxis"] |= _time_axis(visit, buckets)
     layout["yaxis"]["nticks"] = min(max(bucket.runs for bucket in buckets) + 1, 4)
     layout["margin"]["t"] = 8
     return _graph("outcomes", traces, layout, 150)
@@ -124,12 +124,13 @@ def burn_down(visit: Visit, burn_downs: Sequence[BurnDown]) -> Node:
             "hoverinfo": "text",
         }
         for each in burn_downs
-        for label in [f"{each.objective} {plain(each.environment)}".strip()]
+        for label in [", ".join(filter(None, (each.objective, plain(each.environment))))]
     ]
     layout = _layout(visit, ",.0%") | {"showlegend": len(traces) > 1, "hovermode": "closest"}
     layout["legend"] = {"orientation": "h", "y": 1, "yanchor": "bottom", "x": 0}
     layout["yaxis"]["autorangeoptions"] = {"include": [-0.1, 1.05]}
     layout["yaxis"]["automargin"] = True
+    layout["xaxis"]["range"] = [traces[0]["x"][0], traces[0]["x"][-1]]
     _level(layout, 0, "spent")
     return _graph("burn-down", traces, layout, 220)
 
@@ -163,7 +164,7 @@ def _bands(visit: Visit, buckets: Sequence[reports.Bucket]) -> list[Trace]:
         if len(stretch) == 1:
             lone += stretch
         elif stretch:
-            x += [*(_local(visit, b.start) for b in (*stretch, *reversed(stretch))), None]
+            x += [*(_middle(visit, b) for b in (*stretch, *reversed(stretch))), None]
             y += [b.completion_high for b in stretch]
             y += [*(b.completion_low for b in reversed(stretch)), None]
     band = {"mode": "lines", "hoverinfo": "skip"}
@@ -171,7 +172,7 @@ def _bands(visit: Visit, buckets: Sequence[reports.Bucket]) -> list[Trace]:
         {**band, "x": x, "y": y, "fill": "toself", "fillcolor": _BAND, "line": {"width": 0}},
         {
             **band,
-            "x": [_local(visit, b.start) for b in lone for _ in range(3)],
+            "x": [_middle(visit, b) for b in lone for _ in range(3)],
             "y": [end for b in lone for end in (b.completion_low, b.completion_high, None)],
             "line": {"width": 8, "color": _BAND},
         },
@@ -212,11 +213,21 @@ def _level(layout: dict[str, Any], y: float, text: str) -> None:
     layout["annotations"].append({**place, "text": text, "showarrow": False})
 
 
-def _extent(visit: Visit, buckets: Sequence[reports.Bucket]) -> list[str]:
-    """The same for both trend charts, with room for the first bar and the newest version."""
+def _time_axis(visit: Visit, buckets: Sequence[reports.Bucket]) -> dict[str, Any]:
+    """The same for both trend charts, so that they line up."""
     first = buckets[0]
-    start = first.start - (first.end - first.start) / 2
-    return [_local(visit, start), _local(visit, buckets[-1].end)]
+    axis: dict[str, Any] = {"range": [_local(visit, first.start), _local(visit, buckets[-1].end)]}
+    if first.end - first.start > timedelta(days=2):
+        # Plotly's own weeks start on Sunday.
+        named = buckets[:: len(buckets) // (5 if visit.narrow else 14) + 1]
+        axis["tickvals"] = [_middle(visit, bucket) for bucket in named]
+        axis["ticktext"] = [figures.day(visit.calendar, bucket.start) for bucket in named]
+    return axis
+
+
+def _middle(visit: Visit, bucket: reports.Bucket) -> str:
+    """A period is drawn at its middle, so that a version's marker falls in the right one."""
+    return _local(visit, bucket.start + (bucket.end - bucket.start) / 2)
 
 
 def _local(visit: Visit, moment: datetime) -> str:
@@ -233,7 +244,7 @@ def _layout(visit: Visit, tick_format: str) -> dict[str, Any]:
         "paper_bgcolor": "rgba(0,0,0,0)",
         "plot_bgcolor": "rgba(0,0,0,0)",
         "font": {"family": "system-ui, sans-serif", "size": 11},
-        "margin": {"l": 46, "r": 14, "t": 26, "b": 34},
+        "margin": {"l": 52, "r": 14, "t": 26, "b": 38},
         "showlegend": False,
         "dragmode": False,
         "hovermode": "x",
@@ -244,9 +255,16 @@ def _layout(visit: Visit, tick_format: str) -> dict[str, Any]:
             "showgrid": False,
             "tickformatstops": ticks,
             "tickangle": 0,
+            "ticklabelstandoff": 4,
             "nticks": 5 if visit.narrow else 9,
         },
-        "yaxis": {"fixedrange": True, "tickformat": tick_format, "zeroline": False, "nticks": 6},
+        "yaxis": {
+            "fixedrange": True,
+            "tickformat": tick_format,
+            "zeroline": False,
+            "nticks": 6,
+            "ticklabelstandoff": 6,
+        },
         "shapes": [],
         "annotations": [],
     }

@@ -20,6 +20,22 @@ _RANGES = {
 }
 
 
+def bar(
+    visit: Visit,
+    first: Node,
+    filters: Sequence[Node],
+    own: Collection[str],
+    unsaid: Collection[str] = (),
+) -> list[Node]:
+    """`own` names the filters that have a control, and `unsaid` those that need no chip either."""
+    if not visit.narrow:
+        return [first, *filters, *_chips(visit, (*own, *unsaid))]
+    # On a phone the figures matter more than a screenful of menus above them.
+    menus = parts.present(filters)
+    folded = html.Details([html.Summary("More filters"), html.Div(menus)]) if menus else None
+    return [first, folded, *_chips(visit, unsaid)]
+
+
 def select(
     label: str,
     options: Sequence[tuple[str, Address]],
@@ -81,7 +97,7 @@ def label_choice(visit: Visit, labels: Sequence[str]) -> Node:
     return select("Label", options, None) if options else None
 
 
-def chips(visit: Visit, besides: Collection[str]) -> list[Node]:
+def _chips(visit: Visit, besides: Collection[str]) -> list[Node]:
     """Show each filter that has no control of its own, so that none works unseen."""
     address, found = _unpaged(visit), []
     titles = {**TEXT_FILTERS, **FLAG_FILTERS, "label": "Label", "outcome": "Outcome"}

@@ -32,8 +32,10 @@ def points(change: float | None, sign: str = "+") -> str:
 
 def money(dollars: float | None, unpriced_calls: int = 0) -> str:
     """Beside unpriced calls, a cost is a lower bound."""
-    if dollars is None or (unpriced_calls and not dollars):
+    if dollars is None:
         return UNKNOWN
+    if unpriced_calls and not dollars:
+        return "unpriced"
     size = abs(dollars)
     digits = 2 if size >= 0.1 or not size else 4 if size >= 0.0001 else 6
     sign = "≥ " if unpriced_calls else MINUS if dollars < 0 else ""

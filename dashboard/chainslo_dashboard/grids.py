@@ -25,11 +25,14 @@ def grid(
     rows: Sequence[Mapping[str, Any]],
     row_height: int,
     *,
-    scrolls: bool = False,
+    scroll_to: int | None = None,
     headed: bool = True,
-    **more: Any,
 ) -> Node:
-    """Each row has a `key`, by which a refresh updates it in place."""
+    """Each row has a `key`, by which a refresh updates it in place.
+
+    With `scroll_to` the grid has a fixed height, and is first drawn with that row near its top.
+    """
+    scrolls = scroll_to is not None
     return AgGrid(
         id=key,
         columnDefs=columns,
@@ -53,8 +56,8 @@ def grid(
             "suppressCellFocus": True,
             "suppressHeaderFocus": True,
             "suppressScrollOnNewData": True,
+            "initialState": {"scroll": {"top": (scroll_to or 0) * row_height, "left": 0}},
         },
         className="grid",
         style={"height": "min(640px, 72vh)" if scrolls else None},
-        **more,
     )

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from dash import dcc, html
+from dash.development.base_component import Component
 
 from chainslo_dashboard import figures
 from chainslo_dashboard.address import Address
@@ -15,6 +16,11 @@ Tone = Literal["good", "bad", "warn", "plain"]
 def attributes(**given: str) -> dict[str, Any]:
     """Spell `aria_label` as `aria-label`."""
     return {name.replace("_", "-"): value for name, value in given.items()}
+
+
+def present(nodes: Iterable[Node]) -> list[Node]:
+    """Leave out what is None, False or empty. A component without children is falsy, but stays."""
+    return [node for node in nodes if isinstance(node, Component) or node]
 
 
 def link(content: Node, to: Address, look: str = "", title: str | None = None) -> Node:
@@ -41,7 +47,7 @@ def note(content: Node) -> Node:
 
 
 def line(*content: Node) -> Node:
-    return html.Div([each for each in content if each], className="line")
+    return html.Div(present(content), className="line")
 
 
 def badge(text: str, tone: Tone = "plain", title: str | None = None) -> Node:
@@ -56,11 +62,13 @@ def standing(rate: float | None, target: float | None) -> Node:
     return badge("Under target", "bad") if rate < target else badge("On target", "good")
 
 
-def change(moved: float | None) -> Node:
-    """A change of completion, in points."""
+def change(moved: float | None, real: bool = True) -> Node:
+    """A change of completion, in points. One that may be chance gets no colour."""
     text = figures.points(moved)
-    if moved is None or text == "+0.0":
-        return quiet(text if moved is None else "0.0 pts")
+    if moved is None:
+        return quiet(text)
+    if not real or text == "+0.0":
+        return quiet(f"{text.replace('+0.0', '0.0')} pts")
     return html.Span(f"{text} pts", className="change up" if moved > 0 else "change down")
 
 
@@ -93,7 +101,7 @@ def card(key: str, title: Node, *content: Node, about: Node = None, aside: Node 
 
 
 def columns(key: str, *cards: Node, look: str = "") -> Node:
-    return html.Div([each for each in cards if each], id=key, className=f"columns {look}")
+    return html.Div(present(cards), id=key, className=f"columns {look}")
 
 
 def tile(label: str, value: Node, under: Node = None, to: Address | None = None) -> Node:

@@ -27,7 +27,7 @@ def draw(visit: Visit, showing: str | None) -> tuple[Page, list[Node] | None]:
     """Return the page and its controls, which are None if the page titled `showing` has them."""
     try:
         page = _page(visit)
-        return page, None if page.title == showing else [each for each in page.controls() if each]
+        return page, None if page.title == showing else parts.present(page.controls())
     except BadQuestion as error:
         path = visit.address.path
         cleared = visit.address.to(path, ("chain",) if path == "/chain" else ())

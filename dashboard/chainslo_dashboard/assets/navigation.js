@@ -3,17 +3,21 @@
   const narrow = matchMedia("(max-width: 760px)");
   const root = document.documentElement;
   const here = () => location.pathname + location.search;
-  const PATIENCE_MS = 3000;
+  // Ticks are counted, not timed: a busy tab takes a while to draw an answer that has come.
+  const TICK_MS = 500;
+  const TICKS_UNDRAWN = 8;
+  const TICKS_UNANSWERED = 120;
 
-  let asked = { serial: 0, at: 0 };
+  let asked = { serial: 0 };
   let shown = null;
   let shownAt = 0;
   let scrollWhenDrawn = history.state?.scroll ?? null;
+  let revealWhenDrawn = null;
   history.scrollRestoration = "manual";
 
   function ask(refresh) {
-    asked = { serial: asked.serial + 1, at: Date.now() };
-    root.classList.toggle("loading", !refresh);
+    asked = { serial: asked.serial + 1, busyTicks: 0, idleTicks: 0 };
+    if (!refresh) root.classList.add("loading");
     dash_clientside.set_props("visit", {
       data: {
         serial: asked.serial,
@@ -38,11 +42,14 @@
   const isBusy = () => document.querySelector("#body[data-dash-is-loading]") !== null;
 
   function refreshIfDue() {
-    if (!asked.serial || document.hidden || isBusy()) return;
+    if (!asked.serial || document.hidden) return;
     if (shown?.serial !== asked.serial) {
-      if (Date.now() - asked.at < PATIENCE_MS) return;
-      root.classList.add("lost");
-      return ask(true);
+      const lost = isBusy()
+        ? ++asked.busyTicks > TICKS_UNANSWERED
+        : ++asked.idleTicks > TICKS_UNDRAWN;
+      if (lost) root.classList.add("lost");
+      if (lost && !isBusy()) ask(true);
+      return;
     }
     const due = shown.refresh_seconds && Date.now() - shownAt > shown.refresh_seconds * 1000;
     // Redrawing would take away text that the reader is about to copy.
@@ -65,6 +72,7 @@
     if (!link || link.target || link.hasAttribute("download")) return;
     if (link.origin !== location.origin) return;
     event.preventDefault();
+    revealWhenDrawn = link.matches("#waterfall a.name") ? "#inspector h2" : null;
     go(link.href, {
       toTop: link.classList.contains("turn"),
       replace: link.closest("#waterfall") !== null,
@@ -91,7 +99,7 @@
   });
   addEventListener("beforeunload", keepPlace);
   narrow.addEventListener("change", () => asked.serial && ask(true));
-  setInterval(refreshIfDue, 500);
+  setInterval(refreshIfDue, TICK_MS);
 
   const triggers = () =>
     dash_clientside.callback_context.triggered.filter(({ prop_id }) => prop_id.startsWith("{"));
@@ -106,7 +114,10 @@
       root.classList.remove("loading", "lost");
       root.dataset.drawn = page.serial;
       if (scrollWhenDrawn !== null) restoreScroll(scrollWhenDrawn);
-      scrollWhenDrawn = null;
+      if (revealWhenDrawn) {
+        document.querySelector(revealWhenDrawn)?.scrollIntoView({ block: "nearest" });
+      }
+      scrollWhenDrawn = revealWhenDrawn = null;
     },
 
     chosen() {

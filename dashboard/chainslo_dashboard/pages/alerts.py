@@ -52,11 +52,11 @@ def page(visit: Visit) -> Page:
 def _controls(visit: Visit, selection: reports.Selection) -> list[Node]:
     in_range = reports.Selection(since=selection.since, until=selection.until)
     choices = reports.choices(visit.database, in_range)
-    return [
-        controls.time_range(visit),
+    filters = [
         controls.choice(visit, "chain", sorted({*choices.chains, *visit.policy.chains})),
         controls.choice(visit, "environment", choices.environments),
     ]
+    return controls.bar(visit, controls.time_range(visit), filters, ("chain", "environment"))
 
 
 def _incidents(
@@ -83,19 +83,19 @@ def _incident(visit: Visit, alert: incidents.TrackedAlert) -> Node:
         parts.quiet(f"{alert.kind.replace('_', ' ')} · {when}"),
     )
     chain = Address("/chain").set(chain=alert.chain, environment=alert.environment or None)
-    actions = parts.line(
-        alert.chain and parts.link("Chain", chain),
+    actions = [
+        alert.chain and parts.link("Open the chain", chain),
         alert.runbook and html.A("Runbook", href=alert.runbook, target="_blank", rel="noreferrer"),
-    )
+    ]
+    if alert.status == "firing" and not alert.silenced:
+        command = _silence_command(visit, alert.chain, alert.environment, alert.kind)
+        actions.append(html.Details([html.Summary("Silence"), parts.copyable(command)]))
     story = [
         marks,
         html.A(alert.summary, href=alert.link or "/alerts", className="title"),
         *map(parts.note, alert.lines),
-        actions,
+        html.Div(parts.present(actions), className="actions"),
     ]
-    if alert.status == "firing" and not alert.silenced:
-        command = _silence_command(visit, alert.chain, alert.environment, alert.kind)
-        story.append(html.Details([html.Summary("Silence"), parts.copyable(command)]))
     deliveries = [_delivery(visit, each) for each in alert.deliveries]
     told = deliveries or [parts.note("No receiver takes this alert, so nobody was told.")]
     return html.Article(
@@ -107,14 +107,18 @@ def _incident(visit: Visit, alert: incidents.TrackedAlert) -> Node:
 
 def _delivery(visit: Visit, delivery: incidents.DeliveryState) -> Node:
     state = parts.badge(delivery.state.capitalize(), _DELIVERY_TONES.get(delivery.state, "plain"))
-    remarks = [delivery.error] if delivery.error and delivery.state != "delivered" else []
+    remarks = (
+        [delivery.error.rstrip(".")] if delivery.error and delivery.state != "delivered" else []
+    )
     if delivery.attempts > 1:
         remarks.append(f"{delivery.attempts:,} tries")
-    if delivery.retry_at:
+    if due := delivery.retry_at:
         remarks.append(
-            f"next try {figures.relative(visit.calendar, max(delivery.retry_at, visit.now))}"
+            f"next try {figures.relative(visit.calendar, due) if due > visit.now else 'due'}"
         )
-    told = parts.line(state, parts.name(delivery.receiver), parts.quiet(delivery.change))
+    told = parts.line(
+        state, parts.name(delivery.receiver), parts.quiet(f"when it {delivery.change}")
+    )
     return html.Div([told, parts.note(" · ".join(remarks))])
 
 

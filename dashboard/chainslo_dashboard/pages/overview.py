@@ -24,7 +24,7 @@ _COLUMNS = (
     Column("12 weeks", "weeks", "Weekly completion from 50% to 100%, oldest first"),
     Column("Budget left", "", "Of the completion objective, over its own window up to now"),
     Column("Runs", "number"),
-    Column("Per completed", "number", "All the money spent, over the runs that completed"),
+    Column("Cost per success", "number", "All the money spent, over the runs that completed"),
     Column("Weakest step", "whole", "The step whose repair would gain the most completion"),
 )
 
@@ -96,12 +96,13 @@ def _controls(visit: Visit, week: reports.Selection) -> list[Node]:
     calendar = visit.calendar
     recent = reports.Selection(since=calendar.shift("week", week.since, -1), until=week.until)
     choices = reports.choices(visit.database, recent)
-    return [
-        controls.search(visit, "find", "Find a chain"),
+    filters = [
         controls.choice(visit, "environment", choices.environments),
         controls.label_choice(visit, choices.labels),
-        *controls.chips(visit, besides=("environment",)),
     ]
+    return controls.bar(
+        visit, controls.search(visit, "find", "Find a chain"), filters, ["environment"]
+    )
 
 
 def _totals(visit: Visit, week: reports.Overview, firing: Sequence[incidents.TrackedAlert]) -> Node:
@@ -120,11 +121,13 @@ def _totals(visit: Visit, week: reports.Overview, firing: Sequence[incidents.Tra
             "spent on bad runs",
             visit.runs(outcome="bad", sort="cost"),
         ),
-        parts.tile("Runaways", f"{week.runaway_runs:,}", "looping runs", visit.link("/runaways")),
+        parts.tile(
+            "Runaways", f"{week.runaway_runs:,}", "looped or ran over", visit.link("/runaways")
+        ),
         parts.tile(
             "Firing now",
             f"{len(firing):,}",
-            f"{pages:,} paging" if firing else "no alerts",
+            f"{pages:,} paging" if pages else "tickets only" if firing else "no alerts",
             visit.address.to("/alerts", ("environment",)),
         ),
     )
@@ -146,6 +149,9 @@ def _chains(
 
     wanted = (visit.address.get("find") or "").casefold()
     found = [row for row in week.chains if wanted in row.summary.chain.casefold()]
+    if not visit.address.get("weeks_ago"):
+        paging = {alert.chain for alert in firing if alert.severity == "page"}
+        found.sort(key=lambda row: row.summary.chain not in paging)
     troubled = [row for row in found if _is_under(row) or alerts[row.summary.chain]]
     show, here = visit.address.word("show", ("all", "attention")), visit.address.set(page=None)
     shown, pager = tables.paged(visit.address, found if show == "all" else troubled, _PAGE_SIZE)
@@ -159,7 +165,7 @@ def _chains(
         "Chains",
         tables.table(_COLUMNS, rows, "stacks chains") if rows else parts.empty(nothing),
         pager,
-        about="Furthest under target first",
+        about="Worst first",
         aside=parts.switch(
             [
                 (f"All {len(found):,}", here.set(show=None), show == "all"),

@@ -82,16 +82,15 @@ def block(run: reports.Run) -> Node:
 def _controls(visit: Visit, selection: reports.Selection) -> list[Node]:
     flagged = reports.Selection(since=selection.since, until=selection.until, runaway=True)
     choices = reports.choices(visit.database, flagged)
-    return [
-        controls.time_range(visit),
+    filters = [
         controls.choice(visit, "chain", choices.chains),
         controls.choice(visit, "environment", choices.environments),
-        *controls.chips(visit, besides=("chain", "environment")),
     ]
+    return controls.bar(visit, controls.time_range(visit), filters, ("chain", "environment"))
 
 
 def _table(visit: Visit, runs: Sequence[reports.Run]) -> Node:
-    return tables.table(_COLUMNS, [_row(visit, run) for run in runs], "stacks")
+    return tables.table(_COLUMNS, [_row(visit, run) for run in runs], "stacks runaways")
 
 
 def _row(visit: Visit, run: reports.Run) -> list[Node]:

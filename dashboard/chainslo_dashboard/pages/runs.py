@@ -13,7 +13,7 @@ from chainslo_dashboard.outcomes import LOOKS, outcome
 from chainslo_dashboard.visit import Node, Page, Visit
 
 _PAGE_SIZE = 50
-_SORTS = {"newest": "Newest", "oldest": "Oldest", "cost": "Dearest", "duration": "Slowest"}
+_SORTS = {"newest": "Newest", "oldest": "Oldest", "cost": "Costliest", "duration": "Slowest"}
 _OWN_CONTROLS = ("chain", "outcome", "stopped_at", "error", "version", "environment")
 _COLUMNS = (
     grids.column("outcome", "Outcome", 136),
@@ -40,7 +40,8 @@ def page(visit: Visit) -> Page:
     content = [_nothing(visit, past_the_end=found.total > 0)]
     if found.runs:
         pinned = visit.address.set(as_of=address.get("as_of") or visit.now)
-        content = [_grid(visit, found.runs), tables.pager(pinned, number, _PAGE_SIZE, found.total)]
+        pager = tables.pager(pinned, number, _PAGE_SIZE, found.total)
+        content = [_grid(visit, found.runs), pager if found.total > _PAGE_SIZE else None]
     order = parts.switch((text, first.set(sort=key), key == sort) for key, text in _SORTS.items())
     listed = parts.card("runs", wording.counted(found.total, "run"), *content, aside=order)
     return Page(
@@ -95,15 +96,8 @@ def _controls(visit: Visit, selection: reports.Selection) -> list[Node]:
         controls.label_choice(visit, choices.labels),
     ]
     search = controls.search(visit, "search", "Run, thread or session id")
-    if visit.narrow:
-        # On a phone the runs matter more than eight menus above them.
-        folded = html.Details([html.Summary("Search and filter"), html.Div([search, *filters])])
-        return [controls.time_range(visit), folded, *controls.chips(visit, ())]
-    return [
-        controls.time_range(visit),
-        search,
-        html.Div([*filters, *controls.chips(visit, _OWN_CONTROLS)], className="filters"),
-    ]
+    first = html.Div([controls.time_range(visit), search], className="first")
+    return controls.bar(visit, first, filters, _OWN_CONTROLS)
 
 
 def _nothing(visit: Visit, past_the_end: bool) -> Node:
@@ -122,7 +116,7 @@ def _grid(visit: Visit, runs: list[reports.Run]) -> Node:
     if visit.narrow:
         rows = [{"key": run.run_id, "run": _summary(visit, run)} for run in runs]
         return grids.grid("run-cards", [grids.column("run", "Run", 200, 1)], rows, 82, headed=False)
-    return grids.grid("run-grid", _COLUMNS, [_row(visit, run) for run in runs], 52)
+    return grids.grid("run-grid", _COLUMNS, [_row(visit, run) for run in runs], 50)
 
 
 def _row(visit: Visit, run: reports.Run) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Twelve made-up weeks of four chains: a bad release, an outage, approvals and a loop."""
 
+import json
 import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ ONBOARDING = "customer-onboarding (synthetic)"
 _DAYS = 84
 _TENANTS = ("tenant-a", "tenant-b", "tenant-c")
 _SMALL, _LARGE = ("openai", "gpt-4o-mini"), ("anthropic", "claude-sonnet-4-5")
+_MESSAGES = {"ValidationError": "due: '31/12' is not a date.", "KeyError": "No such order."}
 
 
 class _Step(NamedTuple):
@@ -25,6 +27,14 @@ class _Step(NamedTuple):
     error: str
     model: tuple[str, str] | None = None
     tool: str | None = None
+
+
+def _captured(step: _Step) -> dict[str, str]:
+    """What `capture_content=True` would add to a failed tool call."""
+    return {
+        Attribute.ERROR_MESSAGE: _MESSAGES.get(step.error, "The service did not answer."),
+        Attribute.TOOL_ARGUMENTS: json.dumps({"document": "synthetic-0042", "due": "31/12"}),
+    }
 
 
 @dataclass
@@ -61,10 +71,19 @@ class _Story:
                 self.ask(run, step.name, step.model, None if step.tool else error)
             if step.tool:
                 seconds = self.rng.uniform(0.1, 1.2)
-                run.tool(step.tool, outcome, step=step.name, error=error, seconds=seconds)
+                content = _captured(step) if failed else None
+                run.tool(
+                    step.tool,
+                    outcome,
+                    step=step.name,
+                    error=error,
+                    seconds=seconds,
+                    attributes=content,
+                )
             run.step(step.name, outcome, error=error, since=since, seconds=0.02)
             if failed:
-                run.end("failed", stopped_at=step.name, error=error)
+                where = {Attribute.ERROR_LOCATION: f"steps/{step.name}.py:42"}
+                run.end("failed", stopped_at=step.name, error=error, attributes=where)
                 return False
         return True
 
@@ -90,12 +109,12 @@ class _Story:
 
 
 def _invoice(story: _Story) -> SyntheticRun:
-    run = story.begin(INVOICES, "langgraph", {_DAYS: "2.3.0", 52: "2.4.0", 5: "2.5.0"})
-    bad_release = story.days_ago <= 5
+    run = story.begin(INVOICES, "langgraph", {_DAYS: "2.3.0", 52: "2.4.0", 4: "2.5.0"})
+    bad_release = story.days_ago <= 4
     if story.goes_through(
         run,
         _Step("fetch_invoice", 0.004, "TimeoutError", tool="download_pdf"),
-        _Step("extract_fields", 0.13 if bad_release else 0.008, "ValidationError", _SMALL, "parse"),
+        _Step("extract_fields", 0.16 if bad_release else 0.008, "ValidationError", _SMALL, "parse"),
         _Step("match_order", 0.006, "KeyError", _SMALL, "find_order"),
         _Step("post_to_ledger", 0.003, "ConnectionError", tool="create_entry"),
     ):

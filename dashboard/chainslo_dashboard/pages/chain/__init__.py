@@ -52,16 +52,20 @@ def page(visit: Visit) -> Page:
 
 
 def _heading(visit: Visit, chain: str, summary: reports.ChainSummary | None) -> Node:
-    standing = parts.standing(summary.completion_rate if summary else None, visit.target(chain))
+    target = visit.target(chain)
+    standing = parts.standing(summary.completion_rate if summary else None, target)
     runbook = visit.policy.of(chain).runbook
     actions = parts.line(
         runbook
         and html.A("Runbook", href=runbook, target="_blank", rel="noreferrer", className="button"),
-        parts.link("Alerts", visit.address.to("/alerts", ("chain", "environment")), "button"),
-        parts.link("Runs", visit.runs(), "button"),
+        parts.link("Alerts", visit.address.to("/alerts", ("chain", "environment")), "button extra"),
+        parts.link("Runs", visit.runs(), "button extra"),
     )
-    crumbs = [parts.link("Overview", visit.address.to("/", ("environment",))), "Chain"]
-    return parts.heading([parts.name(chain), standing], above=crumbs, aside=actions)
+    crumbs = [parts.link("Overview", visit.address.to("/", ("environment",))), html.Span("Chain")]
+    about = [f"Target {wording.target(target)}" if target else "No target is set"]
+    if summary and summary.last_run_at:
+        about.append(f"latest run {figures.relative(visit.calendar, summary.last_run_at)}")
+    return parts.heading([parts.name(chain), standing], " · ".join(about), crumbs, actions)
 
 
 def _controls(visit: Visit, selection: reports.Selection) -> list[Node]:
@@ -69,22 +73,22 @@ def _controls(visit: Visit, selection: reports.Selection) -> list[Node]:
         since=selection.since, until=selection.until, chain=selection.chain
     )
     choices = reports.choices(visit.database, in_range)
-    return [
-        controls.time_range(visit),
+    filters = [
         controls.choice(visit, "environment", choices.environments),
         controls.choice(visit, "version", choices.versions),
         controls.label_choice(visit, choices.labels),
-        *controls.chips(visit, besides=("chain", "environment", "version")),
     ]
+    own = ("environment", "version")
+    return controls.bar(visit, controls.time_range(visit), filters, own, unsaid=["chain"])
 
 
 def _totals(visit: Visit, summary: reports.ChainSummary) -> Node:
-    target, unpriced = visit.target(summary.chain), summary.unpriced_calls
+    unpriced = summary.unpriced_calls
     moved = summary.change is not None and [parts.change(summary.change), " on the period before"]
-    aim = f"target {wording.target(target)}" if target else "no target set"
+    interval = figures.interval(summary.completion_low, summary.completion_high)
     return parts.tiles(
         "totals",
-        parts.tile("Completion", figures.percent(summary.completion_rate), moved or aim),
+        parts.tile("Completion", figures.percent(summary.completion_rate), moved or interval),
         parts.tile(
             "Runs",
             f"{summary.runs:,}",
@@ -96,7 +100,7 @@ def _totals(visit: Visit, summary: reports.ChainSummary) -> Node:
             visit.runs(),
         ),
         parts.tile(
-            "Per completed run",
+            "Cost per success",
             figures.money(summary.cost_per_completed_run_usd, unpriced),
             f"{figures.money(summary.cost_per_run_usd, unpriced)} per run",
         ),
@@ -117,6 +121,6 @@ def _totals(visit: Visit, summary: reports.ChainSummary) -> Node:
             visit.runs(sort="duration"),
         ),
         parts.tile(
-            "Runaways", f"{summary.runaway_runs:,}", "looping runs", visit.link("/runaways")
+            "Runaways", f"{summary.runaway_runs:,}", "looped or ran over", visit.link("/runaways")
         ),
     )

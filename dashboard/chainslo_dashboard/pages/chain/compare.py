@@ -61,8 +61,10 @@ def _runs(visit: Visit, by: str, value: str) -> Address:
 def _row(runs: Address, group: reports.Group) -> list[Node]:
     difference = group.difference
     verdict: Node = parts.quiet("Baseline")
+    moved = parts.change(None)
     cost: list[Node] = [figures.money(group.cost_per_run_usd, group.unpriced_calls)]
     if difference:
+        moved = parts.change(difference.completion, difference.verdict in ("better", "worse"))
         where = f", mostly in {difference.step}" if difference.step else ""
         against = parts.name(f"against {difference.against or 'none'}{where}")
         verdict = [parts.badge(*_VERDICTS[difference.verdict]), parts.note(against)]
@@ -75,7 +77,7 @@ def _row(runs: Address, group: reports.Group) -> list[Node]:
             figures.percent(group.completion_rate),
             parts.note(figures.interval(group.completion_low, group.completion_high)),
         ],
-        parts.change(difference.completion if difference else None),
+        moved,
         verdict,
         cost,
         figures.duration(group.duration_p95_seconds),

@@ -63,4 +63,4 @@ def _by_model(visit: Visit, cost: reports.Cost) -> Node:
         for each in shown
     ]
     table = tables.table(_MODELS, rows)
-    return parts.card("cost-by-model", "Cost by model", table, more, about="Dearest first")
+    return parts.card("cost-by-model", "Cost by model", table, more, about="Costliest first")

@@ -4,7 +4,7 @@ from urllib.parse import unquote
 
 from dash import html
 
-from chainslo._vocabulary import OPEN_OUTCOMES, SCOPE
+from chainslo._vocabulary import SCOPE
 from chainslo_alerts import wording
 from chainslo_analysis import reports
 from chainslo_dashboard import figures, parts, tables
@@ -18,8 +18,8 @@ from chainslo_dashboard.visit import Node, Page, Visit
 _ATTEMPTS_SHOWN = 10
 _ATTEMPTS = (
     Column("Attempt", "whole"),
+    Column("Stopped at", "whole"),
     Column("Outcome"),
-    Column("Stopped at", "grows"),
     Column("Duration", "number"),
     Column("Then waited", "number"),
 )
@@ -52,11 +52,7 @@ def page(visit: Visit) -> Page:
             _attempts(visit, detail),
             parts.card("about", "Details", _facts(visit, run)),
         ],
-        refresh_seconds=5
-        if run.outcome == "running"
-        else 30
-        if run.outcome in OPEN_OUTCOMES
-        else 60,
+        refresh_seconds=5 if run.outcome == "running" else 60,
     )
 
 
@@ -79,10 +75,14 @@ def _heading(visit: Visit, run: reports.Run) -> Node:
         parts.link("Overview", Address("/")),
         parts.link(parts.name(run.chain), Address("/chain").set(chain=run.chain)),
         parts.link("Runs", Address("/runs").set(chain=run.chain)),
-        figures.second(visit.calendar, run.started_at),
+        html.Span(figures.second(visit.calendar, run.started_at)),
     ]
     thread = run.conversation_id and html.Div(
-        [parts.note("Thread id, to resume it"), parts.copyable(run.conversation_id)], id="thread"
+        [
+            parts.note("Thread id" if run.outcome == "completed" else "Thread id, to resume it"),
+            parts.copyable(run.conversation_id),
+        ],
+        id="thread",
     )
     return parts.heading(title, why, crumbs, thread)
 
@@ -159,11 +159,11 @@ def _attempts(visit: Visit, detail: reports.RunDetail) -> Node:
                 html.Strong(f"Attempt {each.number}"),
                 parts.quiet(figures.second(visit.calendar, each.started_at)),
             ),
-            outcome(each.outcome),
             [
                 parts.name(each.stopped_at, figures.UNKNOWN),
                 parts.note(parts.name(each.error_type, "")),
             ],
+            outcome(each.outcome),
             figures.duration(each.duration_seconds),
             figures.duration(each.gap_seconds),
         ]

@@ -71,7 +71,7 @@ def _facts(visit: Visit, span: reports.Span, attributes: dict[str, Any]) -> Node
             "Provider": span.provider,
             "Tokens in": counted and f"{span.input_tokens:,}{cached}",
             "Tokens out": counted and f"{span.output_tokens:,}{reasoning}",
-            "Cost": model and ("unpriced" if span.unpriced else figures.money(span.cost_usd)),
+            "Cost": model and figures.money(span.cost_usd, span.unpriced),
         }
     )
 

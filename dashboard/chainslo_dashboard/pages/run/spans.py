@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-from dash import html
-
 from chainslo._vocabulary import STEP_SEPARATOR, Kind
 from chainslo_alerts import wording
 from chainslo_analysis import reports
@@ -15,7 +13,8 @@ from chainslo_dashboard.pages.run import inspector
 from chainslo_dashboard.tables import Column
 from chainslo_dashboard.visit import Node, Visit
 
-_ROWS_UNSCROLLED = 18
+_ROWS_UNSCROLLED = 20
+_ROWS_ABOVE = 6
 _STEPS = (
     Column("Step", "whole"),
     Column("Outcome"),
@@ -32,19 +31,17 @@ def cards(visit: Visit, detail: reports.RunDetail) -> Node:
     wanted = visit.address.get("span")
     selected = next((span for span in detail.spans if span.span_id == wanted), drawn.cause)
     rows = list(_rows(detail, drawn, selected, visit.narrow))
-    scrolls = len(rows) > _ROWS_UNSCROLLED
-    # Without a `span` or `flip` in the address, the reader has not yet chosen a place.
-    opening = selected and scrolls and not visit.address.get("flip")
-    place = {"rowId": selected.span_id, "rowPosition": "middle"} if selected and opening else None
+    place = next((index for index, row in enumerate(rows) if row.get("selected")), 0)
     grid = grids.grid(
         f"spans-{detail.run.run_id}-{visit.narrow}",
         _columns(visit.narrow),
         rows,
         34,
-        scrolls=scrolls,
-        scrollTo=place,
+        scroll_to=max(place - _ROWS_ABOVE, 0) if len(rows) > _ROWS_UNSCROLLED else None,
     )
-    about = f"{wording.counted(len(detail.spans), 'span')}. Pauses take no room on the time line."
+    about = wording.counted(len(detail.spans), "span") + "."
+    if len(detail.attempts) > 1:
+        about += " Pauses take no room on the time line."
     if detail.spans_expired:
         about += " Some spans are past retention."
     return parts.columns(
@@ -66,7 +63,7 @@ def _columns(narrow: bool) -> list[dict[str, Any]]:
         grids.column("bar", "Time line", 90, 3, cellRenderer="SpanBar", **whole),
         grids.number("duration", "Time", 80),
         grids.number("tokens", "Tokens", 92),
-        grids.number("cost", "Cost", 96),
+        grids.number("cost", "Cost", 104),
     ]
 
 
@@ -145,5 +142,5 @@ def _steps_alone(detail: reports.RunDetail) -> Node:
         for step in detail.steps
     ]
     content = tables.table(_STEPS, rows, "stacks") if rows else parts.empty("It recorded no steps")
-    about = html.Span("Its spans are past retention, so only each step's totals remain.")
+    about = "Its spans are past retention, so only each step's totals remain."
     return parts.card("step-totals", "Steps", content, about=about)
