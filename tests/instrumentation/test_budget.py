@@ -1,7 +1,7 @@
 import asyncio
 import pickle
-import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 from langchain.agents import create_agent
@@ -12,6 +12,7 @@ from langgraph.types import Send
 
 import chainslo
 from chainslo import Budget, BudgetExceeded, _budget, _prices
+from chainslo._tracker import meter
 from tests.instrumentation.cases import Cases
 from tests.instrumentation.langgraph.graphs import (
     QUESTION,
@@ -24,7 +25,6 @@ from tests.instrumentation.langgraph.graphs import (
     ok,
     says,
 )
-from tests.support.waiting import wait_for
 
 cases = Cases()
 DOLLAR_A_CALL = {"gpt-4o-mini": {"input": 5_000, "output": 25_000}}
@@ -79,13 +79,12 @@ def a_run_may_use_all_of_its_budget(chain):
 
 @cases.add(**stopped("max_seconds", "b", steps=["a"]))
 def seconds(chain):
-    def slow(state):
-        began = time.monotonic()
-        wait_for(lambda: time.monotonic() - began > 1, "a second")
-
-    graph = line(a=slow, b=ok)
-    with pytest.raises(BudgetExceeded), chainslo.chain(chain, budget=Budget(max_seconds=1)):
-        graph.invoke({})
+    ticks = []
+    graph = line(a=lambda state: ticks.append(61), b=ok)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(meter, "time", SimpleNamespace(monotonic=lambda: sum(ticks)))
+        with pytest.raises(BudgetExceeded), chainslo.chain(chain, budget=Budget(max_seconds=60)):
+            graph.invoke({})
 
 
 @cases.add(runs=[stopped("max_model_calls", "a", model_calls=1)] * 3)

@@ -54,7 +54,7 @@ def test_an_outage_costs_one_log_line_and_no_spans(wire, spooled, caplog, status
     wire.status = status
     for name in "abc":
         run(name)
-        assert not chainslo.flush()
+        assert not chainslo.flush(60)
     assert spooled()
     wire.status = 200
     assert chains(wire.wait_for("attempt", 3)) == ["a", "b", "c"]
@@ -67,7 +67,7 @@ def test_an_outage_costs_one_log_line_and_no_spans(wire, spooled, caplog, status
 def test_a_server_that_is_not_there_yet(wire, caplog):
     wire.close()
     run()
-    assert not chainslo.flush()
+    assert not chainslo.flush(60)
     with closing(Wire(int(wire.url.rpartition(":")[2]))) as returned:
         returned.wait_for("attempt")
     assert len(warnings(caplog)) == 1
@@ -118,7 +118,7 @@ def test_a_full_spool_drops_the_oldest_and_reports_exactly_how_many(wire, spoole
     wire.status = 503
     for number in range(20):
         run(str(number))
-        chainslo.flush()
+        chainslo.flush(60)
         assert len(spooled()) <= 5
     wire.status = 200
 
@@ -127,7 +127,7 @@ def test_a_full_spool_drops_the_oldest_and_reports_exactly_how_many(wire, spoole
         dropped = sum(span.get("chainslo.dropped_spans", 0) for span in spans)
         return dropped + sum(span["chainslo.kind"] in ("step", "attempt") for span in spans) >= 40
 
-    wait_for(lambda: chainslo.flush() and accounted_for(), "all 40 spans to be sent or counted")
+    wait_for(lambda: chainslo.flush(60) and accounted_for(), "all 40 spans to be sent or counted")
     dropped = sum(span["chainslo.dropped_spans"] for span in wire.received("health"))
     assert dropped + len(wire.received()) - len(wire.received("health")) == 40
     assert "19" in chains(wire.received("attempt"))
@@ -140,7 +140,7 @@ def test_a_request_that_can_never_be_taken_does_not_block_the_rest(wire, status)
     wire.status = 503
     for name in ("before", "poison", "after"):
         run(name)
-        chainslo.flush()
+        chainslo.flush(60)
     wire.status = lambda body: status if b"poison" in body else 200
     assert chains(wire.wait_for("attempt", 2)) == ["before", "after"]
     assert wire.wait_for("health")[0]["chainslo.dropped_spans"] == 2
@@ -150,7 +150,7 @@ def test_the_spool_is_private_versioned_otlp_and_a_damaged_file_is_counted(wire,
     wire.status = 503
     for name in ("damaged", "sound"):
         run(name)
-        chainslo.flush()
+        chainslo.flush(60)
     chainslo.uninstrument()
     damaged, sound = spooled()
     assert sound.name.endswith("-2.v1.gz")
@@ -186,7 +186,7 @@ def test_without_a_usable_disk_spans_wait_in_memory(wire, tmp_path, caplog):
     chainslo.instrument(spool_dir=tmp_path / "a file")
     wire.status = 503
     run()
-    assert not chainslo.flush()
+    assert not chainslo.flush(60)
     wire.status = 200
     wire.wait_for("attempt")
     assert "CHAINSLO_SPOOL_DIR" in caplog.text
