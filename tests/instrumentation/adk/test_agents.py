@@ -80,7 +80,7 @@ async def two_sessions_with_the_same_invocation_id(chain):
         await Chat(agent(chain), session=session).say(invocation_id="first")
 
 
-@cases.add(runs=[{"outcome": "completed", "steps": ["research", "write"], "tool_calls": 1}] * 5)
+@cases.add(runs=[{"outcome": "completed", "model_calls": 3, "tool_calls": 1}] * 5)
 async def concurrent_runs(chain):
     await asyncio.gather(*(run(pipeline(chain)) for _ in range(5)))
 
@@ -156,7 +156,7 @@ async def out_of_tokens_before_any_text(chain):
     await run(pipeline(chain, response(thought, finish_reason="MAX_TOKENS")))
 
 
-@cases.add(runs=[{"outcome": "completed", "models": [""]}] * 2)
+@cases.add(runs=[{"outcome": "completed", "model_calls": 1}] * 2)
 async def text_that_was_cut_off_is_an_answer_with_or_without_a_code(chain):
     for code in (None, "MAX_TOKENS"):
         await run(agent(chain, text("half", finish_reason="MAX_TOKENS", error_code=code)))

@@ -51,14 +51,14 @@ async def break_at_the_final_response(chain):
     await break_out(agent(chain), final)
 
 
-@cases.add(runs=[{"outcome": "completed", "steps": {"a", "b"}}] * 6)
+@cases.add(runs=[{"outcome": "completed", "model_calls": 2}] * 6)
 async def leaving_at_the_last_agents_answer(chain):
     for build in (sequence, parallel, workflow):
         await Chat(pair(build, chain), resumable=True).say(until=says("last"))
         await break_out(pair(build, chain), says("last"))
 
 
-@cases.add(runs=[{"outcome": "cancelled", "stopped_at": "b", "steps": ["a"]}] * 4)
+@cases.add(runs=[{"outcome": "cancelled", "stopped_at": "b", "model_calls": 1}] * 4)
 async def the_first_final_response_cuts_a_pipeline_short(chain):
     for build in (sequence, workflow):
         await run(pair(build, chain), until=final)
@@ -70,7 +70,7 @@ async def a_parallel_answer_that_was_never_read(chain):
     await run(pair(parallel, chain), until=final)
 
 
-@cases.add(runs=[{"outcome": "completed", "attempts": 1, "steps": []}] * 2)
+@cases.add(runs=[{"outcome": "completed", "attempts": 1, "model_calls": 1}] * 2)
 async def the_next_run_does_not_nest_under_one_that_was_left_open(chain):
     left_open = Chat(agent(chain)).stream()
     await anext(left_open)

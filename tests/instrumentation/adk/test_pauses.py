@@ -34,7 +34,7 @@ async def a_confirmation_is_no_failure(chain):
     await Chat(sequence(chain, agent("check"), cashier("pay")), resumable=True).say()
 
 
-@cases.add(runs=[{**RESUMED, "tools": ["refund"], "model_calls": 2}] * 2)
+@cases.add(runs=[{**RESUMED, "tool_calls": 1, "model_calls": 2}] * 2)
 async def a_confirmed_tool_with_and_without_resumability(chain):
     for resumable in (True, False):
         chat = await Chat(cashier(chain), resumable=resumable).say()

@@ -96,13 +96,10 @@ class Frame:
         error = next((child.error for child in children if child.error), None)
         # A reader that stops at an error event never gets the exception behind it.
         left_at_failure = self._failure() is not None and self.run.is_with_reader
+        has_failed = self.is_own_word or any(child.has_failed for child in children)
         if error is not None and (self._only_relays or left_at_failure):
             self._end(error)
-        elif (
-            (left_at_failure and (self.is_own_word or any(each.has_failed for each in children)))
-            or self._asked
-            or (cut is None and self._is_done())
-        ):
+        elif (left_at_failure and has_failed) or self._asked or (cut is None and self._is_done()):
             self._end(None)
         else:
             self.scope.end(outcome=Outcome.CANCELLED, at=self._path_to(cut) if cut else self._due())
