@@ -251,3 +251,5 @@ def test_the_number_of_queries_does_not_grow_with_the_chains(rig, monkeypatch):
     assert queries(minutes=16) <= 20
     assert queries(seconds=30) == 3, "with nothing new, it only looks for news"
     assert len(rig.alerts(firing=True)) == 100
+
+    assert queries(minutes=3) < queries(minutes=30), "idle, it seldom rereads weeks of runs"
