@@ -144,6 +144,35 @@ def test_gunicorn_with_preload(start, wire):
     assert chains(wire) == ["request"] * 6 + ["warm-up"]
 
 
+def test_a_request_that_uvicorn_finishes_while_shutting_down_is_sent(start, wire):
+    program = """
+        import asyncio, os, signal, socket, uvicorn
+
+        async def app(scope, receive, send):
+            os.kill(os.getpid(), signal.SIGTERM)
+            while not server.should_exit:
+                await asyncio.sleep(0)
+            await send({"type": "http.response.start", "status": 200})
+            await send({"type": "http.response.body"})
+
+        class Server(uvicorn.Server):
+            async def shutdown(self, sockets):
+                await super().shutdown(sockets)
+                # As late as a run can end, so that no periodic export can have sent it.
+                run("last")
+
+        listener = socket.create_server(("127.0.0.1", 0))
+        client = socket.create_connection(listener.getsockname())
+        client.sendall(b"GET / HTTP/1.0\\r\\n\\r\\n")
+        server = Server(uvicorn.Config(app, lifespan="off"))
+        server.run([listener])
+    """
+    process = start(wire.url, PLAIN + textwrap.dedent(program))
+
+    assert process.wait(120) == -signal.SIGTERM
+    assert chains(wire) == ["last"]
+
+
 GRAPH = """
 import sqlite3, sys
 from langgraph.checkpoint.sqlite import SqliteSaver

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import signal
 import sys
 import weakref
 from typing import TYPE_CHECKING, NoReturn
@@ -30,6 +31,7 @@ forks = 0
 # Replaced exporters live on until their open attempts end.
 _exporters: weakref.WeakSet["Exporter"] = weakref.WeakSet()
 _os_exit = os._exit
+_raise_signal = signal.raise_signal
 _hooked = False
 _is_fleeting = False
 
@@ -72,7 +74,7 @@ def _is_pool_worker() -> bool:
 
 
 def _hook_process() -> None:
-    global _hooked, _os_exit, _is_fleeting
+    global _hooked, _os_exit, _raise_signal, _is_fleeting
     _is_fleeting = any(name in os.environ for name in _SERVERLESS_VARIABLES)
     if _hooked:
         return
@@ -82,6 +84,8 @@ def _hook_process() -> None:
         os.register_at_fork(after_in_child=_after_fork)
     # Forked children of multiprocessing and of job queues leave this way, which skips `atexit`.
     _os_exit, os._exit = os._exit, _flush_and_exit
+    # So does uvicorn: it finishes its last requests, then raises the SIGTERM that it caught.
+    _raise_signal, signal.raise_signal = signal.raise_signal, _flush_and_raise
 
 
 def _flush_at_exit() -> None:
@@ -98,6 +102,12 @@ def _flush_and_exit(status: int) -> NoReturn:
         _flush_at_exit()
     finally:
         _os_exit(status)
+
+
+def _flush_and_raise(number: int, /) -> None:
+    if number == signal.SIGTERM and signal.getsignal(number) is signal.SIG_DFL:
+        _flush_at_exit()
+    _raise_signal(number)
 
 
 def _after_fork() -> None:
