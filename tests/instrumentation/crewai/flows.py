@@ -1,6 +1,6 @@
 """Flows that more than one test, or more than one process, runs."""
 
-from crewai.flow import Flow, HumanFeedbackPending, human_feedback, listen, start
+from crewai.flow import Flow, HumanFeedbackPending, human_feedback, listen, router, start
 
 from tests.instrumentation.crewai.scripts import model
 
@@ -40,3 +40,17 @@ class Approval(Flow):
         hazards.pop("publish", str)()
         model().call("Publish")
         return answer.feedback
+
+
+class Routed(Flow):
+    @start("again")
+    def fetch(self):
+        pass
+
+    @router(fetch)
+    def decide(self):
+        return self.state["label"]
+
+    @listen("send")
+    def notify(self):
+        pass

@@ -95,3 +95,9 @@ def post_to_slack(text: str) -> str:
     if "boom" in text:
         raise PermissionError(text)
     return "posted"
+
+
+def run_with_tools(chain, *replies, tools=(search, post_to_slack), native=True, **options):
+    """Kick off one agent, which gives these replies and then its answer."""
+    llm = model(*replies, "Final Answer: done", native=native)
+    return solo(chain, llm, tools=list(tools), **options).kickoff()

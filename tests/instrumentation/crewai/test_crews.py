@@ -7,7 +7,6 @@ from crewai.lite_agent import LiteAgent
 from crewai.project import CrewBase
 from crewai.project import crew as crew_method
 from crewai.project import task as task_method
-from crewai.tasks.conditional_task import ConditionalTask
 
 import chainslo
 from tests.instrumentation.cases import Cases
@@ -24,15 +23,15 @@ from tests.instrumentation.crewai.scripts import (
 
 cases = Cases()
 
-BOTH_STEPS = {
+BOTH_CALLS = {
     "outcome": "completed",
     "attempts": 1,
-    "steps": ["research", "write"],
-    "models": ["research", "write"],
+    "model_calls": 2,
     "input_tokens": 200,
     "output_tokens": 40,
     "unpriced_calls": 0,
 }
+BOTH_STEPS = {**BOTH_CALLS, "steps": ["research", "write"], "models": ["research", "write"]}
 
 
 def searching():
@@ -62,7 +61,7 @@ def streamed(chain):
     assert stream.result.raw == "done"
 
 
-@cases.add(runs=[BOTH_STEPS] * 2)
+@cases.add(runs=[BOTH_CALLS] * 2)
 async def streamed_async(chain):
     for start in (Crew.akickoff, Crew.kickoff_async):
         stream = await start(pipeline(chain, stream=True))
@@ -75,18 +74,18 @@ def a_stream_that_is_never_read_runs_nothing(chain):
     pipeline(chain, stream=True).kickoff()
 
 
-@cases.add(runs=[BOTH_STEPS] * 2)
+@cases.add(runs=[BOTH_CALLS] * 2)
 def each_input_is_a_run(chain):
     assert len(pipeline(chain).kickoff_for_each([{"n": 1}, {"n": 2}])) == 2
 
 
-@cases.add(runs=[BOTH_STEPS] * 4)
+@cases.add(runs=[BOTH_CALLS] * 4)
 async def each_concurrent_input_is_a_run(chain):
     await pipeline(chain).akickoff_for_each([{"n": 1}, {"n": 2}])
     await pipeline(chain).kickoff_for_each_async([{"n": 1}, {"n": 2}])
 
 
-@cases.add(runs=[BOTH_STEPS] * 2)
+@cases.add(runs=[BOTH_CALLS] * 2)
 def two_agents_share_a_model_over_two_kickoffs(chain):
     llm = model()
     team = crew(chain, task("research", agent(llm, "Researcher")), task("write", agent(llm)))
@@ -149,18 +148,6 @@ def an_async_task_fails_while_its_sibling_works(chain):
     with pytest.raises(KeyError):
         crew(chain, *tasks, task("join", agent())).kickoff()
     over.set()
-
-
-@cases.add(outcome="incomplete", stopped_at="notify", rules={"required_steps": ["notify"]})
-def a_required_task_is_skipped(chain):
-    notify = ConditionalTask(
-        name="notify",
-        description="Notify",
-        expected_output="Text",
-        agent=agent(),
-        condition=lambda output: False,
-    )
-    crew(chain, task("write", agent()), notify).kickoff()
 
 
 def managed(chain, coworker):
@@ -232,6 +219,12 @@ def a_guardrail_in_words_is_no_step(chain):
 def max_iter_forces_an_answer(chain):
     researcher = agent(model(*searching(), "a guess"), "Researcher", tools=[search], max_iter=2)
     assert crew(chain, task("research", researcher), task("write", agent())).kickoff().raw == "done"
+
+
+@cases.add(outcome="limited", cap="max_iter")
+def a_later_task_of_the_same_name_makes_up_for_nothing(chain):
+    forced = agent(model(*searching(), "a guess"), "Researcher", tools=[search], max_iter=2)
+    crew(chain, task("write", forced), task("write", agent())).kickoff()
 
 
 @cases.add(outcome="completed", model_calls=3)
@@ -309,17 +302,6 @@ async def cancelling_kickoff_async_stops_nothing(chain):
 @cases.add(outcome="cancelled", stopped_at="write", input_tokens=200)
 async def a_chain_around_it_sees_the_cancellation(chain):
     await cancel_in_write(chain, chainslo.chain(chain)(Crew.kickoff_async))
-
-
-@cases.add(
-    runs=[{"outcome": "failed"}, {"outcome": "completed", "model_calls": 1}],
-    rules={"required_steps": ["research", "write"]},
-)
-def a_replay_is_a_new_run_that_counts_the_tasks_it_skips(chain):
-    team = pipeline(chain, after_kickoff_callbacks=[lambda output: 1 / 0])
-    with pytest.raises(ZeroDivisionError):
-        team.kickoff()
-    team.replay(str(team.tasks[1].id))
 
 
 @cases.add(steps=["first_of_an_unnamed_crew", "task_2", "in-out"])

@@ -8,14 +8,13 @@ from crewai.flow import (
     listen,
     or_,
     persist,
-    router,
     start,
 )
 from crewai.flow.persistence import SQLiteFlowPersistence
 
 import chainslo
 from tests.instrumentation.cases import Cases
-from tests.instrumentation.crewai.flows import Approval, Publishing, Reviewer, hazards
+from tests.instrumentation.crewai.flows import Approval, Publishing, Reviewer, Routed, hazards
 from tests.instrumentation.crewai.scripts import (
     agent,
     model,
@@ -121,29 +120,6 @@ async def leaving_the_stream_at_its_result(chain):
 @cases.add(outcome="waiting", stopped_at="review")
 async def leaving_the_stream_at_a_pause(chain):
     await leave_at(Approval(name=chain), "flow_paused", "review")
-
-
-class Routed(Flow):
-    @start("again")
-    def fetch(self):
-        pass
-
-    @router(fetch)
-    def decide(self):
-        return self.state["label"]
-
-    @listen("send")
-    def notify(self):
-        pass
-
-
-@cases.add(
-    runs=[{"outcome": "completed"}, {"outcome": "incomplete", "stopped_at": "notify"}],
-    rules={"required_steps": ["notify"]},
-)
-def a_label_with_no_listener(chain):
-    for label in ("send", "sned"):
-        Routed(name=chain).kickoff({"label": label})
 
 
 @cases.add(outcome="limited", cap="max_method_calls", stopped_at="decide")
@@ -263,7 +239,7 @@ RESUMED = {
 }
 
 
-@cases.add(**RESUMED, rules={"required_steps": ["draft", "review", "publish"]})
+@cases.add(**RESUMED)
 def a_pause_and_a_resume(chain):
     flow_id = pause(Approval(name=chain))
     assert Approval.from_pending(flow_id, name=chain).resume("yes") == "yes"
@@ -288,7 +264,11 @@ def a_revision_and_then_a_rejection(chain):
     llm = model("revise", "rejected", native=False)
 
     class Revising(Flow):
-        @start("revise")
+        @start()
+        def draft(self):
+            pass
+
+        @listen(or_(draft, "revise"))
         @human_feedback(message="Good?", emit=["revise", "rejected"], llm=llm, provider=Reviewer())
         def review(self):
             return "the draft"

@@ -75,7 +75,9 @@ def _run_task(task: Any, *args: Any, **kwargs: Any) -> Work:
     call = nearest(CrewCall)
     if call is not None and id(task) in call.steps:
         call.reach(task)
-        return Assignment(Step(call.scope, call.steps[id(task)], key=id(task)), task)
+        # Two tasks may share a name, and then neither is a retry of the other.
+        step = Step(call.scope, call.steps[id(task)], key=id(task), due_since=call.scope.start)
+        return Assignment(step, task)
     name, parent = tidy(task.name or ""), current()
     if parent is None:
         return Assignment(Invocation(FRAMEWORK, name or None, entry_point="task"), task)

@@ -1,6 +1,7 @@
 """Model calls. Every `BaseLLM` is wrapped, because those that users write emit no events."""
 
 import inspect
+import itertools
 import weakref
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -28,6 +29,7 @@ _PROVIDERS = {
     "xai": "x_ai",
 }
 _TRACK_USAGE = internals.TRACK_USAGE.path.rpartition(".")[2]
+_METHODS = ("call", "acall", _TRACK_USAGE)
 
 _wrappers: weakref.WeakSet[Function] = weakref.WeakSet()
 _request: ContextVar["_Request | None"] = ContextVar("chainslo_model_call", default=None)
@@ -43,10 +45,10 @@ def install(hooks: Hooks) -> None:
         _wrap_class(kind)
     _watch_for_subclasses(base, hooks)
     # By walking the classes again: a list of them would keep alive those that a program makes.
-    hooks.on_remove(lambda: [_unwrap_class(kind) for kind in _subclasses(base)])
+    hooks.on_remove(lambda: _unwrap_subclasses(base))
 
 
-def _subclasses(base: type) -> Iterator[type]:
+def _subclasses(base: Any) -> Iterator[type]:
     for kind in base.__subclasses__():
         yield kind
         yield from _subclasses(kind)
@@ -67,7 +69,7 @@ def _watch_for_subclasses(base: Any, hooks: Hooks) -> None:
 
 
 def _wrap_class(kind: type) -> None:
-    for name in ("call", "acall", _TRACK_USAGE):
+    for name in _METHODS:
         method = vars(kind).get(name)
         if inspect.isfunction(method) and method not in _wrappers:
             wrapper_for = _wrap_track_usage if name == _TRACK_USAGE else around(_call)
@@ -76,8 +78,8 @@ def _wrap_class(kind: type) -> None:
             setattr(kind, name, wrapper)
 
 
-def _unwrap_class(kind: type) -> None:
-    for name in ("call", "acall", _TRACK_USAGE):
+def _unwrap_subclasses(base: type) -> None:
+    for kind, name in itertools.product(_subclasses(base), _METHODS):
         if (method := vars(kind).get(name)) is not None and method in _wrappers:
             setattr(kind, name, method.__wrapped__)
 
@@ -168,8 +170,9 @@ def _call(llm: Any, /, *args: Any, **kwargs: Any) -> Work | None:
 
 def _convert(converter: Any) -> Work | None:
     """To get JSON, CrewAI goes round the `BaseLLM` and calls the provider through Instructor."""
-    parent = current_or_late()
-    return parent and _Conversion(parent, converter.llm, converter.content, by_agent=False)
+    if (parent := current_or_late()) is None:
+        return None
+    return _Conversion(parent, converter.llm, converter.content, by_agent=False)
 
 
 def _wrap_track_usage(original: Function) -> Function:

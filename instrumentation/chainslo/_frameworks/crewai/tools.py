@@ -62,10 +62,12 @@ def _open(name: str, arguments: object, *, replayed: bool = False) -> ToolCall |
     parent = current_or_late()
     if isinstance(parent, ModelCall):
         parent = parent.parent
+    if parent is None:
+        return None
     if isinstance(arguments, str):
         with suppress(ValueError, RecursionError):
             arguments = json.loads(arguments)
-    return parent and ToolCall(parent, name, arguments=arguments, replayed=replayed)
+    return ToolCall(parent, name, arguments=arguments, replayed=replayed)
 
 
 def _is_announcer(source: object) -> bool:
