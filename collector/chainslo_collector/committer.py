@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from datetime import datetime, timedelta
 from operator import itemgetter
+from typing import NamedTuple
 
 from chainslo_collector import limits
 from chainslo_collector.errors import Overloaded, Unavailable
@@ -33,6 +34,14 @@ _STARTED_AT = itemgetter(SpanRow._fields.index("started_at"))
 _Waiting = tuple[Export, Future[str | None]]
 
 
+class Ticket(NamedTuple):
+    done: Future[str | None]
+    """Gives None once the request is on disk, or else why it is not."""
+
+    patience: float
+    """Seconds after which to take storage for hung."""
+
+
 class Committer:
     """Also records when spans could be taken, so that an outage abandons no run."""
 
@@ -48,16 +57,19 @@ class Committer:
         self._interrupted = False
         self._stretch: tuple[datetime, datetime] | None = None
         self._error: str | None = None
-        self._live = _Queue("chainslo-committer", self._store_live)
-        self._backfill = _Queue("chainslo-backfill", self._store)
+        self._live = _Queue(
+            "chainslo-committer", self._store_live, lambda: limits.MAX_STORING_SECONDS
+        )
+        self._backfill = _Queue(
+            "chainslo-backfill", self._store, lambda: limits.MAX_BACKFILL_SECONDS
+        )
 
     @property
     def failure(self) -> str | None:
         """Why spans cannot be stored now, if they cannot."""
         return "Storage has not answered in time." if self._live.stuck else self._error
 
-    def submit(self, export: Export) -> Future[str | None]:
-        """Queue a request. The future gives None once it is on disk, or else why it is not."""
+    def submit(self, export: Export) -> Ticket:
         recent = microseconds(self._clock() - _BACKFILL_AGE) * 1000
         if min(map(_STARTED_AT, export.rows), default=recent) < recent:
             return self._backfill.add(export)
@@ -120,8 +132,11 @@ class Committer:
 
 
 class _Queue:
-    def __init__(self, name: str, store: Callable[[list[Export]], str | None]) -> None:
+    def __init__(
+        self, name: str, store: Callable[[list[Export]], str | None], patience: Callable[[], float]
+    ) -> None:
         self._store = store
+        self._patience = patience
         self._changed = threading.Condition()
         self._waiting: list[_Waiting] = []
         self._spans = 0
@@ -133,9 +148,9 @@ class _Queue:
     @property
     def stuck(self) -> bool:
         since = self._busy_since
-        return since is not None and time.monotonic() - since > limits.MAX_STORING_SECONDS
+        return since is not None and time.monotonic() - since > self._patience()
 
-    def add(self, export: Export) -> Future[str | None]:
+    def add(self, export: Export) -> Ticket:
         done: Future[str | None] = Future()
         # A sender that hangs up cannot take its rows back.
         done.set_running_or_notify_cancel()
@@ -149,7 +164,7 @@ class _Queue:
             self._waiting.append((export, done))
             self._spans += _size(export)
             self._changed.notify()
-        return done
+        return Ticket(done, self._patience())
 
     def close(self) -> None:
         with self._changed:

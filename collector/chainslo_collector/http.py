@@ -13,9 +13,7 @@ from starlette.types import Receive, Scope, Send
 from chainslo_collector import bulk, counters, errors, limits
 from chainslo_collector.in_flight import Hold
 from chainslo_collector.intake import Intake, Payload
-from chainslo_collector.intake import decode as decode
-from chainslo_collector.wire import JSON as JSON
-from chainslo_collector.wire import PROTOBUF as PROTOBUF
+from chainslo_collector.wire import JSON, PROTOBUF
 
 PREFIX = "/v1/"
 _TRACES = "/v1/traces"

@@ -13,8 +13,8 @@ from typing import Protocol
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from chainslo_collector import bulk, counters, limits, wire
-from chainslo_collector.committer import Committer
-from chainslo_collector.errors import Refusal, TooLarge, Unavailable
+from chainslo_collector.committer import Committer, Ticket
+from chainslo_collector.errors import Overloaded, Refusal, TooLarge, Unavailable
 from chainslo_collector.in_flight import Hold, InFlight
 from chainslo_collector.normalise import Export, normalise
 from chainslo_collector.quotas import OVERFLOW_CHAIN, ChainNames, SpansPerRun
@@ -28,7 +28,7 @@ _REPEATED_OR_ESCAPED = itemgetter(slice(SpanRow._fields.index("facts"), None))
 _CUT_MARK = "… [cut from "
 _LOG_EVERY_SECONDS = 60
 
-_Queued = tuple[ExportTraceServiceResponse, Future[str | None] | None]
+_Queued = tuple[ExportTraceServiceResponse, Ticket | None]
 
 
 class Settings(Protocol):
@@ -80,10 +80,9 @@ class Intake:
     async def take(self, payload: Payload, hold: Hold) -> ExportTraceServiceResponse:
         """Return once the spans are on disk, or raise a `Refusal`."""
         try:
-            async with asyncio.timeout(limits.MAX_STORING_SECONDS):
-                answer = await self._store(payload, hold)
-        except TimeoutError:
-            raise Unavailable("The spans could not be stored in time.") from None
+            answer, ticket = await self._decoded(payload, hold)
+            if ticket:
+                await _stored(ticket)
         except Refusal as refusal:
             self._report(str(refusal))
             raise
@@ -96,14 +95,15 @@ class Intake:
         for decoder in (self._light, self._heavy):
             decoder.shutdown(cancel_futures=True)
 
-    async def _store(self, payload: Payload, hold: Hold) -> ExportTraceServiceResponse:
-        queued = await asyncio.wrap_future(self._light.submit(self._if_light, payload, hold))
-        if queued is None:
-            queued = await asyncio.wrap_future(self._heavy.submit(self._weighed, payload, hold))
-        answer, stored = queued
-        if stored and (error := await asyncio.wrap_future(stored)):
-            raise Unavailable(error)
-        return answer
+    async def _decoded(self, payload: Payload, hold: Hold) -> _Queued:
+        try:
+            async with asyncio.timeout(limits.MAX_DECODING_SECONDS):
+                light = await asyncio.wrap_future(self._light.submit(self._if_light, payload, hold))
+                return light or await asyncio.wrap_future(
+                    self._heavy.submit(self._weighed, payload, hold)
+                )
+        except TimeoutError:
+            raise Overloaded("Requests are arriving faster than they can be decoded.") from None
 
     def _if_light(self, payload: Payload, hold: Hold) -> _Queued | None:
         body = payload.body
@@ -139,7 +139,7 @@ class Intake:
             return answer, None
         rows = export.rows
         try:
-            stored = self.committer.submit(export)
+            ticket = self.committer.submit(export)
         except Refusal:
             self._spans_per_run.refund(rows)
             raise
@@ -152,8 +152,8 @@ class Intake:
                 counters.STORED_SPANS.inc(len(rows))
 
         hold.share()
-        stored.add_done_callback(settle)
-        return answer, stored
+        ticket.done.add_done_callback(settle)
+        return answer, ticket
 
     def _apply_quotas(self, export: Export, chains: Container[str]) -> ExportTraceServiceResponse:
         now, sent = self._clock(), len(export.rows)
@@ -182,6 +182,15 @@ class Intake:
         if time.monotonic() >= self._quiet_until:
             self._quiet_until = time.monotonic() + _LOG_EVERY_SECONDS
             _log.warning("A request was not stored as sent: %r", problem)
+
+
+async def _stored(ticket: Ticket) -> None:
+    try:
+        error = await asyncio.wait_for(asyncio.wrap_future(ticket.done), ticket.patience)
+    except TimeoutError:
+        error = "Storage has not answered in time."
+    if error:
+        raise Unavailable(error)
 
 
 def _weight(export: Export) -> int:

@@ -13,7 +13,9 @@ MAX_VALUES_PER_REQUEST = 2_000_000
 """Protobuf messages, or JSON keys and values. Two bytes of either can take a hundred to hold."""
 
 MAX_SENDING_SECONDS = 30
+MAX_DECODING_SECONDS = 60
 MAX_STORING_SECONDS = 20
+MAX_BACKFILL_SECONDS = 300
 
 # One span
 MAX_ATTRIBUTE_CHARACTERS = 64 * 2**10

@@ -159,12 +159,12 @@ def _json_attribute(document: Any) -> bytes:
     """Serialise one. The plain cases bypass protobuf's JSON parser, which is slow."""
     match document:
         case {"key": str(key), "value": {"stringValue": str(text)}}:
-            attribute = common_pb2.KeyValue(key=key, value={"string_value": text})
+            attribute = common_pb2.KeyValue(key=key, value=common_pb2.AnyValue(string_value=text))
         case {"key": str(key), "value": {"intValue": int(number) | float(number)}} if (
             not -(2**63) <= number < 2**63
         ):
             # JavaScript calls any number without a fraction an integer.
-            attribute = common_pb2.KeyValue(key=key, value={"double_value": number})
+            attribute = common_pb2.KeyValue(key=key, value=common_pb2.AnyValue(double_value=number))
         case _:
             attribute = common_pb2.KeyValue()
             _parse(document, attribute)

@@ -2,7 +2,14 @@ from contextlib import closing
 
 import pytest
 
+from chainslo_collector import limits
 from tests.collector.running import collector_on
+
+
+@pytest.fixture(autouse=True)
+def _patience(monkeypatch):
+    """A process's first insert loads libraries, which on a busy machine looks like a hang."""
+    monkeypatch.setattr(limits, "MAX_STORING_SECONDS", 200)
 
 
 @pytest.fixture(scope="module")

@@ -284,13 +284,13 @@ def test_a_request_that_covers_many_days_is_written_apart(collector, storage):
     collector.valve.holds = lambda names: "history" in names
     collector.valve.opened.clear()
     with ThreadPoolExecutor() as pool:
-        pool.submit(collector.post, encode(history))
+        backfill = pool.submit(collector.post, encode(history))
         assert collector.valve.holding.wait(60)
         live = collector.post(run("live"))
         collector.valve.opened.set()
 
-    assert live.status_code == 200
-    wait_for(lambda: len(stored(storage)) == 111, "the history")
+    assert live.status_code == backfill.result().status_code == 200
+    assert len(stored(storage)) == 111
 
 
 def test_a_request_that_storage_will_not_take_fails_alone(collector, storage):

@@ -118,8 +118,13 @@ def test_a_request_recorded_from_the_node_exporter_becomes_its_run(pipeline):
 
     (run,) = pipeline.roll().runs()
     expected = {
-        "chain": "refund-http", "service": "node-agent", "environment": "production",
-        "outcome": "failed", "error_type": "TypeError", "tool_calls": 1, "input_tokens": 1200,
+        "chain": "refund-http",
+        "service": "node-agent",
+        "environment": "production",
+        "outcome": "failed",
+        "error_type": "TypeError",
+        "tool_calls": 1,
+        "input_tokens": 1200,
     }
     assert {key: run[key] for key in expected} == expected
 
