@@ -18,8 +18,7 @@ def notices(visit: Visit, selection: reports.Selection) -> Node:
         text = f"The config file has a mistake, so the last good one is in force. {error}"
         shown.append(parts.banner(text, "bad"))
     for notice in reports.notices(visit.database, visit.calendar, selection):
-        # A message sets the names of config keys in backticks.
-        content = [notice.message.replace("`prices`", "“prices”")]
+        content = parts.with_code(notice.message)
         if notice.kind == "unpriced_calls":
             runs = visit.runs(unpriced="true", since=selection.since, until=selection.until)
             content += [" ", parts.link("See the runs", runs)]

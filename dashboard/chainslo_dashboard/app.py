@@ -70,7 +70,8 @@ def _add_callbacks(app: Dash, sources: Sources) -> None:
         "chosen": Input({"choice": ALL, "shown": ALL, "cleared": ALL}, "value"),
         "pointClicked": Input({"chart": ALL}, "clickData"),
     }.items():
-        app.clientside_callback(ClientsideFunction("chainslo", function), source)
+        script = ClientsideFunction("chainslo", function)
+        app.clientside_callback(script, source)  # type: ignore[no-untyped-call]
 
 
 def _finish(response: flask.Response) -> flask.Response:
@@ -78,7 +79,7 @@ def _finish(response: flask.Response) -> flask.Response:
         response.status_code = 404
     # Here, not in ASGI middleware, where megabytes of script would hold up the collector's loop.
     if (
-        "gzip" in flask.request.accept_encodings
+        flask.request.accept_encodings.quality("gzip")
         and not response.direct_passthrough
         and (response.content_length or 0) > _WORTH_COMPRESSING
     ):

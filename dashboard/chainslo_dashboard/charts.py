@@ -97,7 +97,8 @@ def outcomes(
         for name in names
         if any(bucket.outcomes[name] for bucket in buckets)
     ]
-    layout = _layout(visit, ",d") | {"barmode": "stack", "bargap": 0.3, "hovermode": "closest"}
+    layout = _layout(visit, ",d")
+    layout.update(barmode="stack", bargap=0.3, hovermode="closest")
     layout["xaxis"] |= _time_axis(visit, buckets)
     layout["yaxis"]["nticks"] = min(max(bucket.runs for bucket in buckets) + 1, 4)
     layout["margin"]["t"] = 8
@@ -107,7 +108,7 @@ def outcomes(
 def burn_down(visit: Visit, burn_downs: Sequence[BurnDown]) -> Node:
     colours = cycle((_LINE, "#15aabf", "#be4bdb", _QUIET))
     dashes = cycle(("solid", "dash", "dot"))
-    traces = [
+    traces: list[Trace] = [
         {
             "name": label,
             "x": [_local(visit, point.at) for point in each.points],
@@ -126,7 +127,8 @@ def burn_down(visit: Visit, burn_downs: Sequence[BurnDown]) -> Node:
         for each in burn_downs
         for label in [", ".join(filter(None, (each.objective, plain(each.environment))))]
     ]
-    layout = _layout(visit, ",.0%") | {"showlegend": len(traces) > 1, "hovermode": "closest"}
+    layout = _layout(visit, ",.0%")
+    layout.update(showlegend=len(traces) > 1, hovermode="closest")
     layout["legend"] = {"orientation": "h", "y": 1, "yanchor": "bottom", "x": 0}
     layout["yaxis"]["autorangeoptions"] = {"include": [-0.1, 1.05]}
     layout["yaxis"]["automargin"] = True

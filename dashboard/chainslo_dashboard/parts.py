@@ -38,6 +38,11 @@ def name(text: str | None, absent: str = "none") -> Node:
     return html.Span(text, className="name", title=text) if text else quiet(absent)
 
 
+def with_code(text: str) -> list[Node]:
+    """Set what is between backticks as code."""
+    return [html.Code(part) if index % 2 else part for index, part in enumerate(text.split("`"))]
+
+
 def quiet(content: Node) -> Node:
     return html.Span(content, className="quiet")
 

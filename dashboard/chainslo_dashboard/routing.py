@@ -29,9 +29,7 @@ def draw(visit: Visit, showing: str | None) -> tuple[Page, list[Node] | None]:
         page = _page(visit)
         return page, None if page.title == showing else parts.present(page.controls())
     except BadQuestion as error:
-        path = visit.address.path
-        cleared = visit.address.to(path, ("chain",) if path == "/chain" else ())
-        way_out = parts.link("Clear the filters", cleared, "button")
+        way_out = parts.link("Start afresh", _without_filters(visit.address), "button")
         return _problem("This address has a mistake", str(error), way_out), []
     except StorageError as error:
         advice = "No figures can be shown until it is back. This page keeps trying."
@@ -49,6 +47,12 @@ def _page(visit: Visit) -> Page:
         way_out = parts.link("Go to the overview", Address("/"), "button")
         return _problem("There is no such page", "Check the address.", way_out)
     return _PAGES.get(path.rstrip("/"), run.page)(visit)
+
+
+def _without_filters(address: Address) -> Address:
+    if address.path.rstrip("/") != "/chain":
+        return Address(address.path)
+    return address.to("/chain", ("chain",)) if address.get("chain") else Address("/")
 
 
 def _problem(title: str, advice: str, more: Node = None, retry: int | None = None) -> Page:

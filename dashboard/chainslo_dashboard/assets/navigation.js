@@ -84,7 +84,7 @@
     const to = new URL(location.href);
     const fields = new FormData(event.target);
     // A whole id names its runs, so no other filter should hide them.
-    if (fields.has("search")) to.search = "";
+    if (fields.get("search")?.trim()) to.search = "";
     for (const name of ["page", "as_of"]) to.searchParams.delete(name);
     for (const [name, value] of fields) {
       if (value.trim()) to.searchParams.set(name, value.trim());

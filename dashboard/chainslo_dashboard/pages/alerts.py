@@ -26,8 +26,8 @@ def page(visit: Visit) -> Page:
     selection, asked = visit.selection(), (visit.database, visit.policy, visit.now)
     scope: dict[str, Any] = {"chain": selection.chain, "environment": selection.environment}
     firing = incidents.alerts(*asked, firing=True, limit=5000, **scope)
-    period: dict[str, Any] = {"since": selection.since, "until": selection.until}
-    resolved = incidents.alerts(*asked, firing=False, limit=_MOST_INCIDENTS, **period, **scope)
+    in_range: dict[str, Any] = {**scope, "since": selection.since, "until": selection.until}
+    resolved = incidents.alerts(*asked, firing=False, limit=_MOST_INCIDENTS, **in_range)
     firing.sort(key=lambda alert: alert.severity != "page")
     title = f"{wording.counted(len(firing), 'alert')} firing" if firing else "No alert is firing"
     tone = "bad" if firing else "good"
@@ -38,7 +38,7 @@ def page(visit: Visit) -> Page:
             "A page needs someone now. A ticket can wait for the morning.",
         ),
         [
-            announcements.notices(visit, reports.Selection(**period, **scope)),
+            announcements.notices(visit, reports.Selection(**in_range)),
             firing and _incidents(visit, "firing-alerts", "Firing", firing),
             objectives.card(visit, slos(*asked, **scope)),
             _incidents(visit, "resolved", "Resolved", resolved, controls.range_text(visit)),

@@ -149,7 +149,7 @@ def _chains(
 
     wanted = (visit.address.get("find") or "").casefold()
     found = [row for row in week.chains if wanted in row.summary.chain.casefold()]
-    if not visit.address.get("weeks_ago"):
+    if week.end > visit.now:
         paging = {alert.chain for alert in firing if alert.severity == "page"}
         found.sort(key=lambda row: row.summary.chain not in paging)
     troubled = [row for row in found if _is_under(row) or alerts[row.summary.chain]]

@@ -1,6 +1,7 @@
 """Runs that are looping now, and those that did lately."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from dash import html
 
@@ -27,14 +28,20 @@ _COLUMNS = (
 def page(visit: Visit) -> Page:
     selection = visit.selection()
     found = reports.runaways(visit.database, selection, _LISTED)
-    now = [run for run in found.runs if run.outcome == "running"]
+    # What is looping now matters whatever time range is chosen.
+    since = min(selection.since, visit.calendar.range(None, None)[0])
+    going = replace(selection, since=since, until=None, outcomes=("running",))
+    now = reports.runaways(visit.database, going, _LISTED)
     lately = [run for run in found.runs if run.outcome != "running"]
     every = visit.runs(runaway="true")
     unpriced = max((run.unpriced_calls for run in found.runs), default=0)
     totals = parts.tiles(
         "totals",
         parts.tile(
-            "Looping now", f"{found.running:,}", "still running", every.set(outcome="running")
+            "Looping now",
+            f"{now.running:,}",
+            "still running",
+            every.set(outcome="running", since=since, until=None),
         ),
         parts.tile("Runaways", f"{found.total:,}", controls.range_text(visit), every),
         parts.tile(
@@ -46,19 +53,20 @@ def page(visit: Visit) -> Page:
     )
     advice = ["To stop a loop in the agent, give it a ", html.Code("Budget(max_repeats=…)")]
     more = html.Footer(parts.link(f"All {found.total:,} runaways", every))
-    title = f"{wording.counted(found.running, 'run')} looping now"
+    title = f"{wording.counted(now.running, 'run')} looping now"
     return Page(
         "Runaways",
         parts.heading(
             html.Span(title, className="verdict bad")
-            if found.running
+            if now.running
             else html.Span("No run is looping now", className="verdict good"),
             "A runaway repeats the same calls back to back, or passes a limit on calls or cost.",
         ),
         [
             announcements.notices(visit, selection),
             totals,
-            now and parts.card("looping", "Looping now", _table(visit, now), about=advice),
+            now.runs
+            and parts.card("looping", "Looping now", _table(visit, now.runs), about=advice),
             parts.card(
                 "lately",
                 "Lately",

@@ -55,10 +55,12 @@ def page(visit: Visit) -> Page:
         frameworks,
         html.P(f"Paste this {setup.where}:"),
         parts.copyable(_lines(visit, chosen), "block"),
-        html.P(_with_code(setup.then)),
+        html.P(parts.with_code(setup.then)),
         _with_token(visit, chosen),
         html.Div("Waiting for a run. This page turns into the overview.", className="listening"),
-        parts.note(_with_code("No agent at hand? `chainslo demo` starts a server full of runs.")),
+        parts.note(
+            parts.with_code("No agent at hand? `chainslo demo` starts a server full of runs.")
+        ),
     ]
     notices = announcements.notices(visit, visit.selection())
     return Page("Get started", None, [notices, parts.card("welcome", None, *content)], list, 3)
@@ -79,8 +81,4 @@ def _with_token(visit: Visit, setup: str) -> Node:
     setting = "CHAINSLO_TOKEN=…"
     if setup == "otel":
         setting = "OTEL_EXPORTER_OTLP_HEADERS=Authorization=Bearer%20…"
-    return html.P(_with_code(f"This server needs its ingest token: set `{setting}` as well."))
-
-
-def _with_code(text: str) -> list[Node]:
-    return [html.Code(part) if odd % 2 else part for odd, part in enumerate(text.split("`"))]
+    return html.P(parts.with_code(f"This server needs its ingest token: set `{setting}` as well."))

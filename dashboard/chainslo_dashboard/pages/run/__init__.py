@@ -62,7 +62,7 @@ def _heading(visit: Visit, run: reports.Run) -> Node:
     if step and run.outcome != "completed":
         joint = {"incomplete": "without", "waiting": "at"}.get(run.outcome, "in")
         title += [parts.quiet(joint), parts.name(step)]
-    status = run.http_status and f"HTTP {run.http_status}"
+    status = f"HTTP {run.http_status}" if run.http_status else None
     error = ", ".join(filter(None, (run.error_type, status, run.error_location)))
     causes = (
         error,

@@ -32,7 +32,7 @@ def card(visit: Visit, run: reports.Run, span: reports.Span) -> Node:
     if attributes is None:
         alone = reports.run_detail(visit.database, run.run_id, span_id=span.span_id)
         attributes = (alone.spans[0].attributes if alone and alone.spans else None) or {}
-    content = [
+    content: list[Node] = [
         html.Div([html.H3(title), *_content(attributes[key])], className="content")
         for key, title in _CONTENT.items()
         if attributes.get(key) not in (None, "")
