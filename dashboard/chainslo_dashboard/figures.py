@@ -49,6 +49,8 @@ def duration(seconds: float | None) -> str:
         if round(seconds, 1) >= size:
             whole, rest = divmod(round(seconds), size)
             return f"{whole:,}{unit}" + (f" {rest // part_size}{part}" if rest >= part_size else "")
+    if 0 < seconds < 0.001:
+        return "<1ms"
     return f"{seconds:.1f}s" if seconds >= 0.9995 else f"{max(seconds, 0) * 1000:.0f}ms"
 
 

@@ -3,7 +3,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.dashboard.reader import Reader
+from tests.dashboard.reader import DESKTOP, Reader
 
 _QUIET = [
     "--disable-background-networking",
@@ -17,10 +17,7 @@ _PATIENCE_MS = 90_000
 
 @pytest.fixture(scope="module")
 def browser():
-    """One profile, so that scripts are fetched once.
-
-    It closes with each module: Playwright's event loop would break other modules' asyncio tests.
-    """
+    """It closes with each module: Playwright's event loop would break others' asyncio tests."""
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     if not program:
         pytest.skip("Chromium is not installed.")
@@ -31,11 +28,18 @@ def browser():
         yield context
 
 
+@pytest.fixture(scope="module")
+def tab(browser, site):
+    """One tab on the module's `site`, since loading Dash costs more than most tests do."""
+    return Reader(browser.new_page(), site.url)
+
+
 @pytest.fixture
-def reader(browser, site):
-    """A tab on the module's `site`. A console error or a request elsewhere fails the test."""
-    opened = Reader(browser.new_page(), site.url)
-    yield opened
-    opened.page.close()
-    assert opened.errors == []
-    assert opened.foreign_requests == []
+def reader(tab):
+    """A console error, or a request to another origin, fails the test."""
+    tab.page.set_viewport_size(DESKTOP)
+    yield tab
+    faults = [*tab.errors, *tab.foreign_requests]
+    tab.errors.clear()
+    tab.foreign_requests.clear()
+    assert faults == []

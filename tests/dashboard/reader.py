@@ -10,7 +10,6 @@ class Reader:
     def __init__(self, page, url):
         self.page, self.url = page, url
         self.errors, self.foreign_requests = [], []
-        page.set_viewport_size(DESKTOP)
         page.on("console", lambda said: said.type == "error" and self.errors.append(said.text))
         page.on("pageerror", lambda error: self.errors.append(str(error)))
         page.on("request", self._check_origin)

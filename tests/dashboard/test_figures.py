@@ -19,6 +19,7 @@ from chainslo_dashboard.figures import MINUS, UNKNOWN
         (figures.money, (0.0, 3), "unpriced"),
         (figures.money, (1234.5, 3), "≥ $1,234.50"),
         (figures.money, (0.000027,), "$0.000027"),
+        (figures.duration, (0.0002,), "<1ms"),
         (figures.duration, (0.0421,), "42ms"),
         (figures.duration, (59.97,), "1m"),
         (figures.duration, (3725,), "1h 2m"),

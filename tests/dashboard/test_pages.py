@@ -66,7 +66,7 @@ def test_three_clicks_lead_from_the_overview_to_the_failing_call(reader, site):
     page = reader.page
     (chain,) = site.get("/api/v1/chains", chain="checkout", since="1d")["chains"]
     assert (chain["runs"], chain["bad"]) == (60, 20)
-    reader.open("/")
+    reader.go("/")
     expect(page.locator("h1")).to_have_text("1 of 207 chains is under target this week")
     expect(page.locator("#chains tbody tr").first).to_contain_text("checkout")
     for column, text in {
@@ -106,7 +106,7 @@ def test_three_clicks_lead_from_the_overview_to_the_failing_call(reader, site):
 
 def test_the_charts_show_the_api_s_buckets_and_lead_to_their_runs(reader, site):
     page = reader.page
-    reader.open("/chain?chain=checkout&since=28d")
+    reader.go("/chain?chain=checkout&since=28d")
     buckets = site.get("/api/v1/completion", chain="checkout", since="12w")["buckets"][-12:]
     (*_, line), layout = reader.plotted("completion")
     assert line["y"] == [bucket["completion_rate"] for bucket in buckets]
@@ -130,7 +130,7 @@ def test_the_charts_show_the_api_s_buckets_and_lead_to_their_runs(reader, site):
 
 @pytest.mark.parametrize("chain", ["checkout", "refunds"])
 def test_every_count_on_a_chain_s_page_leads_to_that_many_runs(reader, site, chain):
-    reader.open(f"/chain?chain={chain}&since=28d&by=model")
+    reader.go(f"/chain?chain={chain}&since=28d&by=model")
     links = reader.page.locator("a[href^='/runs?']").evaluate_all(
         "links => links.map(link => [link.textContent, link.search])"
     )
@@ -154,7 +154,7 @@ def test_the_alerts_page_shows_incidents_objectives_and_silences(reader, site):
     silence = {"chain": "idle", "duration": "2h", "reason": "Moving house"}
     admin = {"Authorization": f"Bearer {site.admin_token}"}
     site.http.post(f"{site.url}/api/v1/silences", json=silence, headers=admin).raise_for_status()
-    reader.open("/alerts")
+    reader.go("/alerts")
     incident = page.locator(f"#incident-{site.alert['id']}")
     expect(incident).to_contain_text(site.alert["summary"])
     expect(incident).to_contain_text("nobody was told")
@@ -174,7 +174,7 @@ def test_the_alerts_page_shows_incidents_objectives_and_silences(reader, site):
 
 def test_filters_live_in_the_address_so_back_and_reload_work(reader, site):
     page, total = reader.page, reader.page.locator("#runs h2")
-    reader.open("/runs?chain=checkout")
+    reader.go("/runs?chain=checkout")
     expect(total).to_have_text("60 runs")
     reader.choose("Time range", "Last 28 days")
     expect(total).to_have_text("100 runs")
@@ -214,7 +214,7 @@ def test_runs_are_sorted_and_paged_on_the_server(reader, site):
         return links.evaluate_all("links => links.map(link => link.pathname.slice(6))")
 
     ids = [run["run_id"] for run in site.get("/api/v1/runs", sort="duration")["runs"]]
-    reader.open("/runs")
+    reader.go("/runs")
     reader.click(reader.page.get_by_role("link", name="Slowest"))
     wait_for(lambda: listed() == ids[:50], "the first page")
     reader.click(reader.page.get_by_role("link", name="Next"))
@@ -223,7 +223,7 @@ def test_runs_are_sorted_and_paged_on_the_server(reader, site):
 
 def test_two_hundred_chains_are_paged_and_found_and_no_data_is_not_zero(reader):
     rows = reader.page.locator("#chains tbody tr")
-    reader.open("/?environment=fleet")
+    reader.go("/?environment=fleet")
     expect(rows).to_have_count(25)
     expect(rows.first).to_contain_text("fleet-150")
     reader.click(reader.page.get_by_role("link", name="Next"))
@@ -236,7 +236,7 @@ def test_two_hundred_chains_are_paged_and_found_and_no_data_is_not_zero(reader):
 
 def test_a_run_of_five_thousand_spans_is_folded_and_unfolds(reader, site):
     page, rows = reader.page, reader.page.locator("#waterfall .ag-row")
-    reader.open("/runaways?chain=research")
+    reader.go("/runaways?chain=research")
     expect(page.locator("#lately .loop").first).to_contain_text("1,666")
     reader.click(page.locator("#lately a.title"))
     expect(page.locator("#waterfall header")).to_contain_text("5,002 spans")
@@ -258,14 +258,14 @@ def test_a_run_that_is_looping_now_shows_whatever_the_time_range(reader, site):
         run.tool("web_search", step="search", fingerprint=1)
     site.send(run.heartbeat("search").spans)
     site.wait_for_runs("research", where=lambda each: each["outcome"] == "running")
-    reader.open("/runaways?since=1h")
+    reader.go("/runaways?since=1h")
     expect(reader.page.locator("h1")).to_have_text("1 run looping now")
     expect(reader.cell("looping", "research", "Outcome")).to_have_text("Running")
 
 
 def test_a_paused_run_shows_its_wait_its_thread_and_its_content(reader):
     page = reader.page
-    reader.open("/runs/order%2F42")
+    reader.go("/runs/order%2F42")
     expect(page.locator("#thread code")).to_have_text("thread-77")
     expect(page.locator("#waterfall")).to_contain_text("Paused for 3h")
     expect(reader.cell("attempts", "Attempt 1", "Outcome")).to_have_text("Waiting")
@@ -345,7 +345,7 @@ def test_a_bad_address_gets_a_plain_message(reader, site):
 
 def test_a_refresh_brings_new_runs_and_keeps_the_reader_s_place(reader, site):
     page = reader.page
-    reader.open("/runs?chain=checkout&since=28d")
+    reader.go("/runs?chain=checkout&since=28d")
     reader.click(page.get_by_role("link", name="Next"))
     second_page = page.url.removeprefix(site.url)
     reader.back()

@@ -4,6 +4,7 @@ import pytest
 
 from chainslo_analysis import reports
 from chainslo_analysis.waterfall import Fold, span_name, waterfall
+from chainslo_dashboard.pages.run import spans
 from tests.dashboard import scenes
 from tests.support.spans import Run
 
@@ -54,6 +55,13 @@ def test_a_failed_turn_breaks_a_fold_and_three_repeats_make_none(stored):
         return run.end()
 
     assert names(waterfall(stored(make))) == [Fold("repeats", ("poll",), 9), *["poll"] * 4]
+
+
+def test_a_run_whose_spans_expired_still_shows_its_steps(stored, pipeline):
+    run_id = stored(scenes.approved).run.run_id
+    pipeline.database.execute("TRUNCATE TABLE spans")
+    shown = str(spans.cards(None, reports.run_detail(pipeline.database, run_id)))
+    assert all(text in shown for text in ("past retention", "check", "approve", "pay"))
 
 
 def test_a_pause_takes_no_room_on_the_time_line(stored):

@@ -228,7 +228,7 @@ def _week(visit: Visit, week: reports.Bucket, target: float | None) -> Node:
 
 def _weakest(visit: Visit, step: reports.Step | None) -> Node:
     if step is None:
-        return parts.quiet(figures.UNKNOWN)
+        return None
     stopped = visit.runs(chain=step.chain, stopped_at=step.step, outcome="bad")
     gain = f"{'up to ' if step.gain_is_upper_bound else ''}{figures.points(step.gain)} pts if fixed"
     return [parts.link(parts.name(step.step), stopped, "step"), parts.note(gain)]

@@ -11,7 +11,7 @@ from chainslo_dashboard.visit import Node, Page, Visit
 
 def page(visit: Visit) -> Page:
     selection, database = visit.selection(), visit.database
-    if (chain := selection.chain) is None:
+    if not (chain := selection.chain):
         raise reports.BadQuestion("Name a chain, as in /chain?chain=NAME.")
     summary = next(iter(reports.chains(database, visit.calendar, selection)), None)
     firing = incidents.alerts(
@@ -36,8 +36,8 @@ def page(visit: Visit) -> Page:
             _totals(visit, summary),
             announcements.firing(visit, firing),
             steps.advice(visit, funnel),
-            trend.completion(visit, selection, chain, summary),
             steps.funnel(visit, funnel),
+            trend.completion(visit, selection, chain, summary),
             parts.columns(
                 "budget-and-errors", trend.budget(visit, chain), errors.card(visit, selection)
             ),
@@ -62,7 +62,8 @@ def _heading(visit: Visit, chain: str, summary: reports.ChainSummary | None) -> 
         parts.link("Runs", visit.runs(), "button extra"),
     )
     crumbs = [parts.link("Overview", visit.address.to("/", ("environment",))), html.Span("Chain")]
-    about = [f"Target {wording.target(target)}" if target else "No target is set"]
+    about = [controls.range_text(visit)]
+    about += [f"target {wording.target(target)}"] if target else []
     if summary and summary.last_run_at:
         about.append(f"latest run {figures.relative(visit.calendar, summary.last_run_at)}")
     return parts.heading([parts.name(chain), standing], " · ".join(about), crumbs, actions)
