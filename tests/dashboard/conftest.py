@@ -1,29 +1,21 @@
-import shutil
-
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.dashboard.reader import DESKTOP, Reader
+from tests.support.chromium import QUIET, find_chromium
 
-_QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-    "--no-first-run",
-]
 _PATIENCE_MS = 90_000
 
 
 @pytest.fixture(scope="module")
 def browser():
     """It closes with each module: Playwright's event loop would break others' asyncio tests."""
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    program = find_chromium()
     if not program:
         pytest.skip("Chromium is not installed.")
     expect.set_options(timeout=_PATIENCE_MS)
     with sync_playwright() as playwright:
-        context = playwright.chromium.launch(executable_path=program, args=_QUIET).new_context()
+        context = playwright.chromium.launch(executable_path=program, args=QUIET).new_context()
         context.set_default_timeout(_PATIENCE_MS)
         yield context
 
