@@ -160,7 +160,12 @@ def test_an_incident_that_came_and_went_in_a_silence_is_never_sent(failing):
     assert (rig.hook.tried, states(rig)) == ([], [("opened", "skipped"), ("resolved", "skipped")])
 
 
-def test_storage_that_cannot_be_read_pages_from_memory_and_stops_the_heartbeat(rig, inbox):
+def test_storage_that_cannot_be_read_pages_from_memory_and_stops_the_heartbeat(
+    rig, inbox, new_database, request
+):
+    # A client cannot rename its own database back over HTTP.
+    outside = new_database(migrated=False)
+    request.addfinalizer(outside.close)
     switch = inbox()
     rig.configure(f"heartbeat_url: {switch.url}/ping").turn().pager.beat()
 
@@ -172,18 +177,18 @@ def test_storage_that_cannot_be_read_pages_from_memory_and_stops_the_heartbeat(r
         rig.pager.outbox.wait(60)
         return len(rig.hook.taken)
 
-    rig.database.execute(f"RENAME DATABASE {rig.database.name} TO away_{rig.database.name}")
+    outside.execute(f"RENAME DATABASE {rig.database.name} TO away_{rig.database.name}")
     assert [failing_turn() for _ in range(9)] == [0] * 6 + [1] * 3
     assert rig.hook.story("summary") == [
         ("chainslo cannot see new runs: ClickHouse has been failing for 3 minutes.",)
     ]
     assert len(switch.taken) == 1
 
-    rig.database.execute(f"RENAME DATABASE away_{rig.database.name} TO {rig.database.name}")
+    outside.execute(f"RENAME DATABASE away_{rig.database.name} TO {rig.database.name}")
     rig.turn(seconds=30).pager.beat()
     assert rig.hook.story("kind", "status") == [("storage_down", s) for s in ("firing", "resolved")]
     assert states(rig) == [("opened", "delivered"), ("resolved", "delivered")]
-    assert [request.path for request in switch.taken] == ["/ping", "/ping"]
+    assert [ping.path for ping in switch.taken] == ["/ping", "/ping"]
 
 
 def test_an_evaluation_that_hangs_pages_but_a_sleeping_laptop_does_not(rig):

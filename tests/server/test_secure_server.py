@@ -18,6 +18,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from playwright.sync_api import expect, sync_playwright
 
+import chainslo
 from chainslo_server.options import CannotStart
 from chainslo_server.tls import check_tls
 from tests.support.server import free_port
@@ -95,6 +96,19 @@ def test_the_stock_exporter_sends_a_run(secure, pems, protocol, monkeypatch):
 
     (run,) = secure.wait_for_runs(f"over-{protocol}")
     assert (run["outcome"], run["model_calls"], run["input_tokens"]) == ("completed", 1, 12)
+
+
+def test_the_sdk_sends_a_run(secure, pems, monkeypatch, tmp_path):
+    monkeypatch.setenv("CHAINSLO_CA_BUNDLE", str(pems / "cert.pem"))
+    chainslo.instrument(endpoint=secure.url, token="writer", spool_dir=tmp_path)
+    try:
+        with chainslo.chain("over-tls"):
+            pass
+        assert chainslo.flush(60)
+    finally:
+        chainslo.uninstrument()
+
+    assert [run["outcome"] for run in secure.wait_for_runs("over-tls")] == ["completed"]
 
 
 @pytest.mark.parametrize(

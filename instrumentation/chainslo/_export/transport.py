@@ -15,6 +15,7 @@ from chainslo._settings import Settings
 
 _CONNECT_SECONDS = 3
 _ANSWER_SECONDS = 10
+_CA_VARIABLES = ("CHAINSLO_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE")
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
@@ -47,9 +48,7 @@ class Transport:
         if settings.token is not None:
             # As `auth`, since a header would lose to an entry in ~/.netrc.
             self._session.auth = self._authorize
-        self._verify = (
-            os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("SSL_CERT_FILE") or True
-        )
+        self._verify: str | bool = next(filter(None, map(os.environ.get, _CA_VARIABLES)), True)
         # A proxy's loopback is not ours.
         self._session.trust_env = url.hostname not in _LOOPBACK
 

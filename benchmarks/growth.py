@@ -1,0 +1,118 @@
+"""What recent reports and the rollup cost as older history grows tenfold."""
+
+import statistics
+import time
+from contextlib import closing
+from datetime import timedelta
+
+from benchmarks import workload
+from benchmarks.measuring import cpu_seconds, scratch_server, wait_until_listed
+from chainslo_storage.clock import utc_now
+from chainslo_storage.database import Database
+from tests.support.pipeline import Pipeline
+
+RECENT_RUNS = 10_000
+HISTORIES = (100_000, 1_000_000)
+CHAINS = [f"chain-{number}" for number in range(15)]
+REPEATS = 20
+CONFIG = "retention: {spans: 400d}"
+
+# Copies of the recent runs and their spans, with new ids, in the 11 weeks before last week.
+_NEW_ID = "sipHash128(trace_id, {copy:UInt32})"
+_BACK = "toIntervalWeek(1 + {copy:UInt32} % 11)"
+_RECENT = "toStartOfHour({since:DateTime64(6, 'UTC')})"
+_TIMES = {
+    "spans": ["started_at", "received_at"],
+    "runs": ["started_at", "ended_at", "placed_at", "received_at"],
+    "trace_hours": ["hour"],
+}
+
+
+def add_history(database, copies, since, until):
+    for copy in copies:
+        for table, times in _TIMES.items():
+            moved = ", ".join(f"{time} - {_BACK} AS {time}" for time in times)
+            database.execute(
+                f"INSERT INTO {table} SELECT * REPLACE ({_NEW_ID} AS trace_id, {moved}) "
+                f"FROM (SELECT * FROM {table} WHERE {times[0]} >= {_RECENT} "
+                f"AND {times[0]} < {{until:DateTime64(6, 'UTC')}})",
+                {"copy": copy, "since": since, "until": until},
+            )
+    while database.value("SELECT count() FROM system.merges"):
+        time.sleep(1)
+
+
+def rollup_milliseconds(database, seed):
+    pipeline, costs = Pipeline(database).roll(), []
+    for turn in range(5):
+        for body in workload.requests(1000, seed=seed + turn, per_request=250, over_seconds=60):
+            pipeline.send(body)
+        before = time.process_time()
+        pipeline.roll()
+        costs.append(time.process_time() - before)
+    return statistics.median(costs) * 1000
+
+
+def query_milliseconds(server):
+    chain = {"chain": CHAINS[0]}
+    [run] = server.get("/api/v1/runs", limit=1, **chain)["runs"]
+    pages = {
+        "Overview: /chains, /completion, /steps": [
+            ("/chains", {}),
+            ("/completion", {}),
+            ("/steps", {}),
+        ],
+        "Chain: /completion, /steps, /cost, /errors": [
+            (path, chain) for path in ("/completion", "/steps", "/cost", "/errors")
+        ],
+        "Runs: /runs": [("/runs", {})],
+        "Run: /runs/{run_id}": [(f"/runs/{run['run_id']}", {})],
+    }
+
+    def cost(calls, repeats):
+        before = cpu_seconds(server.process.pid)
+        for path, parameters in calls * repeats:
+            server.get(f"/api/v1{path}", **parameters)
+        return (cpu_seconds(server.process.pid) - before) / repeats * 1000
+
+    for calls in pages.values():
+        cost(calls, 2)
+    return {page: cost(calls, REPEATS) for page, calls in pages.items()}
+
+
+def main():
+    columns = []
+    with scratch_server(CONFIG) as server:
+        server.start()
+        since = utc_now() - timedelta(days=7)
+        # Stopping two hours short keeps the rollup's own runs out of the copies.
+        recent = workload.requests(
+            RECENT_RUNS, chains=CHAINS, over_seconds=6 * 86400, until_seconds_ago=7200
+        )
+        workload.send(server.url, recent)
+        wait_until_listed(server, RECENT_RUNS)
+        copied = 0
+        for history in HISTORIES:
+            server.stop()
+            with closing(Database.embedded(server.data_dir)) as database:
+                copies = range(copied, copied := history // RECENT_RUNS)
+                add_history(database, copies, since, utc_now() - timedelta(hours=2))
+                older = database.value(
+                    f"SELECT count() FROM current_runs WHERE started_at < {_RECENT}",
+                    {"since": since},
+                )
+                assert older == history, older
+                rollup = rollup_milliseconds(database, seed=history)
+            server.start()
+            columns.append({**query_milliseconds(server), "Rollup of 1,000 new runs": rollup})
+
+    small, large = columns
+    print(f"| CPU ms | {HISTORIES[0]:,} older runs | {HISTORIES[1]:,} | Ratio |\n|---|---|---|---|")
+    for name in small:
+        print(
+            f"| {name} | {small[name]:.0f} | {large[name]:.0f} | {large[name] / small[name]:.2f} |"
+        )
+
+
+if __name__ == "__main__":
+    main()
