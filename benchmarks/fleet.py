@@ -81,9 +81,7 @@ def main():
         wait_until_listed(server, runs)
         percentiles = statistics.quantiles(waits, n=100)
         print(f"Answers to agents: {dict(statuses)}, {statuses.total() / took:.0f} a second")
-        print(
-            f"Acknowledged in {percentiles[49]:.2f} s at p50, {percentiles[98]:.2f} at p99"
-        )
+        print(f"Acknowledged in {percentiles[49]:.2f} s at p50, {percentiles[98]:.2f} at p99")
         print(f"Answers to the dashboard: {dict(answers)}; all {runs:,} runs are in the API")
         print(f"Server: {share:.0%} of a core, {megabytes(pid):.0f} MB")
         print(f"Errors in its log: {server.log().count('ERROR')}")

@@ -8,7 +8,9 @@ import sys
 import tempfile
 import time
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from statistics import median
 
 import httpx
 import psutil
@@ -18,35 +20,14 @@ from benchmarks.measuring import cpu_seconds, scratch_server, wait_until_listed
 from chainslo_storage.database import Database
 from tests.support.waiting import wait_for
 
-RUNS = 50_000
-PEER_RUNS = 2_000
+ROUNDS = 3
+RUNS = 20_000
+PEER_RUNS = 800
 WARM_UP_RUNS = 50
 PEER = "mlflow==3.18.2"
+PEER_HEADERS = {"x-mlflow-experiment-id": "0"}
 # Its own environment, since it pins libraries that chainslo needs in other versions.
 PEER_ENVIRONMENT = Path(sys.prefix) / "peers" / "mlflow"
-
-
-def measure_chainslo():
-    with scratch_server() as server:
-        server.start()
-        workload.send(server.url, workload.requests(WARM_UP_RUNS, seed=1))
-        wait_until_listed(server, WARM_UP_RUNS)
-        bodies = list(workload.requests(RUNS))
-
-        before, started = cpu_seconds(server.process.pid), time.monotonic()
-        statuses = workload.send(server.url, bodies)
-        wait_until_listed(server, WARM_UP_RUNS + RUNS)
-        used, took = cpu_seconds(server.process.pid) - before, time.monotonic() - started
-
-        assert set(statuses) == {200}, statuses
-        server.stop()
-        with closing(Database.embedded(server.data_dir)) as database:
-            stored = database.value(
-                "SELECT sum(bytes_on_disk) FROM system.parts "
-                "WHERE active AND database = currentDatabase()"
-            )
-    spans = RUNS * workload.SPANS_PER_RUN
-    return spans / used, spans / took, stored / spans
 
 
 @contextmanager
@@ -87,33 +68,58 @@ def mlflow_server(folder):
         process.wait()
 
 
-def measure_mlflow():
-    headers = {"x-mlflow-experiment-id": "0"}
-    with tempfile.TemporaryDirectory() as folder, mlflow_server(folder) as (url, pid):
-        workload.send(url, workload.requests(WARM_UP_RUNS, seed=1), 1, headers)
-        bodies = list(workload.requests(PEER_RUNS))
+def flood(url, pid, runs, seed, headers=None, then=lambda: None):
+    """Return spans per server CPU-second and per second, until `then` has returned."""
+    bodies = list(workload.requests(runs, seed=seed))
+    before, started = cpu_seconds(pid), time.monotonic()
+    statuses = workload.send(url, bodies, headers=headers)
+    then()
+    used, took = cpu_seconds(pid) - before, time.monotonic() - started
+    assert set(statuses) == {200}, statuses
+    spans = runs * workload.SPANS_PER_RUN
+    return spans / used, spans / took
 
-        before, started = cpu_seconds(pid), time.monotonic()
-        statuses = workload.send(url, bodies, headers=headers)
-        used, took = cpu_seconds(pid) - before, time.monotonic() - started
 
-        assert set(statuses) == {200}, statuses
-        file = Path(folder) / "mlflow.db"
-        with closing(sqlite3.connect(file)) as database:
-            [stored] = database.execute("SELECT count(*) FROM spans").fetchone()
-        assert stored == (WARM_UP_RUNS + PEER_RUNS) * workload.SPANS_PER_RUN
-        spans = PEER_RUNS * workload.SPANS_PER_RUN
-        return spans / used, spans / took, file.stat().st_size / stored
+def our_bytes_per_span(server):
+    server.stop()
+    with closing(Database.embedded(server.data_dir)) as database:
+        return database.value(
+            "SELECT sum(bytes_on_disk) / (SELECT count() FROM spans) FROM system.parts "
+            "WHERE active AND database = currentDatabase()"
+        )
+
+
+def their_bytes_per_span(folder):
+    file = Path(folder) / "mlflow.db"
+    with closing(sqlite3.connect(file)) as database:
+        [stored] = database.execute("SELECT count(*) FROM spans").fetchone()
+    assert stored == (WARM_UP_RUNS + ROUNDS * PEER_RUNS) * workload.SPANS_PER_RUN
+    return file.stat().st_size / stored
 
 
 def main():
-    ours, theirs = measure_chainslo(), measure_mlflow()
-    print(
-        "| Server | Spans per CPU-second | Spans per second | Bytes per span |\n|---|---|---|---|"
-    )
-    for name, figures in (("chainslo", ours), (PEER, theirs)):
+    with (
+        scratch_server() as server,
+        tempfile.TemporaryDirectory() as folder,
+        mlflow_server(folder) as peer,
+    ):
+        own = server.start().url, server.process.pid
+        flood(*own, WARM_UP_RUNS, 0, then=partial(wait_until_listed, server, WARM_UP_RUNS))
+        flood(*peer, WARM_UP_RUNS, 0, PEER_HEADERS)
+        # In turns, so that a machine whose speed drifts weighs on both alike.
+        ours, theirs = [], []
+        for turn in range(1, ROUNDS + 1):
+            listed = partial(wait_until_listed, server, WARM_UP_RUNS + turn * RUNS)
+            ours.append(flood(*own, RUNS, turn, then=listed))
+            theirs.append(flood(*peer, PEER_RUNS, turn, PEER_HEADERS))
+        sizes = our_bytes_per_span(server), their_bytes_per_span(folder)
+
+    print("| Server | Spans per CPU-second | Spans per second | Bytes per span |")
+    for name, rounds, size in zip(("chainslo", PEER), (ours, theirs), sizes, strict=True):
+        figures = (*map(median, zip(*rounds, strict=True)), size)
         print(f"| {name} |", " | ".join(f"{figure:,.0f}" for figure in figures), "|")
-    print(f"Ratio per CPU-second: {ours[0] / theirs[0]:.1f}")
+    ratios = [mine[0] / other[0] for mine, other in zip(ours, theirs, strict=True)]
+    print(f"Ratio per CPU-second: {median(ratios):.1f}, of", *(f"{each:.1f}" for each in ratios))
 
 
 if __name__ == "__main__":

@@ -23,6 +23,10 @@ _log = logging.getLogger(__name__)
 PULSE_EVERY = timedelta(seconds=5)
 # An insert costs as much as a thousand spans and makes a part to merge, so requests share one.
 _MIN_SECONDS_BETWEEN_COMMITS = 0.1
+# Under a flood, a group of this many spans goes on growing for as long as requests keep coming.
+_FLOOD_SPANS = 1000
+_FLOOD_GAP_SECONDS = 0.05
+_FLOOD_LONGEST_SECONDS = 0.5
 # A longer gap between pulses means that this process was frozen, or storage hung.
 _LONGEST_UNBROKEN_GAP = 3 * PULSE_EVERY
 # An insert syncs one part for each day that it touches, so older spans get a queue of their own.
@@ -178,6 +182,7 @@ class _Queue:
             with self._changed:
                 self._changed.wait_for(lambda: self._waiting or self._closed)
                 self._changed.wait_for(lambda: self._closed, next_commit - time.monotonic())
+                self._wait_out_flood()
                 group, self._waiting = self._waiting, []
             if not group:
                 return
@@ -185,6 +190,12 @@ class _Queue:
             next_commit = self._busy_since + _MIN_SECONDS_BETWEEN_COMMITS
             self._commit(group)
             del group
+
+    def _wait_out_flood(self) -> None:
+        until = time.monotonic() + _FLOOD_LONGEST_SECONDS
+        while self._spans >= _FLOOD_SPANS and not self._closed and time.monotonic() < until:
+            if not self._changed.wait(_FLOOD_GAP_SECONDS):
+                return
 
     def _commit(self, group: list[_Waiting]) -> None:
         exports = [export for export, _ in group]

@@ -50,10 +50,10 @@ class Jobs:
 
     def _add_once(self, services: Services, written: threading.Event) -> None:
         """The jobs that one process does for the whole installation."""
-        self._every(0.25, "rollup", RollupJob(services, written))
+        self._every(0.5, "rollup", RollupJob(services, written))
         self._every(600, "retention", lambda: _expire(services))
-        self._every(0.5, "alert evaluation", self._pager.evaluate)
-        self._every(0.5, "outbox sync", self._pager.sync)
+        self._every(1, "alert evaluation", self._pager.evaluate)
+        self._every(1, "outbox sync", self._pager.sync)
         self._every(1, "alert delivery", self._pager.deliver)
         self._every(2, "heartbeat", self._pager.beat)
         self._every(30, "weekly digest", self._pager.digest)

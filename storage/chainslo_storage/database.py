@@ -20,11 +20,13 @@ Parameters = Mapping[str, Any]
 Row = dict[str, Any]
 
 DEFAULT_DATABASE = "chainslo"
-# Left alone, the embedded engine takes 90% of the machine and caches 5 GB of marks.
+# Left alone, the embedded engine takes 90% of the machine, caches 5 GB of marks, and wakes many
+# times a second to look at its memory.
 _ENGINE_CONFIG = """<clickhouse>
   <max_server_memory_usage_to_ram_ratio>0.5</max_server_memory_usage_to_ram_ratio>
   <mark_cache_size>67108864</mark_cache_size>
   <index_mark_cache_size>33554432</index_mark_cache_size>
+  <memory_worker_period_ms>500</memory_worker_period_ms>
 </clickhouse>
 """
 _SETTINGS = {

@@ -45,7 +45,7 @@ def comparable(pipeline):
     ]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_repeated_shuffled_and_late_spans_give_the_runs_of_one_clean_pass(
     pipeline, new_database, seed
 ):

@@ -39,7 +39,8 @@ ENGINE = ReplacingMergeTree
 PARTITION BY toDate(started_at)
 PRIMARY KEY (toStartOfHour(started_at), trace_id)
 ORDER BY (toStartOfHour(started_at), trace_id, span_id)
-SETTINGS index_granularity = 1024, {durable};
+-- More parts to a merge, so that each span is rewritten fewer times.
+SETTINGS index_granularity = 1024, merge_selector_base = 15, {durable};
 
 -- The rollup's queue: one row per insert into spans, naming the traces that it touched.
 CREATE TABLE IF NOT EXISTS batches (
@@ -54,7 +55,7 @@ CREATE TABLE IF NOT EXISTS batches (
 ENGINE = MergeTree
 PARTITION BY toDate(received_at)
 ORDER BY (received_at, id)
-SETTINGS index_granularity = 64, {durable};
+SETTINGS index_granularity = 64, merge_selector_base = 15, {durable};
 
 -- A batch is pending until it is listed here, so the order in which inserts land does not matter.
 CREATE TABLE IF NOT EXISTS rolled_batches (
