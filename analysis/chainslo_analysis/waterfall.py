@@ -189,7 +189,7 @@ def _without_repeats(siblings: list[_Node]) -> Iterator[_Node]:
         at += len(members)
 
 
-def _repeats(shapes: Sequence[int | None], at: int, size: int) -> int:
+def _repeats(shapes: list[int | None], at: int, size: int) -> int:
     block, times = shapes[at : at + size], 1
     # A block that is itself a repeat is left to the shorter block.
     if None in block or any(block == block[n:] + block[:n] for n in range(1, size)):

@@ -99,9 +99,9 @@ class Intake:
         try:
             async with asyncio.timeout(limits.MAX_DECODING_SECONDS):
                 light = await asyncio.wrap_future(self._light.submit(self._if_light, payload, hold))
-                return light or await asyncio.wrap_future(
-                    self._heavy.submit(self._weighed, payload, hold)
-                )
+                if light is not None:
+                    return light
+                return await asyncio.wrap_future(self._heavy.submit(self._weighed, payload, hold))
         except TimeoutError:
             raise Overloaded("Requests are arriving faster than they can be decoded.") from None
 

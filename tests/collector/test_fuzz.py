@@ -124,7 +124,9 @@ def test_spoiled_protobuf(take, changes):
 @given(spoilings)
 def test_spoiled_gzip_is_refused_or_unharmed(changes):
     with suppress(Refusal):
-        assert bulk.decompress(spoiled(gzip.compress(SAMPLE), changes), limits.MIB) == SAMPLE
+        assert (
+            bulk.decompress(spoiled(gzip.compress(SAMPLE, mtime=0), changes), limits.MIB) == SAMPLE
+        )
 
 
 def places(document):

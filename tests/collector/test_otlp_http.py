@@ -61,7 +61,7 @@ def test_an_empty_request_succeeds(post):
         (b"\x0a\xff\xff", "", "not an OTLP trace request"),
         (b'{"resourceSpans": []}', "", "send that as application/json"),
         (b"plain", "gzip", "not valid gzip"),
-        (gzip.compress(b"x" * 99)[:-9], "gzip", "cut short"),
+        (gzip.compress(b"x" * 99, mtime=0)[:-9], "gzip", "cut short"),
     ],
 )
 def test_undecodable_protobuf_gets_400_with_the_cause(post, body, encoding, cause):

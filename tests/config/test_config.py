@@ -128,6 +128,7 @@ def test_a_model_has_one_price_or_dated_ones():
         ("max_spend: {day: .inf}", "is not an amount of dollars"),
         ("timezone: Europe/Pariss", "such as Europe/Paris."),
         ("public_url: slo.example.com", "is not a web address"),
+        ("public_url: https://example.com/chainslo", "has a path"),
         ("public_url: ${SITE}", "public_url needs the variable SITE, which is not set."),
         ("auth: {read_token: ${T}}", 'put variables in quotes: "${NAME}"'),
         ("chains:\n\ta: {}", "Use spaces, not tabs."),

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 from typing import Annotated
+from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field
@@ -22,10 +23,16 @@ def _interval(interval: timedelta) -> timedelta:
     return interval
 
 
+def _origin(url: str) -> str:
+    if urlsplit(url).path.strip("/"):
+        raise ValueError("has a path. The dashboard needs a host name or a port of its own.")
+    return url.rstrip("/")
+
+
 class Config(Section):
     """chainslo.yaml. Every key is optional."""
 
-    public_url: Annotated[WebAddress, AfterValidator(lambda url: url.rstrip("/"))] | None = None
+    public_url: Annotated[WebAddress, AfterValidator(_origin)] | None = None
     """Where people reach the dashboard, for links in alerts."""
 
     timezone: TimeZone = "UTC"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
-from chainslo_storage.database import Database
+from chainslo_storage.database import Database, Row
 from chainslo_storage.queries.selection import ERROR, RUN_ID, Selection, dollars, read
 from chainslo_storage.rollup import trace_filter
 
@@ -187,10 +187,7 @@ def find_runs(database: Database, selection: Selection, run_id: str, most: int) 
         ):
             return [
                 StoredRun(
-                    attempts=[
-                        Attempt(**{key: value or None for key, value in attempt.items()})
-                        for attempt in row.pop("attempt_list")
-                    ],
+                    attempts=[_attempt(attempt) for attempt in row.pop("attempt_list")],
                     steps=[RunStep(**step) for step in row.pop("steps")],
                     span_count=row.pop("span_count"),
                     run=Run(**row),
@@ -213,3 +210,8 @@ def _stretches(database: Database, selection: Selection) -> Iterator[Selection]:
     if hours:
         end = hours[-1]["hour"] + timedelta(hours=1)
         yield replace(selection, since=since, until=min(end, selection.until or end))
+
+
+def _attempt(stored: Row) -> Attempt:
+    fields: Row = {key: value or None for key, value in stored.items()}
+    return Attempt(**fields)

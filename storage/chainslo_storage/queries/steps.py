@@ -89,6 +89,6 @@ def step_fates(database: Database, selection: Selection) -> list[FateCount]:
     each = _FATES.substitute(_FATE_CONSTANTS, selected=condition)
     rows = database.rows(f"SELECT *, count() AS runs FROM ({each}) GROUP BY ALL", values)
     return [
-        FateCount(**row | {"fate": Fate(row["fate"]), "unfinished": tuple(row["unfinished"])})
+        FateCount(fate=Fate(row.pop("fate")), unfinished=tuple(row.pop("unfinished")), **row)
         for row in rows
     ]

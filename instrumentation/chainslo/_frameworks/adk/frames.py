@@ -235,10 +235,11 @@ def open_frame(node: Any, invocation_context: Any, *, key: str | None) -> Frame 
     # Under a sequential, parallel or loop agent, an agent itself runs the peer or parent that it
     # transfers to. Its own step ends here, or each transfer would nest one deeper.
     while outer.scope is parent and outer.has_handed_over_to(node):
-        if outer.outer is None or outer.outer.scope is not parent.parent:
+        above = outer.outer
+        if above is None or above.scope is not parent.parent:
             break
         outer.end()
-        outer, parent = outer.outer, outer.outer.scope
+        outer, parent = above, above.scope
     if node.name == outer.node.name and outer.scope is parent:
         scope = Scope(parent)  # the root, or the agent or the items inside a node
     else:

@@ -31,7 +31,7 @@ def wrap_overrides(
             setattr(wrapper, _OURS, (wrapper, None if from_mixin else original))
             setattr(kind, method, wrapper)
 
-    def on_subclass(kind: type, **options: Any) -> None:
+    def on_subclass(kind: type, /, **options: Any) -> None:
         inherited: Any = super(base, kind)
         (own_hook.__get__(None, kind) if own_hook else inherited.__init_subclass__)(**options)
         with guard:
