@@ -46,6 +46,12 @@ def pytest_unconfigure():
     shutil.rmtree(_SCRATCH, ignore_errors=True)
 
 
+def pytest_collection_modifyitems(items):
+    """Start the longest files first, so that no worker is left alone with one at the end."""
+    longest = ("test_real_producers", "test_durability", "test_demo", "test_installs")
+    items.sort(key=lambda item: item.path.stem not in longest)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     return _fail_skips_in_ci((yield))
