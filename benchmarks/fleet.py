@@ -5,6 +5,7 @@ import random
 import statistics
 import time
 from collections import Counter
+from functools import partial
 from urllib.parse import urlsplit
 
 from playwright.async_api import async_playwright
@@ -13,9 +14,10 @@ from benchmarks.measuring import cpu_seconds, megabytes, scratch_server, wait_un
 from chainslo_storage.clock import utc_now
 from tests.support.chromium import QUIET, find_chromium
 from tests.support.spans import Run, encode
+from tests.support.waiting import wait_for
 
 AGENTS = 200
-SECONDS = 180
+SECONDS = 120
 # The SDK's shortest interval between requests.
 SECONDS_BETWEEN_REQUESTS = 0.25
 STEPS = 20
@@ -52,8 +54,20 @@ async def agent(url, number, until, statuses, waits):
     return runs
 
 
+def delays_until_listed(server, until):
+    """Send one finished run at a time, and time how long each takes to show in the API."""
+    delays = []
+    while time.monotonic() < until:
+        run, started = Run("probe", utc_now()).step("only").end(), time.monotonic()
+        server.send(run.spans)
+        wait_for(partial(server.runs, "probe", search=run.id), "the probe's run")
+        delays.append(time.monotonic() - started)
+        time.sleep(random.uniform(0, 5))
+    return delays
+
+
 async def load(server, statuses, waits):
-    """Return how many runs were sent, and the statuses of the dashboard's answers."""
+    """Return the number of runs sent, the dashboard's statuses, and the probe's delays."""
     answers = Counter()
     async with async_playwright() as playwright:
         program = find_chromium()
@@ -63,11 +77,12 @@ async def load(server, statuses, waits):
         await page.goto(server.url)
         until = time.monotonic() + SECONDS
         agents = (agent(server.url, number, until, statuses, waits) for number in range(AGENTS))
-        runs = sum(await asyncio.gather(*agents))
+        probe = asyncio.to_thread(delays_until_listed, server, until)
+        delays, *runs = await asyncio.gather(probe, *agents)
         await page.get_by_text("chain-7").first.wait_for()
 
         await browser.close()
-    return runs, answers
+    return sum(runs) + len(delays), answers, delays
 
 
 def main():
@@ -75,7 +90,7 @@ def main():
     with scratch_server(CONFIG) as server:
         pid = server.start().process.pid
         before, started = cpu_seconds(pid), time.monotonic()
-        runs, answers = asyncio.run(load(server, statuses, waits))
+        runs, answers, delays = asyncio.run(load(server, statuses, waits))
         took = time.monotonic() - started
         share = (cpu_seconds(pid) - before) / took
         wait_until_listed(server, runs)
@@ -83,6 +98,7 @@ def main():
         print(f"Answers to agents: {dict(statuses)}, {statuses.total() / took:.0f} a second")
         print(f"Acknowledged in {percentiles[49]:.2f} s at p50, {percentiles[98]:.2f} at p99")
         print(f"Answers to the dashboard: {dict(answers)}; all {runs:,} runs are in the API")
+        print(f"In the API after {statistics.median(delays):.1f} s, at most {max(delays):.1f}")
         print(f"Server: {share:.0%} of a core, {megabytes(pid):.0f} MB")
         print(f"Errors in its log: {server.log().count('ERROR')}")
 

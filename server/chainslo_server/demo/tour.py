@@ -96,8 +96,8 @@ def show(url: str, folder: Path, alerts: list[dict[str, Any]]) -> None:
         "the page",
     )
 
-    for arguments in ([], ["--chain", _CHAIN]):
-        console.print(f"\n$ chainslo report {' '.join(arguments)}".rstrip(), style="bold")
+    for arguments in (["chains"], ["--chain", _CHAIN]):
+        console.print(f"\n$ chainslo report {' '.join(arguments)}", style="bold")
         command = [sys.executable, "-m", "chainslo_server", "report", "--url", url, *arguments]
         if subprocess.run([*command, "--data-dir", str(folder)]).returncode:
             raise DemoFailed("The report failed.")
