@@ -11,7 +11,7 @@ from chainslo_storage.rollup import Rollup
 
 # A pass has a fixed cost, so under steady traffic it rests in between and takes more each time.
 _REST_PER_SECOND_WORKED = 3
-_LONGEST_REST_SECONDS = 2.0
+_LONGEST_REST_SECONDS = 1.5
 
 
 class RollupJob:
