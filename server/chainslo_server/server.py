@@ -16,8 +16,7 @@ from chainslo_server.config import ConfigFile
 from chainslo_server.data_folder import ensure_admin_secret
 from chainslo_server.jobs import Jobs
 from chainslo_server.listening import DRAIN_SECONDS, listen, own_url, serving_http, start_grpc
-from chainslo_server.options import ALL_ROLES, CannotStart, Role
-from chainslo_server.options import ServerOptions as ServerOptions
+from chainslo_server.options import ALL_ROLES, CannotStart, Role, ServerOptions
 from chainslo_server.services import Services
 from chainslo_server.tls import check_tls
 from chainslo_storage.database import Database
