@@ -6,17 +6,15 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from datetime import datetime, timedelta
-from operator import itemgetter
 from typing import NamedTuple
 
 from chainslo_collector import limits
 from chainslo_collector.errors import Overloaded, Unavailable
-from chainslo_collector.normalise import Export
-from chainslo_storage.clock import Clock, microseconds, utc_now
+from chainslo_storage.clock import Clock, utc_now
 from chainslo_storage.database import Database
-from chainslo_storage.spans import SpanRow
+from chainslo_storage.spans import HealthReport
 from chainslo_storage.uptime import record_uptime
-from chainslo_storage.writer import write_health, write_spans
+from chainslo_storage.writer import EncodedSpans, write_health, write_spans
 
 _log = logging.getLogger(__name__)
 
@@ -33,9 +31,20 @@ _LONGEST_UNBROKEN_GAP = 3 * PULSE_EVERY
 _BACKFILL_AGE = timedelta(days=3)
 # When this many requests of a failed group also fail alone, the fault is not theirs.
 _FAILURES_THAT_MEAN_AN_OUTAGE = 2
-_STARTED_AT = itemgetter(SpanRow._fields.index("started_at"))
 
-_Waiting = tuple[Export, Future[str | None]]
+
+class Submission(NamedTuple):
+    """What one request adds to storage."""
+
+    spans: EncodedSpans
+    health: list[HealthReport]
+
+    @property
+    def size(self) -> int:
+        return self.spans.count + len(self.health)
+
+
+_Waiting = tuple[Submission, Future[str | None]]
 
 
 class Ticket(NamedTuple):
@@ -73,12 +82,11 @@ class Committer:
         """Why spans cannot be stored now, if they cannot."""
         return "Storage has not answered in time." if self._live.stuck else self._error
 
-    def submit(self, export: Export) -> Ticket:
-        recent = microseconds(self._clock() - _BACKFILL_AGE) * 1000
-        if min(map(_STARTED_AT, export.rows), default=recent) < recent:
-            return self._backfill.add(export)
+    def submit(self, submission: Submission) -> Ticket:
+        if submission.spans.started_before(self._clock() - _BACKFILL_AGE):
+            return self._backfill.add(submission)
         try:
-            return self._live.add(export)
+            return self._live.add(submission)
         except (Overloaded, Unavailable):
             self.interrupt()
             raise
@@ -104,14 +112,14 @@ class Committer:
         self._live.close()
         self._backfill.close()
 
-    def _store_live(self, exports: list[Export]) -> str | None:
-        return self._noted(self._store(exports))
+    def _store_live(self, submissions: list[Submission]) -> str | None:
+        return self._noted(self._store(submissions))
 
-    def _store(self, exports: list[Export]) -> str | None:
+    def _store(self, submissions: list[Submission]) -> str | None:
         def write() -> None:
             now = self._clock()
-            write_spans(self._database, [row for each in exports for row in each.rows], now)
-            write_health(self._database, [row for each in exports for row in each.health], now)
+            write_spans(self._database, [each.spans for each in submissions], now)
+            write_health(self._database, [row for each in submissions for row in each.health], now)
 
         return self._write(write)
 
@@ -137,7 +145,10 @@ class Committer:
 
 class _Queue:
     def __init__(
-        self, name: str, store: Callable[[list[Export]], str | None], patience: Callable[[], float]
+        self,
+        name: str,
+        store: Callable[[list[Submission]], str | None],
+        patience: Callable[[], float],
     ) -> None:
         self._store = store
         self._patience = patience
@@ -154,7 +165,7 @@ class _Queue:
         since = self._busy_since
         return since is not None and time.monotonic() - since > self._patience()
 
-    def add(self, export: Export) -> Ticket:
+    def add(self, submission: Submission) -> Ticket:
         done: Future[str | None] = Future()
         # A sender that hangs up cannot take its rows back.
         done.set_running_or_notify_cancel()
@@ -165,8 +176,8 @@ class _Queue:
                 raise Unavailable("Storage has not answered in time.")
             if self._spans >= limits.MAX_QUEUED_SPANS:
                 raise Overloaded("Spans are arriving faster than they can be stored.")
-            self._waiting.append((export, done))
-            self._spans += _size(export)
+            self._waiting.append((submission, done))
+            self._spans += submission.size
             self._changed.notify()
         return Ticket(done, self._patience())
 
@@ -198,24 +209,20 @@ class _Queue:
                 return
 
     def _commit(self, group: list[_Waiting]) -> None:
-        exports = [export for export, _ in group]
-        error = self._store(exports)
-        errors = self._one_by_one(exports) if error and len(group) > 1 else [error] * len(group)
+        submissions = [submission for submission, _ in group]
+        error = self._store(submissions)
+        errors = self._one_by_one(submissions) if error and len(group) > 1 else [error] * len(group)
         with self._changed:
-            self._spans -= sum(map(_size, exports))
+            self._spans -= sum(each.size for each in submissions)
             self._busy_since = None
         for (_, done), own_error in zip(group, errors, strict=True):
             done.set_result(own_error)
 
-    def _one_by_one(self, exports: list[Export]) -> list[str | None]:
+    def _one_by_one(self, submissions: list[Submission]) -> list[str | None]:
         """Keep a request that storage will not take from failing those beside it."""
         errors: list[str | None] = []
-        for export in exports:
+        for submission in submissions:
             latest = errors[-_FAILURES_THAT_MEAN_AN_OUTAGE:]
             outage = len(latest) == _FAILURES_THAT_MEAN_AN_OUTAGE and all(latest)
-            errors.append(latest[-1] if outage else self._store([export]))
+            errors.append(latest[-1] if outage else self._store([submission]))
         return errors
-
-
-def _size(export: Export) -> int:
-    return len(export.rows) + len(export.health)

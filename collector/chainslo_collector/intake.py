@@ -6,25 +6,24 @@ import time
 from collections.abc import Callable, Container
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import chain
 from operator import itemgetter
 from typing import Protocol
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from chainslo_collector import bulk, counters, limits, wire
-from chainslo_collector.committer import Committer, Ticket
+from chainslo_collector.committer import Committer, Submission, Ticket
 from chainslo_collector.errors import Overloaded, Refusal, TooLarge, Unavailable
 from chainslo_collector.in_flight import Hold, InFlight
 from chainslo_collector.normalise import Export, normalise
-from chainslo_collector.quotas import OVERFLOW_CHAIN, ChainNames, SpansPerRun
+from chainslo_collector.quotas import OVERFLOW_CHAIN, ChainNames, SpansPerRun, spans_by_trace
 from chainslo_storage.clock import Clock, utc_now
 from chainslo_storage.spans import SpanRow
+from chainslo_storage.writer import encode_spans
 
 _log = logging.getLogger(__name__)
 
 _ATTRIBUTES = itemgetter(SpanRow._fields.index("attributes"))
-_REPEATED_OR_ESCAPED = itemgetter(slice(SpanRow._fields.index("facts"), None))
 _CUT_MARK = "… [cut from "
 _LOG_EVERY_SECONDS = 60
 
@@ -133,23 +132,24 @@ class Intake:
     def _queue(self, body: bytes, media_type: str, hold: Hold) -> _Queued:
         settings = self._settings()
         export = decode(body, media_type, self._clock, store_content=settings.store_content)
-        hold.resize(max(len(body), _weight(export)))
+        hold.resize(max(len(body), export.weight))
         answer = self._apply_quotas(export, settings.chains)
         if not (export.rows or export.health):
             return answer, None
-        rows = export.rows
+        # The rows end here. What waits for the commit must not keep them alive.
+        counts = spans_by_trace(export.rows)
         try:
-            ticket = self.committer.submit(export)
+            ticket = self.committer.submit(Submission(encode_spans(export.rows), export.health))
         except Refusal:
-            self._spans_per_run.refund(rows)
+            self._spans_per_run.refund(counts)
             raise
 
         def settle(done: Future[str | None]) -> None:
             hold.release()
             if done.result():
-                self._spans_per_run.refund(rows)
+                self._spans_per_run.refund(counts)
             else:
-                counters.STORED_SPANS.inc(len(rows))
+                counters.STORED_SPANS.inc(counts.total())
 
         hold.share()
         ticket.done.add_done_callback(settle)
@@ -191,16 +191,6 @@ async def _stored(ticket: Ticket) -> None:
         error = "Storage has not answered in time."
     if error:
         raise Unavailable(error)
-
-
-def _weight(export: Export) -> int:
-    """Rows can outweigh their request: each repeats its resource, and JSON escapes its text."""
-    weight = sum(map(len, chain.from_iterable(map(_REPEATED_OR_ESCAPED, export.rows))))
-    if weight > limits.MAX_STORED_BYTES:
-        raise bulk.too_large(
-            f"would take over {limits.MAX_STORED_BYTES // limits.MIB} MiB to store"
-        )
-    return weight
 
 
 def _count_cut(export: Export) -> int:

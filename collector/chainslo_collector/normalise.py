@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from chainslo._vocabulary import Attribute, Kind, ResourceAttribute
 from chainslo_collector import limits
 from chainslo_collector.attributes import as_count, as_json, as_name, plain, read_attributes
+from chainslo_collector.bulk import too_large
 from chainslo_collector.dialects import foreign, own
 from chainslo_collector.errors import BadSpan
 from chainslo_collector.wire import LazyRequest
@@ -40,6 +41,9 @@ class Export:
     rejected: Counter[str] = field(default_factory=Counter)
     """How many spans were refused, by cause."""
 
+    weight: int = 0
+    """Rows can outweigh their request: each repeats its resource, and JSON escapes its text."""
+
     def explain_rejections(self) -> str:
         causes = self.rejected.most_common(_CAUSES_SHOWN)
         return "; ".join(f"{count} rejected: {cause}" for cause, count in causes)
@@ -59,7 +63,7 @@ def normalise(request: LazyRequest, export: Export, now: datetime, *, store_cont
             )
             continue
         for scope in group.scope_spans:
-            scope_name = scope.scope.name
+            scope_name, resource_weight = scope.scope.name, sum(map(len, resource))
             for span in scope.spans:
                 try:
                     _add(export, span, scope_name, resource, window, store_content)
@@ -67,6 +71,10 @@ def normalise(request: LazyRequest, export: Export, now: datetime, *, store_cont
                     export.rejected[str(error)] += 1
                 except Exception as error:
                     export.rejected[_report_fault(error)] += 1
+                export.weight += resource_weight
+                if export.weight > limits.MAX_STORED_BYTES:
+                    most = limits.MAX_STORED_BYTES // limits.MIB
+                    raise too_large(f"would take over {most} MiB to store")
 
 
 def _report_fault(error: Exception) -> str:
@@ -109,6 +117,8 @@ def _add(
             HealthReport(_number(span_id), service, environment, host, dropped, hook)
         )
         return
+    stored = as_json(attributes)
+    export.weight += len(stored) + len(reading[-1])
     export.rows.append(
         (
             trace_id,
@@ -118,7 +128,7 @@ def _add(
             # A wall clock that was set back is no reason to lose a span.
             end - start if end > start else 0,
             *reading,
-            as_json(attributes),
+            stored,
             service,
             version,
             environment,

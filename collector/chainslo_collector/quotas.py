@@ -26,6 +26,10 @@ _ROOTS_PAST_THE_CEILING = 1_000
 _FORGET_CHAIN_AFTER = timedelta(days=1)
 
 
+def spans_by_trace(rows: list[_Row]) -> Counter[bytes]:
+    return Counter(map(_TRACE_ID, rows))
+
+
 @dataclass
 class _Samples:
     """The span that stands for each kind, name and outcome of a runaway during one minute."""
@@ -51,7 +55,7 @@ class SpansPerRun:
             if len(self._recent) >= _TRACES_PER_GENERATION:
                 self._recent, self._earlier = {}, self._recent
             recent, crossing = self._recent, set()
-            for trace_id, more in Counter(map(_TRACE_ID, rows)).items():
+            for trace_id, more in spans_by_trace(rows).items():
                 count = recent.get(trace_id) or self._earlier.pop(trace_id, 0)
                 if count + more > limits.MAX_SPANS_PER_RUN:
                     crossing.add(trace_id)
@@ -67,10 +71,10 @@ class SpansPerRun:
                 if _TRACE_ID(row) not in crossing or self._admit_one(SpanRow._make(row), minute)
             ]
 
-    def refund(self, rows: list[_Row]) -> None:
-        """Uncount rows that were not stored, since their sender will bring them again."""
+    def refund(self, spans: Counter[bytes]) -> None:
+        """Uncount spans that were not stored, since their sender will bring them again."""
         with self._lock:
-            for trace_id, fewer in Counter(map(_TRACE_ID, rows)).items():
+            for trace_id, fewer in spans.items():
                 for counts in (self._recent, self._earlier):
                     if trace_id in counts:
                         counts[trace_id] = max(counts[trace_id] - fewer, 0)

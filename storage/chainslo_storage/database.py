@@ -38,6 +38,8 @@ _SETTINGS = {
     "compile_expressions": 0,
     "compile_aggregate_expressions": 0,
     "compile_sort_description": 0,
+    # It hashes every subquery once per comparison, which doubles the time to plan a deep statement.
+    "optimize_and_compare_chain": 0,
 }
 _IDLE_CLIENTS = 8
 
@@ -147,19 +149,12 @@ class Database:
     def insert(self, table: str, types: Mapping[str, str], rows: Sequence[Sequence[Any]]) -> None:
         """Insert rows whose cells follow `types`, a map of column name to ClickHouse type."""
         if rows:
-            self.insert_columns(table, types, list(zip(*rows, strict=True)))
+            with self.client() as client:
+                client.insert(table, rows, list(types), column_type_names=list(types.values()))
 
-    def insert_columns(
-        self, table: str, types: Mapping[str, str], columns: Sequence[Sequence[Any]]
-    ) -> None:
+    def insert_native(self, table: str, columns: Sequence[str], block: bytes) -> None:
         with self.client() as client:
-            client.insert(
-                table,
-                columns,
-                column_names=list(types),
-                column_type_names=list(types.values()),
-                column_oriented=True,
-            )
+            client.raw_insert(table, columns, block, fmt="Native")
 
     @contextmanager
     def client(self) -> Iterator[Client]:

@@ -1,24 +1,27 @@
 """Writes spans, and queues their traces for the rollup."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
+from itertools import repeat
+from operator import floordiv
 from typing import Any
 from uuid import uuid4
 
 from chainslo_storage.clock import microseconds
 from chainslo_storage.database import Database
+from chainslo_storage.native import STAMP, block, encode_column
 from chainslo_storage.spans import HealthReport, SpanRow
 
-_STAMP = "DateTime64(6, 'UTC')"
 _NS_PER_HOUR = 3600 * 10**9
 
-# Text and ids go as plain strings: ClickHouse converts them faster than the driver would.
+# Text goes as plain strings: ClickHouse builds its dictionaries faster than Python would.
 _SPAN_TYPES = {
     **{
         name: "String" if kind is str else "UInt32"
         for name, kind in SpanRow.__annotations__.items()
     },
-    "trace_id": "String",
+    "trace_id": "FixedString(16)",
     "span_id": "UInt64",
     "parent_id": "UInt64",
     "started_at": "DateTime64(9, 'UTC')",
@@ -27,12 +30,11 @@ _SPAN_TYPES = {
     "flags": "UInt8",
     "fingerprint": "UInt64",
     "effect_key": "UInt64",
-    "received_at": _STAMP,
 }
 
 _BATCH_TYPES = {
     "id": "UUID",
-    "received_at": _STAMP,
+    "received_at": STAMP,
     "spans": "UInt32",
     "trace_ids": "Array(String)",
     "hours": "Array(DateTime('UTC'))",
@@ -45,22 +47,52 @@ _HEALTH_TYPES = {
     "host": "String",
     "dropped_spans": "UInt64",
     "broken_hook": "String",
-    "received_at": _STAMP,
+    "received_at": STAMP,
 }
 
 
-def write_spans(database: Database, rows: Sequence[Sequence[Any]], received_at: datetime) -> None:
-    """Store rows laid out as `SpanRow`. They are on disk when this returns."""
+@dataclass(frozen=True)
+class EncodedSpans:
+    """Rows that are ready to write, in a fraction of their memory."""
+
+    count: int
+    columns: list[bytes]
+    trace_hours: set[tuple[bytes, int]]
+    """Hours are counted from the epoch."""
+
+    def started_before(self, moment: datetime) -> bool:
+        """To the hour."""
+        return any(hour < moment.timestamp() // 3600 for _, hour in self.trace_hours)
+
+
+def encode_spans(rows: Sequence[Sequence[Any]]) -> EncodedSpans:
+    """Encode rows laid out as `SpanRow`."""
     if not rows:
+        return EncodedSpans(0, [], set())
+    columns = dict(zip(SpanRow._fields, zip(*rows, strict=True), strict=True))
+    hours = map(floordiv, columns["started_at"], repeat(_NS_PER_HOUR))
+    return EncodedSpans(
+        len(rows),
+        [encode_column(_SPAN_TYPES[name], values) for name, values in columns.items()],
+        set(zip(columns["trace_id"], hours, strict=True)),
+    )
+
+
+def write_spans(database: Database, groups: Sequence[EncodedSpans], received_at: datetime) -> None:
+    """Store the groups in one insert. They are on disk when this returns."""
+    count = sum(group.count for group in groups)
+    if not count:
         return
     stamp = microseconds(received_at)
-    columns = dict(zip(SpanRow._fields, zip(*rows, strict=True), strict=True))
-    database.insert_columns("spans", _SPAN_TYPES, [*columns.values(), (stamp,) * len(rows)])
+    columns = zip(*(group.columns for group in groups if group.count), strict=True)
+    stamps = [encode_column(STAMP, [stamp]) * count]
+    types = {**_SPAN_TYPES, "received_at": STAMP}
+    database.insert_native("spans", list(types), block(types, count, [*columns, stamps]))
 
     # A crash here leaves spans that no batch names; the rollup's sweep finds those.
-    hours = [start // _NS_PER_HOUR * 3600 for start in columns["started_at"]]
-    trace_ids, trace_hours = zip(*set(zip(columns["trace_id"], hours, strict=True)), strict=True)
-    database.insert("batches", _BATCH_TYPES, [(uuid4(), stamp, len(rows), trace_ids, trace_hours)])
+    touched = {each for group in groups for each in group.trace_hours}
+    trace_ids, hours = [each[0] for each in touched], [each[1] * 3600 for each in touched]
+    database.insert("batches", _BATCH_TYPES, [(uuid4(), stamp, count, trace_ids, hours)])
 
 
 def write_health(

@@ -29,20 +29,19 @@ class Valve:
         self.opened = threading.Event()
         self.opened.set()
         self.holding = threading.Event()
-        self.holds = lambda names: True
-        self.fails = lambda names: False
+        self.holds = lambda block: True
+        self.fails = lambda block: False
 
     def __getattr__(self, name):
         return getattr(self._database, name)
 
-    def insert_columns(self, table, types, columns):
-        names = columns[list(types).index("name")]
-        if self.holds(names) and not self.opened.is_set():
+    def insert_native(self, table, columns, block):
+        if self.holds(block) and not self.opened.is_set():
             self.holding.set()
             self.opened.wait()
-        if self.fails(names):
+        if self.fails(block):
             raise ValueError("storage will not take this")
-        self._database.insert_columns(table, types, columns)
+        self._database.insert_native(table, columns, block)
 
 
 class Collector:

@@ -20,7 +20,7 @@ from chainslo_collector.errors import Refusal, TooLarge
 from chainslo_collector.intake import decode
 from chainslo_storage.clock import microseconds, utc_now
 from chainslo_storage.spans import SpanRow
-from chainslo_storage.writer import write_health, write_spans
+from chainslo_storage.writer import encode_spans, write_health, write_spans
 from tests.support.spans import Run, encode
 
 NOW = utc_now()
@@ -100,7 +100,8 @@ def take(storage):
     yield decoded
     assert rows
     # On one day, since each day costs a synced part.
-    write_spans(storage, [SpanRow._make(row)._replace(started_at=NOW_NS) for row in rows], NOW)
+    today = [SpanRow._make(row)._replace(started_at=NOW_NS) for row in rows]
+    write_spans(storage, [encode_spans(today)], NOW)
     write_health(storage, health, NOW)
 
 

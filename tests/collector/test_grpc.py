@@ -71,9 +71,9 @@ def test_what_can_never_be_taken_is_not_to_be_retried(channel, size, compression
 
 def test_a_storage_fault_is_unavailable_with_a_delay(channel, collector):
     export, body = channel.unary_unary(EXPORT), encode(Run("retried").end().spans)
-    collector.valve.fails = lambda names: True
+    collector.valve.fails = lambda block: True
     error = refusal(export, body)
-    collector.valve.fails = lambda names: False
+    collector.valve.fails = lambda block: False
 
     retry = RetryInfo()
     status = Status.FromString(dict(error.trailing_metadata())["grpc-status-details-bin"])

@@ -281,7 +281,7 @@ def test_a_request_that_covers_many_days_is_written_apart(collector, storage):
         for days in range(0, 330, 3)
         for span in Run("history", utc_now() - timedelta(days=days)).end().spans
     ]
-    collector.valve.holds = lambda names: "history" in names
+    collector.valve.holds = lambda block: b"history" in block
     collector.valve.opened.clear()
     with ThreadPoolExecutor() as pool:
         backfill = pool.submit(collector.post, encode(history))
@@ -294,7 +294,7 @@ def test_a_request_that_covers_many_days_is_written_apart(collector, storage):
 
 
 def test_a_request_that_storage_will_not_take_fails_alone(collector, storage):
-    collector.valve.fails = lambda names: "poison" in names
+    collector.valve.fails = lambda block: b"poison" in block
     collector.valve.opened.clear()
     with ThreadPoolExecutor(8) as pool:
         pool.submit(collector.post, run("ahead"))

@@ -64,9 +64,9 @@ def test_heartbeats_have_a_ceiling_that_the_last_span_passes(post, storage):
 
 def test_spans_that_were_not_stored_do_not_count(collector):
     body = encode(looping(Run("retried"), 19).end().spans)
-    collector.valve.fails = lambda names: True
+    collector.valve.fails = lambda block: True
     assert [collector.post(body).status_code for _ in range(2)] == [503, 503]
-    collector.valve.fails = lambda names: False
+    collector.valve.fails = lambda block: False
 
     assert partial_success(collector.post(body)).rejected_spans == 0
 

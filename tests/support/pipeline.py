@@ -11,7 +11,7 @@ from chainslo_storage.rollup import Rollup
 from chainslo_storage.rules import Rate, Rules
 from chainslo_storage.schema import migrate
 from chainslo_storage.uptime import record_uptime
-from chainslo_storage.writer import write_health, write_spans
+from chainslo_storage.writer import encode_spans, write_health, write_spans
 from tests.support.spans import encode
 
 
@@ -56,7 +56,7 @@ class Pipeline:
         body = spans if isinstance(spans, bytes) else encode(spans)
         export = decode(body, PROTOBUF, self.clock, store_content=self.store_content)
         assert not export.rejected
-        write_spans(self.database, export.rows, self.clock())
+        write_spans(self.database, [encode_spans(export.rows)], self.clock())
         write_health(self.database, export.health, self.clock())
         return self
 
