@@ -39,8 +39,8 @@ def finished_runs(server):
 
 def wait_until_listed(server, runs):
     # Asking costs the server CPU too, so not too often.
-    for _ in range(1200):
+    for _ in range(300):
         if finished_runs(server) >= runs:
             return
-        time.sleep(0.5)
+        time.sleep(2)
     raise TimeoutError(f"Only {finished_runs(server)} of {runs} runs are in the API.")

@@ -1,13 +1,13 @@
 """OTLP attributes as Python values."""
 
 from base64 import b64encode
-from collections.abc import Iterable
 from typing import Any
 
 import orjson
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
+from chainslo._vocabulary import Attribute
 from chainslo_collector import limits
 from chainslo_collector.errors import BadSpan
 
@@ -16,39 +16,59 @@ Attributes = dict[str, Any]
 _MAX_REMEMBERED = 20_000
 _MAX_REMEMBERED_BYTES = 256
 _MAX_COUNT = 2**32 - 1
-_KEY_TAG = 0x0A
-# What precedes the text of a string value, by the size of the whole field.
-_STRING_HEADS = [bytes((0x12, n - 2, 0x0A, n - 4)) if n >= 4 else None for n in range(128)]
+# A tag and a one-byte length before each of the key, the value and the value's text.
+_FRAMING_BYTES = 6
+_NO_HEAD = ("", -1)
+# Their values seldom come twice, and remembering them would push out those that do.
+_ONE_OFF_KEYS = frozenset(
+    {
+        "gen_ai.response.id",
+        "gen_ai.tool.call.id",
+        Attribute.TOOL_ARGUMENTS,
+        Attribute.TOOL_RESULT,
+        Attribute.FINGERPRINT,
+    }
+)
+
+_heads: dict[bytes, tuple[str, int]] = {}
+"""All that precedes a short string attribute's text, with its key and its whole size."""
 
 
 class _Remembered(dict[bytes, tuple[str, Any]]):
     """Serialised attributes that were seen lately. Their values are shared: never change one."""
 
     def __missing__(self, raw: bytes) -> tuple[str, Any]:
-        size = len(raw)
         try:
-            # Most new attributes are ids: a short key and a short string, with one byte for each
-            # length. Slicing those out takes a third of the time that parsing does.
-            end = raw[1] + 2 if 6 < size < len(_STRING_HEADS) and raw[0] == _KEY_TAG else size
-            if end < size and raw[end : end + 4] == _STRING_HEADS[size - end]:
-                pair = raw[2:end].decode(), raw[end + 4 :].decode()
-            else:
-                attribute = KeyValue.FromString(raw)
-                pair = attribute.key, attribute.value.string_value or plain(attribute.value)
+            # Most new attributes are ids, which differ from an earlier one only in their text.
+            text_at = raw[1] + _FRAMING_BYTES if len(raw) > _FRAMING_BYTES else 0
+            key, size = _heads.get(raw[:text_at], _NO_HEAD)
+            pair = (key, raw[text_at:].decode()) if size == len(raw) else _parse(raw)
         except (DecodeError, UnicodeDecodeError):
             raise BadSpan("an attribute is malformed, or not UTF-8") from None
-        if size <= _MAX_REMEMBERED_BYTES:
+        if pair[0] not in _ONE_OFF_KEYS and len(raw) <= _MAX_REMEMBERED_BYTES:
             if len(self) >= _MAX_REMEMBERED:
                 self.clear()
             self[raw] = pair
         return pair
 
 
-_look_up = _Remembered().__getitem__
+def _parse(raw: bytes) -> tuple[str, Any]:
+    attribute = KeyValue.FromString(raw)
+    key, text = attribute.key, attribute.value.string_value
+    if not text:
+        return key, plain(attribute.value)
+    if len(raw) < 128:
+        name, size = key.encode(), len(text.encode())
+        head = bytes((0x0A, len(name), *name, 0x12, size + 2, 0x0A, size))
+        if len(head) + size == len(raw) and raw.startswith(head):
+            if len(_heads) >= _MAX_REMEMBERED:
+                _heads.clear()
+            _heads[head] = key, len(raw)
+    return key, text
 
 
-def read_attributes(serialised: Iterable[bytes]) -> Attributes:
-    return dict(map(_look_up, serialised))
+read_attribute = _Remembered().__getitem__
+"""Takes a serialised `KeyValue`, and returns its key and its value."""
 
 
 def plain(value: AnyValue, depth: int = 0) -> Any:

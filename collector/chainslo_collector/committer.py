@@ -62,11 +62,11 @@ class Committer:
         self,
         database: Database,
         clock: Clock = utc_now,
-        on_write: Callable[[], None] = lambda: None,
+        on_stored: Callable[[int], None] = lambda spans: None,
     ) -> None:
         self._database = database
         self._clock = clock
-        self._on_write = on_write
+        self._on_stored = on_stored
         self._interrupted = False
         self._stretch: tuple[datetime, datetime] | None = None
         self._error: str | None = None
@@ -120,6 +120,7 @@ class Committer:
             now = self._clock()
             write_spans(self._database, [each.spans for each in submissions], now)
             write_health(self._database, [row for each in submissions for row in each.health], now)
+            self._on_stored(sum(each.spans.count for each in submissions))
 
         return self._write(write)
 
@@ -129,7 +130,6 @@ class Committer:
         # Whatever went wrong, the senders must hear of it and the thread must live.
         except Exception as error:
             return f"Cannot store spans: {error}"
-        self._on_write()
         return None
 
     def _noted(self, error: str | None) -> str | None:

@@ -9,7 +9,14 @@ from typing import Any, NamedTuple
 
 from chainslo._vocabulary import Attribute, Kind, ResourceAttribute
 from chainslo_collector import limits
-from chainslo_collector.attributes import as_count, as_json, as_name, plain, read_attributes
+from chainslo_collector.attributes import (
+    Attributes,
+    as_count,
+    as_json,
+    as_name,
+    plain,
+    read_attribute,
+)
 from chainslo_collector.bulk import too_large
 from chainslo_collector.dialects import foreign, own
 from chainslo_collector.errors import BadSpan
@@ -19,6 +26,12 @@ from chainslo_storage.spans import HealthReport
 
 _NO_TRACE = bytes(16)
 _NO_SPAN = bytes(8)
+_KIND = Attribute.KIND
+_HEALTH = Kind.HEALTH.value
+_BAD_TIME = (
+    f"times must be nanoseconds since 1970, at most {limits.MAX_AGE.days} days ago "
+    f"and {limits.MAX_AHEAD.days} day ahead"
+)
 _CAUSES_SHOWN = 3
 _number = int.from_bytes
 _log = logging.getLogger(__name__)
@@ -51,9 +64,6 @@ class Export:
 
 def normalise(request: LazyRequest, export: Export, now: datetime, *, store_content: bool) -> None:
     """Add the request's spans to `export`."""
-    window = range(
-        microseconds(now - limits.MAX_AGE) * 1000, microseconds(now + limits.MAX_AHEAD) * 1000
-    )
     for group in request.resource_spans:
         try:
             resource = _resource(group.resource)
@@ -63,18 +73,60 @@ def normalise(request: LazyRequest, export: Export, now: datetime, *, store_cont
             )
             continue
         for scope in group.scope_spans:
-            scope_name, resource_weight = scope.scope.name, sum(map(len, resource))
-            for span in scope.spans:
-                try:
-                    _add(export, span, scope_name, resource, window, store_content)
-                except BadSpan as error:
-                    export.rejected[str(error)] += 1
-                except Exception as error:
-                    export.rejected[_report_fault(error)] += 1
-                export.weight += resource_weight
-                if export.weight > limits.MAX_STORED_BYTES:
-                    most = limits.MAX_STORED_BYTES // limits.MIB
-                    raise too_large(f"would take over {most} MiB to store")
+            _add_scope(export, scope, resource, now, store_content)
+
+
+def _add_scope(
+    export: Export, scope: Any, resource: Resource, now: datetime, store_content: bool
+) -> None:
+    """This loop is most of what ingest costs, so it looks up little and calls little."""
+    earliest = microseconds(now - limits.MAX_AGE) * 1000
+    latest = microseconds(now + limits.MAX_AHEAD) * 1000
+    service, version, environment, host = resource
+    scope_name, resource_weight = scope.scope.name, sum(map(len, resource))
+    rows, weight, heaviest = export.rows, export.weight, limits.MAX_STORED_BYTES
+    for span in scope.spans:
+        try:
+            trace_id, span_id, parent_id = span.trace_id, span.span_id, span.parent_span_id
+            start, end = span.start_time_unix_nano, span.end_time_unix_nano
+            if len(trace_id) != 16 or trace_id == _NO_TRACE:
+                raise BadSpan("the trace id must be 16 bytes, not all zero")
+            if len(span_id) != 8 or span_id == _NO_SPAN:
+                raise BadSpan("the span id must be 8 bytes, not all zero")
+            if parent_id and len(parent_id) != 8:
+                raise BadSpan("the parent span id must be 8 bytes, or empty")
+            if not (earliest <= start < latest and end < latest):
+                raise BadSpan(_BAD_TIME)
+            attributes = dict(map(read_attribute, span.attributes[:]))
+            if _KIND not in attributes:
+                reading, attributes = foreign.read(span, attributes, scope_name, store_content)
+            elif attributes[_KIND] != _HEALTH:
+                reading = own.read(span, attributes)
+            else:
+                export.health.append(_health_report(_number(span_id), attributes, resource))
+                continue
+            stored = as_json(attributes)
+        except BadSpan as error:
+            export.rejected[str(error)] += 1
+            continue
+        except Exception as error:
+            export.rejected[_report_fault(error)] += 1
+            continue
+        weight += resource_weight + len(stored) + len(reading[-1])
+        if weight > heaviest:
+            raise too_large(f"would take over {heaviest // limits.MIB} MiB to store")
+        # A wall clock that was set back is no reason to lose a span.
+        duration = end - start if end > start else 0
+        head = trace_id, _number(span_id), _number(parent_id), start, duration
+        rows.append(head + reading + (stored, service, version, environment, host))
+    export.weight = weight
+
+
+def _health_report(span_id: int, attributes: Attributes, resource: Resource) -> HealthReport:
+    dropped = as_count(attributes.get(Attribute.DROPPED_SPANS)) or 0
+    hook = as_name(attributes.get(Attribute.BROKEN_HOOK))
+    service, _, environment, host = resource
+    return HealthReport(span_id, service, environment, host, dropped, hook)
 
 
 def _report_fault(error: Exception) -> str:
@@ -85,56 +137,6 @@ def _report_fault(error: Exception) -> str:
         where = "".join(traceback.format_tb(error.__traceback__))
         _log.error("A span could not be read, which is a bug in chainslo: %s\n%s", name, where)
     return f"chainslo could not read it: {name}"
-
-
-def _add(
-    export: Export, span: Any, scope: str, resource: Resource, window: range, store_content: bool
-) -> None:
-    trace_id, span_id, parent_id = span.trace_id, span.span_id, span.parent_span_id
-    if len(trace_id) != 16 or trace_id == _NO_TRACE:
-        raise BadSpan("the trace id must be 16 bytes, not all zero")
-    if len(span_id) != 8 or span_id == _NO_SPAN:
-        raise BadSpan("the span id must be 8 bytes, not all zero")
-    if parent_id and len(parent_id) != 8:
-        raise BadSpan("the parent span id must be 8 bytes, or empty")
-    start, end = span.start_time_unix_nano, span.end_time_unix_nano
-    if not (window.start <= start < window.stop and end < window.stop):
-        raise BadSpan(
-            f"times must be nanoseconds since 1970, at most {limits.MAX_AGE.days} days ago "
-            f"and {limits.MAX_AHEAD.days} day ahead"
-        )
-
-    attributes = read_attributes(span.attributes[:])
-    service, version, environment, host = resource
-    if Attribute.KIND not in attributes:
-        reading, attributes = foreign.read(span, attributes, scope, store_content)
-    elif attributes[Attribute.KIND] != Kind.HEALTH:
-        reading = own.read(span, attributes)
-    else:
-        dropped = as_count(attributes.get(Attribute.DROPPED_SPANS)) or 0
-        hook = as_name(attributes.get(Attribute.BROKEN_HOOK))
-        export.health.append(
-            HealthReport(_number(span_id), service, environment, host, dropped, hook)
-        )
-        return
-    stored = as_json(attributes)
-    export.weight += len(stored) + len(reading[-1])
-    export.rows.append(
-        (
-            trace_id,
-            _number(span_id),
-            _number(parent_id),
-            start,
-            # A wall clock that was set back is no reason to lose a span.
-            end - start if end > start else 0,
-            *reading,
-            stored,
-            service,
-            version,
-            environment,
-            host,
-        )
-    )
 
 
 def _resource(resource: Any) -> Resource:

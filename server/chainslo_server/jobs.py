@@ -1,7 +1,6 @@
 """What runs on a timer."""
 
 import logging
-import threading
 from collections.abc import Callable
 from datetime import UTC, datetime
 
@@ -29,7 +28,6 @@ class Jobs:
         options: ServerOptions,
         gate: Gate,
         committer: Committer | None,
-        written: threading.Event,
     ) -> None:
         # It would warn each time that a slow job is still going at its next turn.
         logging.getLogger("apscheduler").setLevel(logging.ERROR)
@@ -43,14 +41,14 @@ class Jobs:
         if committer:
             self._every(PULSE_EVERY.total_seconds(), "uptime pulse", committer.pulse)
         if Role.JOBS in options.roles:
-            self._add_once(services, written)
+            self._add_once(services)
             if options.clickhouse_url:
                 # Collectors in other processes cannot say when they have written.
-                self._every(1, "look for new spans", written.set)
+                self._every(1, "look for new spans", lambda: services.pace.look_within(0))
 
-    def _add_once(self, services: Services, written: threading.Event) -> None:
+    def _add_once(self, services: Services) -> None:
         """The jobs that one process does for the whole installation."""
-        self._every(0.5, "rollup", RollupJob(services, written))
+        self._every(0.5, "rollup", RollupJob(services))
         self._every(600, "retention", lambda: _expire(services))
         self._every(1, "alert evaluation", self._pager.evaluate)
         self._every(1, "outbox sync", self._pager.sync)

@@ -7,6 +7,7 @@ import os
 import socket
 import threading
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -50,7 +51,7 @@ def own_url(host: str, listener: socket.socket, tls: Tls | None) -> str:
 
 @contextmanager
 def serving_http(app: ASGIApp, listener: socket.socket, tls: Tls | None) -> Iterator[None]:
-    server = uvicorn.Server(
+    server = _QuietServer(
         uvicorn.Config(
             app,
             http=_BoundedProtocol,
@@ -75,7 +76,7 @@ def serving_http(app: ASGIApp, listener: socket.socket, tls: Tls | None) -> Iter
                 raise CannotStart("The HTTP server stopped while starting.")
         yield
     finally:
-        server.should_exit = True
+        server.stopping.set_result(None)
         thread.join()
 
 
@@ -103,6 +104,21 @@ def start_grpc(
 
 def _address(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+class _QuietServer(uvicorn.Server):
+    """uvicorn's own loop wakes ten times a second to see whether it should stop."""
+
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.stopping: Future[None] = Future()
+
+    async def main_loop(self) -> None:
+        stopping = asyncio.wrap_future(self.stopping)
+        while not stopping.done():
+            # This renews the Date header.
+            await self.on_tick(0)
+            await asyncio.wait([stopping], timeout=1)
 
 
 class _BoundedProtocol(HttpToolsProtocol):

@@ -1,41 +1,37 @@
-"""Paces the rollup, and hands it the rules and prices of the current config."""
-
-import threading
-import time
+"""Runs the rollup when it is due, with the rules and prices of the current config."""
 
 from chainslo_analysis.prices import PriceList
+from chainslo_collector.committer import PULSE_EVERY
 from chainslo_server.config import Config
 from chainslo_server.prices import price_list
 from chainslo_server.services import Services
 from chainslo_storage.rollup import Rollup
 
-# A pass has a fixed cost, so under steady traffic it rests in between and takes more each time.
-_REST_PER_SECOND_WORKED = 3
-_LONGEST_REST_SECONDS = 1.5
+_SHORTEST_WAIT_SECONDS = 1
 
 
 class RollupJob:
-    def __init__(self, services: Services, written: threading.Event) -> None:
-        """`written` is set by whoever stores spans, which spares an idle server any query."""
+    """Call it often. An idle server makes no query until a deadline or a sweep is due."""
+
+    def __init__(self, services: Services) -> None:
         self._services = services
-        self._written = written
         self._rollup = Rollup(services.database, services.clock)
         self._priced: tuple[Config, PriceList] | None = None
-        self._rested_at = 0.0
 
     def __call__(self) -> None:
-        config = self._services.config.current
+        config, pace = self._services.config.current, self._services.pace
         if self._priced is None or self._priced[0] is not config:
             self._priced = (config, price_list(config))
-            self._written.set()
-        started = time.monotonic()
-        if started < self._rested_at or not self._written.is_set():
+            pace.look_within(0)
+        if not pace.begin():
             return
-        self._written.clear()
-        prices = self._priced[1]
-        if self._rollup.tick(config.rules(), prices.rates, prices.edition):
-            self._written.set()
-        else:
-            ended = time.monotonic()
-            rest = (ended - started) * _REST_PER_SECOND_WORKED
-            self._rested_at = ended + min(rest, _LONGEST_REST_SECONDS)
+        prices, wait = self._priced[1], PULSE_EVERY.total_seconds()
+        try:
+            if self._rollup.tick(config.rules(), prices.rates, prices.edition):
+                wait = 0
+                return
+            pace.rest()
+            if (quiet := self._rollup.quiet_for) is not None:
+                wait = max(quiet.total_seconds(), _SHORTEST_WAIT_SECONDS)
+        finally:
+            pace.look_within(wait)

@@ -47,11 +47,12 @@ def running(options: ServerOptions, stop: threading.Event | None = None) -> Iter
         loopback = is_loopback(options.host) and is_loopback(host)
         gate = Gate(config, _folder_secret(options), loopback=loopback)
 
-        written, intake = threading.Event(), None
+        intake = None
         if Role.COLLECTOR in options.roles:
-            committer = stack.enter_context(closing(Committer(database, on_write=written.set)))
+            committer = Committer(database, on_stored=services.pace.stored)
+            stack.callback(committer.close)
             intake = stack.enter_context(closing(Intake(committer, lambda: config.current)))
-        jobs = Jobs(services, options, gate, intake.committer if intake else None, written)
+        jobs = Jobs(services, options, gate, intake.committer if intake else None)
         app = build_app(services, options.roles, gate, intake)
         jobs.start()
         stack.callback(jobs.stop)

@@ -6,6 +6,7 @@ from pathlib import Path
 from chainslo_alerts.pager import Pager
 from chainslo_server.config import ConfigFile
 from chainslo_server.config.alerting import CurrentPolicy
+from chainslo_server.pace import Pace
 from chainslo_storage.clock import Clock, utc_now
 from chainslo_storage.database import Database
 
@@ -19,6 +20,7 @@ class Services:
     """Where this process listens. Links for people prefer the config's `public_url`."""
 
     clock: Clock = utc_now
+    pace: Pace = field(default_factory=Pace)
     policy: CurrentPolicy = field(init=False)
     pager: Pager = field(init=False)
     """Does nothing unless this process runs the jobs."""

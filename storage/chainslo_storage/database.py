@@ -21,12 +21,17 @@ Row = dict[str, Any]
 
 DEFAULT_DATABASE = "chainslo"
 # Left alone, the embedded engine takes 90% of the machine, caches 5 GB of marks, and wakes many
-# times a second to look at its memory.
+# times a second to look at its memory, or for parts to merge or remove.
 _ENGINE_CONFIG = """<clickhouse>
   <max_server_memory_usage_to_ram_ratio>0.5</max_server_memory_usage_to_ram_ratio>
   <mark_cache_size>67108864</mark_cache_size>
   <index_mark_cache_size>33554432</index_mark_cache_size>
-  <memory_worker_period_ms>500</memory_worker_period_ms>
+  <memory_worker_period_ms>2000</memory_worker_period_ms>
+  <background_processing_pool_thread_sleep_seconds_if_nothing_to_do
+    >5</background_processing_pool_thread_sleep_seconds_if_nothing_to_do>
+  <merge_tree>
+    <merge_tree_clear_old_parts_interval_seconds>10</merge_tree_clear_old_parts_interval_seconds>
+  </merge_tree>
 </clickhouse>
 """
 _SETTINGS = {

@@ -15,9 +15,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from chainslo._vocabulary import Attribute
 from chainslo_collector.committer import Committer
-from chainslo_collector.dialects.reading import Reading
 from chainslo_collector.wire import JSON, PROTOBUF
-from chainslo_storage.spans import SpanRow
 from chainslo_storage.uptime import read_uptime
 from tests.collector.running import collector_on, json_request, json_span, stored
 from tests.support.pipeline import FakeClock
@@ -238,9 +236,3 @@ def test_a_failed_write_or_a_frozen_process_is_an_outage(database):
     uptime = read_uptime(database)
     assert uptime.outages == ((times[1], times[3]), (times[4], times[5]))
     assert uptime.listened_until == times[5]
-
-
-def test_a_reading_lines_up_with_the_stored_row():
-    first = SpanRow._fields.index(Reading._fields[0])
-
-    assert SpanRow._fields[first : first + len(Reading._fields)] == Reading._fields

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
-from chainslo_collector.attributes import plain, read_attributes
+from chainslo_collector.attributes import plain, read_attribute
 from chainslo_collector.dialects import foreign
 from chainslo_collector.dialects.names import chain_name
 from chainslo_collector.errors import BadSpan
@@ -271,15 +271,15 @@ def test_values_of_any_type_give_a_row_that_can_be_stored(scope, attributes, sta
 @given(st.text(max_size=70), st.text(max_size=70), st.integers(0, 200), st.binary(max_size=1))
 def test_the_short_cut_for_strings_reads_what_protobuf_would(key, text, position, damage):
     raw = KeyValue(key=key, value=AnyValue(string_value=text)).SerializeToString()
-    assert read_attributes([raw]) == {key: text}
+    assert read_attribute(raw) == (key, text)
 
     position %= len(raw)
     raw = raw[:position] + damage + raw[position + 1 :]
     try:
-        found = read_attributes([raw])
+        found = read_attribute(raw)
     except BadSpan:
         with pytest.raises(Exception, match=r"(?i)error parsing|utf-8"):
             KeyValue.FromString(raw)
     else:
         parsed = KeyValue.FromString(raw)
-        assert found == {parsed.key: plain(parsed.value)}
+        assert found == (parsed.key, plain(parsed.value))

@@ -107,7 +107,7 @@ def test_spans_whose_writer_died_before_queueing_them_are_found(pipeline):
 
 
 def test_a_backlog_is_worked_off_in_bounded_passes_and_abandons_nothing(pipeline, monkeypatch):
-    monkeypatch.setattr(queue, "_SPANS_PER_PASS", 1)
+    monkeypatch.setattr(queue, "SPANS_PER_PASS", 1)
     run = Run("busy")
     pipeline.send(run.heartbeat().take()).roll()
     for _ in range(2):

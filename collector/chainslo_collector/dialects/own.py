@@ -4,13 +4,16 @@ from typing import Any
 
 from chainslo._vocabulary import SERVER_OUTCOMES, Attribute, Kind, Outcome
 from chainslo_collector.attributes import Attributes, as_count, as_json, as_name
-from chainslo_collector.dialects.reading import Reading
+from chainslo_collector.dialects.reading import Columns
 from chainslo_collector.errors import BadSpan
 from chainslo_storage.spans import OWN_SOURCE, Flag
 
 _KINDS = frozenset(kind.value for kind in Kind)
 _OUTCOMES = frozenset(outcome.value for outcome in Outcome if outcome not in SERVER_OUTCOMES)
 _RUN_KINDS = (Kind.ATTEMPT, Kind.HEARTBEAT)
+# Plain values: enum members are slow to look up.
+_MODEL, _TOOL = Kind.MODEL.value, Kind.TOOL.value
+_HAS_USAGE, _REPLAYED = Flag.HAS_USAGE.value, Flag.REPLAYED.value
 _MAX_HTTP_STATUS = 599
 _FLAGS = (
     (Attribute.BLOCKED, Flag.BLOCKED.value),
@@ -36,7 +39,7 @@ _FACTS = {
 _STATUS_ERROR = 2
 
 
-def read(span: Any, attributes: Attributes) -> Reading:
+def read(span: Any, attributes: Attributes) -> Columns:
     """Read a span, taking out of `attributes` whatever gets a column."""
     take = attributes.pop
     kind = as_name(take(Attribute.KIND))
@@ -50,19 +53,22 @@ def read(span: Any, attributes: Attributes) -> Reading:
 
     step = as_name(take(Attribute.STEP, None))
     chain = provider = facts = ""
-    flags = sum(flag for key, flag in _FLAGS if take(key, None) is True)
+    flags = 0
+    for key, flag in _FLAGS:
+        if take(key, None) is True:
+            flags |= flag
     tokens: tuple[int, ...] = _NO_TOKENS
-    if kind == Kind.MODEL:
+    if kind == _MODEL:
         name = as_name(
             take(Attribute.RESPONSE_MODEL, None) or attributes.get(Attribute.REQUEST_MODEL)
         )
         provider = as_name(take(Attribute.PROVIDER, None))
         counts = [as_count(take(key, None)) for key in _TOKENS]
         if counts[0] is not None or counts[1] is not None:
-            flags |= Flag.HAS_USAGE.value
-        if not flags & Flag.REPLAYED.value:
+            flags |= _HAS_USAGE
+        if not flags & _REPLAYED:
             tokens = tuple(count or 0 for count in counts)
-    elif kind == Kind.TOOL:
+    elif kind == _TOOL:
         name = as_name(take(Attribute.TOOL_NAME, span.name))
     elif kind in _RUN_KINDS:
         name = chain = as_name(take(Attribute.CHAIN, None))
@@ -76,24 +82,22 @@ def read(span: Any, attributes: Attributes) -> Reading:
         name = step or as_name(span.name)
 
     status = as_count(take(Attribute.HTTP_STATUS, None)) or 0
-    return Reading._make(
-        (
-            OWN_SOURCE,
-            kind,
-            name,
-            chain,
-            step,
-            outcome,
-            as_name(take(Attribute.ERROR_TYPE, None)),
-            status if status <= _MAX_HTTP_STATUS else 0,
-            provider,
-            *tokens,
-            flags,
-            _hash(take(Attribute.FINGERPRINT, None)),
-            _hash(take(Attribute.EFFECT_KEY, None)),
-            as_name(take(Attribute.CONVERSATION_ID, None)),
-            facts,
-        )
+    return (
+        OWN_SOURCE,
+        kind,
+        name,
+        chain,
+        step,
+        outcome,
+        as_name(take(Attribute.ERROR_TYPE, None)),
+        status if status <= _MAX_HTTP_STATUS else 0,
+        provider,
+        *tokens,
+        flags,
+        _hash(take(Attribute.FINGERPRINT, None)),
+        _hash(take(Attribute.EFFECT_KEY, None)),
+        as_name(take(Attribute.CONVERSATION_ID, None)),
+        facts,
     )
 
 

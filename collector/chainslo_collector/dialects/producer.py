@@ -1,6 +1,6 @@
 """Turns what a dialect found in a span into its columns.
 
-This runs for every span, so it builds plain tuples in the order of `Reading`.
+This runs for every span, so it builds plain tuples in the order of `SpanRow`.
 """
 
 from dataclasses import dataclass

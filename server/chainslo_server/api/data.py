@@ -44,6 +44,7 @@ async def restore_backup(request: Request, services: Wired) -> None:
         raise HTTPException(400, str(error)) from None
     except OSError as error:
         raise HTTPException(507, f"Cannot hold the backup: {error.strerror}.") from None
+    services.pace.look_within(0)
 
 
 @router.delete("/runs")

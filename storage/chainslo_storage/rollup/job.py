@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import asdict
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from typing import Any
 
@@ -20,6 +20,7 @@ from chainslo_storage.uptime import Uptime, read_uptime
 _SWEEP_EVERY = timedelta(minutes=1)
 # Longer than any insert takes, and than collectors' clocks should differ by.
 _OVERLAP = timedelta(minutes=5)
+_NEVER = datetime.max.replace(tzinfo=UTC)
 _MAX_REMEMBERED_RATES = 10_000
 
 _QUEUED = """
@@ -40,7 +41,16 @@ class Rollup:
         self._swept_at: datetime | None = None
         self._pending_since = EPOCH
         self._checked_deadlines_at = EPOCH
+        self._next_deadline: datetime | None = None
         self._revision = 0
+
+    @property
+    def quiet_for(self) -> timedelta | None:
+        """How long a tick will find nothing to do unless spans come. None if that is unknown."""
+        if self._swept_at is None or self._next_deadline is None:
+            return None
+        due = min(self._swept_at + _SWEEP_EVERY, self._next_deadline)
+        return min(due - self._clock(), _SWEEP_EVERY)
 
     def tick(self, rules: Rules, rate_source: RateSource, rates_edition: str) -> bool:
         """Do one bounded pass, and return whether more is waiting."""
@@ -57,6 +67,7 @@ class Rollup:
         self._requeue_overdue(uptime, now)
         pending = queue.next_batches(self._database, self._pending_since)
         if pending.batches:
+            self._next_deadline = None
             self._recompute(pending.batches, rules, rate_source, uptime)
             queue.mark_rolled(self._database, pending.batches)
         if not pending.more:
@@ -138,13 +149,16 @@ class Rollup:
     def _requeue_overdue(self, uptime: Uptime, now: datetime) -> None:
         if uptime.listened_until == self._checked_deadlines_at:
             return
-        overdue = f"{OPEN_RUNS} AND deadline <= {{until:DateTime64(6, 'UTC')}}"
-        queue.requeue(
-            self._database,
-            f"SELECT trace_id, toStartOfHour(started_at) AS hour, spans {overdue}",
-            {"until": uptime.listened_until},
-            now,
-        )
+        earliest = self._database.value(f"SELECT minOrNull(deadline) {OPEN_RUNS}")
+        self._next_deadline = earliest or _NEVER
+        if self._next_deadline <= uptime.listened_until:
+            overdue = f"{OPEN_RUNS} AND deadline <= {{until:DateTime64(6, 'UTC')}}"
+            queue.requeue(
+                self._database,
+                f"SELECT trace_id, toStartOfHour(started_at) AS hour, spans {overdue}",
+                {"until": uptime.listened_until},
+                now,
+            )
         self._checked_deadlines_at = uptime.listened_until
 
     def _sweep(self, now: datetime) -> None:

@@ -12,7 +12,7 @@ from chainslo_storage.clock import EPOCH
 from chainslo_storage.database import Database, Parameters
 
 # One pass holds its runs in memory, so it takes about this many spans at most.
-_SPANS_PER_PASS = 150_000
+SPANS_PER_PASS = 250_000
 # Their ids travel in the URL when ClickHouse is a server.
 _BATCHES_PER_PASS = 500
 _REQUEUED_SPANS_PER_BATCH = 50_000
@@ -48,7 +48,7 @@ def next_batches(database: Database, since: datetime) -> Pending:
     taken: list[Batch] = []
     spans = 0
     for row in rows[:_BATCHES_PER_PASS]:
-        if taken and spans + row["spans"] > _SPANS_PER_PASS:
+        if taken and spans + row["spans"] > SPANS_PER_PASS:
             break
         taken.append(Batch(**row))
         spans += row["spans"]

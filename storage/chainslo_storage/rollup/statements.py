@@ -27,6 +27,9 @@ _ONE_STREAM = (
     "max_threads = 1, group_by_two_level_threshold = 0, group_by_two_level_threshold_bytes = 0, "
     "max_bytes_ratio_before_external_group_by = 0"
 )
+# The stages read no more than they need and their branches are cheap, so rewriting the plan, or
+# skipping a branch row by row, costs more than it saves.
+_AS_WRITTEN = "query_plan_enable_optimizations = 0, short_circuit_function_evaluation = 'disable'"
 _LONGEST_BLOCK = 8
 _CONSTANTS = {
     **{name: str(flag.value) for name, flag in Flag.__members__.items()},
@@ -71,7 +74,7 @@ def recompute_sql(*, own: bool, foreign: bool) -> str:
     sql = placed_spans_sql(IN_WORK, own=own, foreign=foreign, rate_days="day IN {days:Array(Date)}")
     for stage in _STAGES:
         sql = _fill(stage, previous=sql)
-    return f"INSERT INTO runs\n{sql}\nSETTINGS {_ONE_STREAM}"
+    return f"INSERT INTO runs\n{sql}\nSETTINGS {_ONE_STREAM}, {_AS_WRITTEN}"
 
 
 def _fill(name: str, **parts: str) -> str:
