@@ -12,7 +12,42 @@ WITH
     -- A step that was killed has no span, only the calls and heartbeats that name it.
     step != '' AND (is_step OR is_model OR is_tool OR is_heartbeat) AS names_step,
     -- Nanodollars add up to the same total in any order.
-    toInt64(round(cost_usd * 1e9)) AS nanodollars
+    toInt64(round(cost_usd * 1e9)) AS nanodollars,
+
+    -- Over a Map, these are three times as fast as `sumMap` over arrays. Keys come out sorted.
+    sumTupleMapIf(
+        map(
+            toString(step),
+            (
+                is_step, is_step AND broke, is_step AND bitAnd(flags, $RETRY) != 0,
+                is_step AND succeeded, if(is_step, duration_ns, 0), nanodollars
+            )
+        ),
+        names_step
+    ) AS step_sums,
+    -- The outcome rides in the end's low bits, so the maximum tells how the last execution ended.
+    maxTupleMapIf(
+        map(
+            toString(step),
+            (
+                -if(is_heartbeat, end_us, start_us),
+                if(is_step OR is_heartbeat, end_us, start_us) * 8
+                    + toInt64(if(is_step, indexOf($STEP_OUTCOMES, toString(outcome)), 1))
+            )
+        ),
+        names_step
+    ) AS step_extremes,
+    sumTupleMapIf(
+        map(
+            toString(name),
+            (
+                answered, NOT answered, NOT succeeded, unpriced, input_tokens, output_tokens,
+                nanodollars
+            )
+        ),
+        is_model
+    ) AS model_sums,
+    sumTupleMapIf(map(toString(name), (is_tool, broke, succeeded)), is_tool) AS tool_sums
 SELECT
     trace_id,
     root_id,
@@ -53,43 +88,25 @@ SELECT
     sumIf(reasoning_tokens, is_model) AS reasoning_token_count,
     sumMapIf([intDiv(start_us, 60000000) * 60], [nanodollars], nanodollars != 0) AS by_minute,
 
-    -- These three share a condition, so their keys line up. The 1 keeps an all-zero key.
-    sumMapIf(
-        [toString(step)],
-        [toUInt64(is_step)],
-        [toUInt64(is_step AND broke)],
-        [toUInt64(is_step AND bitAnd(flags, $RETRY) != 0)],
-        [if(is_step, duration_ns, 0)],
-        [nanodollars],
-        [toUInt64(is_step AND succeeded)],
-        [toUInt64(1)],
-        names_step
+    mapKeys(step_sums) AS step_names,
+    CAST(
+        mapValues(step_sums),
+        'Array(Tuple(
+            executions UInt64, failures UInt64, retries UInt64, wins UInt64, ns Int64, spent Int64
+        ))'
     ) AS by_step,
-    minMapIf([toString(step)], [if(is_heartbeat, end_us, start_us)], names_step).2 AS step_starts,
-    -- The outcome rides in the low bits, so the maximum also tells how the last execution ended.
-    maxMapIf(
-        [toString(step)],
-        [
-            if(is_step OR is_heartbeat, end_us, start_us) * 8
-            + toInt64(if(is_step, indexOf($STEP_OUTCOMES, toString(outcome)), 1))
-        ],
-        names_step
-    ).2 AS step_ends,
-
-    sumMapIf(
-        [toString(name)],
-        [toUInt64(answered)],
-        [toUInt64(NOT answered)],
-        [toUInt64(NOT succeeded)],
-        [toUInt64(unpriced)],
-        [toUInt64(input_tokens)],
-        [toUInt64(output_tokens)],
-        [nanodollars],
-        is_model
+    arrayMap(extremes -> -extremes.1, mapValues(step_extremes)) AS step_starts,
+    mapValues(step_extremes).2 AS step_ends,
+    mapKeys(model_sums) AS model_names,
+    CAST(
+        mapValues(model_sums),
+        'Array(Tuple(
+            calls UInt64, errors UInt64, failures UInt64, unpriced UInt64, input UInt64,
+            output UInt64, spent Int64
+        ))'
     ) AS by_model,
-    sumMapIf(
-        [toString(name)], [toUInt64(1)], [toUInt64(broke)], [toUInt64(succeeded)], is_tool
-    ) AS by_tool,
+    mapKeys(tool_sums) AS tool_names,
+    CAST(mapValues(tool_sums), 'Array(Tuple(calls UInt64, errors UInt64, wins UInt64))') AS by_tool,
     groupArrayIf(
         (toString(name), effect_key),
         is_tool AND succeeded AND effect_key != 0 AND bitAnd(flags, $REPLAYED) = 0

@@ -2,11 +2,11 @@
 WITH
     -- Rules may name a step by its full path or by its last segment.
     paths -> arrayFlatten(arrayMap(path -> [path, splitByChar('/', path)[-1]], paths)) AS spellings,
-    spellings(arrayFilter((path, wins) -> wins > 0, by_step.1, by_step.7)) AS succeeded_steps,
-    arrayFilter((tool, wins) -> wins > 0, by_tool.1, by_tool.4) AS succeeded_tools
+    spellings(arrayFilter((path, wins) -> wins > 0, step_names, by_step.wins)) AS succeeded_steps,
+    arrayFilter((tool, wins) -> wins > 0, tool_names, by_tool.wins) AS succeeded_tools
 SELECT
     *,
-    hasAny(spellings(by_step.1), rule.exempt_steps) AS exempt,
+    hasAny(spellings(step_names), rule.exempt_steps) AS exempt,
     arrayConcat(
         arrayFilter(required -> NOT has(succeeded_steps, required), rule.required_steps),
         arrayFilter(required -> NOT has(succeeded_tools, required), rule.required_tools)

@@ -7,7 +7,7 @@ WITH
         JSONExtractString(first.facts, key)
     ) AS fact,
     run_outcome IN ('running', 'waiting') AS is_open,
-    arraySum(by_model.8) / 1e9 AS dollars,
+    arraySum(by_model.spent) / 1e9 AS dollars,
     arrayFirstIndex(
         spent -> spent > runaway_nanodollars, arrayCumSum(ordered.nanodollars)
     ) AS overspent_at,
@@ -79,16 +79,16 @@ SELECT
     ) AS attempts,
 
     span_count AS spans,
-    arraySum(by_model.2) AS model_calls,
-    arraySum(by_model.3) AS model_errors,
-    arraySum(by_tool.2) AS tool_calls,
-    arraySum(by_tool.3) AS tool_errors,
-    arraySum(by_model.6) AS input_tokens,
-    arraySum(by_model.7) AS output_tokens,
+    arraySum(by_model.calls) AS model_calls,
+    arraySum(by_model.errors) AS model_errors,
+    arraySum(by_tool.calls) AS tool_calls,
+    arraySum(by_tool.errors) AS tool_errors,
+    arraySum(by_model.input) AS input_tokens,
+    arraySum(by_model.output) AS output_tokens,
     cached_token_count AS cached_tokens,
     reasoning_token_count AS reasoning_tokens,
     dollars AS cost_usd,
-    arraySum(by_model.5) AS unpriced_calls,
+    arraySum(by_model.unpriced) AS unpriced_calls,
     arrayMap(
         (minute, spent) -> (toDateTime(minute, 'UTC'), spent / 1e9), by_minute.1, by_minute.2
     ) AS spend,
@@ -96,26 +96,30 @@ SELECT
     arraySort(
         (step, start) -> (start, step.1),
         arrayMap(
-            (name, executions, failures, retries, ns, spent, start, end) -> (
+            (name, sums, start, end) -> (
                 name,
                 if(end % 8 <= 1, unended, $STEP_OUTCOMES[end % 8]),
-                executions,
-                failures,
-                retries,
+                sums.executions,
+                sums.failures,
+                sums.retries,
                 (start - first_us) / 1e6,
                 (intDiv(end, 8) - first_us) / 1e6,
-                ns / 1e9,
-                spent / 1e9
+                sums.ns / 1e9,
+                sums.spent / 1e9
             ),
-            by_step.1, by_step.2, by_step.3, by_step.4, by_step.5, by_step.6, step_starts, step_ends
+            step_names, by_step, step_starts, step_ends
         ),
         step_starts
     ) AS steps,
-    arrayZip(
-        by_model.1, by_model.2, by_model.3, by_model.4, by_model.5, by_model.6, by_model.7,
-        arrayMap(spent -> spent / 1e9, by_model.8)
+    arrayMap(
+        (name, sums) -> (
+            name, sums.calls, sums.errors, sums.failures, sums.unpriced, sums.input, sums.output,
+            sums.spent / 1e9
+        ),
+        model_names,
+        by_model
     ) AS models,
-    arrayZip(by_tool.1, by_tool.2, by_tool.3) AS tools,
+    arrayZip(tool_names, by_tool.calls, by_tool.errors) AS tools,
     arraySort(arrayDistinct(
         arrayFilter((name, seen) -> seen = 2, effects.1, arrayEnumerateUniq(effects))
     )) AS repeated_effects,
