@@ -13,6 +13,7 @@ from chainslo_alerts.ledger import Entry, Ledger, Owed
 from chainslo_alerts.messages import Digest, Message, describe
 from chainslo_alerts.policy import Policy
 from chainslo_alerts.receivers.base import Receiver, Undelivered
+from chainslo_alerts.unsaved import Unsaved
 from chainslo_storage.alerting.deliveries import Delivery, write_deliveries
 from chainslo_storage.alerting.incidents import Incident, write_changes
 from chainslo_storage.clock import EPOCH, Clock
@@ -42,11 +43,17 @@ class Outbox:
     def has_unsaved(self) -> bool:
         return bool(self._unsaved_changes or self._unsaved_deliveries)
 
-    def add_unsaved(self, change: Incident) -> None:
-        """Send a change without waiting for it to be stored."""
+    def unsaved(self) -> Unsaved:
         with self._lock:
-            self._unsaved_changes.append(change)
-            self._ledger.add([change])
+            return Unsaved(self._unsaved_changes[:], self._unsaved_deliveries[:])
+
+    def add_unsaved(self, unsaved: Unsaved) -> None:
+        """Act on these without waiting for them to be stored."""
+        with self._lock:
+            self._unsaved_changes += unsaved.changes
+            self._unsaved_deliveries += unsaved.deliveries
+            self._ledger.add(unsaved.changes)
+            self._ledger.record(unsaved.deliveries)
 
     def sync(self) -> None:
         """Store what has happened here, and read what is owed."""
@@ -86,12 +93,12 @@ class Outbox:
             self._save()
 
     def _save(self) -> None:
-        changes, deliveries = self._unsaved_changes[:], self._unsaved_deliveries[:]
-        write_changes(self._database, changes)
-        write_deliveries(self._database, deliveries)
+        unsaved = self.unsaved()
+        write_changes(self._database, unsaved.changes)
+        write_deliveries(self._database, unsaved.deliveries)
         with self._lock:
-            del self._unsaved_changes[: len(changes)]
-            del self._unsaved_deliveries[: len(deliveries)]
+            del self._unsaved_changes[: len(unsaved.changes)]
+            del self._unsaved_deliveries[: len(unsaved.deliveries)]
 
     def _next(self, name: str, policy: Policy) -> Owed | None:
         now, route = self._clock(), policy.routes.get(name)

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
+from pathlib import Path
 
 from chainslo_alerts.digest import make_digest_if_due
 from chainslo_alerts.evaluator import Evaluator
@@ -12,6 +13,7 @@ from chainslo_alerts.outbox import Outbox
 from chainslo_alerts.policy import Policy
 from chainslo_alerts.receivers import http
 from chainslo_alerts.receivers.base import Undelivered
+from chainslo_alerts.unsaved import Unsaved, UnsavedFile
 from chainslo_alerts.watchdog import STORAGE_DOWN, Watchdog
 from chainslo_storage.clock import EPOCH, Clock
 from chainslo_storage.database import Database
@@ -28,7 +30,10 @@ _SLACK = 0.9
 
 
 class Pager:
-    def __init__(self, database: Database, policy: Callable[[], Policy], clock: Clock) -> None:
+    def __init__(
+        self, database: Database, policy: Callable[[], Policy], clock: Clock, folder: Path
+    ) -> None:
+        self._unsaved_file = UnsavedFile(folder / "unsaved-alerts.json")
         self._database, self._policy, self._clock = database, policy, clock
         self._evaluator = Evaluator(database)
         self.outbox = Outbox(database, clock)
@@ -75,8 +80,13 @@ class Pager:
             installation = self._evaluator.installation or self._started_at.isoformat()
             change = self._watchdog.look(policy, self._clock(), installation)
         if change:
-            self.outbox.add_unsaved(change)
+            self.outbox.add_unsaved(Unsaved([change]))
         self.outbox.dispatch(policy)
+
+    def keep(self) -> None:
+        """Keep in a file what storage has not taken, and carry on from an earlier process's."""
+        self.outbox.add_unsaved(self._unsaved_file.take_over())
+        self._unsaved_file.write(self.outbox.unsaved())
 
     def beat(self) -> None:
         """Fetch `heartbeat_url`, if there has been a sound evaluation since the last time."""
@@ -94,9 +104,9 @@ class Pager:
             self.wake()
 
     def close(self) -> None:
-        # What cannot be stored now is sent again after the restart.
         with suppress(StorageError):
             self.outbox.close()
+        self._unsaved_file.write(self.outbox.unsaved())
 
     def _report(self, trouble: str | None) -> None:
         with self._watching:

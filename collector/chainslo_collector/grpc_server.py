@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, NoReturn
 
@@ -14,6 +15,9 @@ from chainslo_collector import counters, errors, limits
 from chainslo_collector.intake import Intake, Payload
 from chainslo_collector.wire import PROTOBUF
 
+KeyAndCertificate = Callable[[], tuple[bytes, bytes]]
+"""Gives the PEM files in force. It is asked at each handshake."""
+
 Authorise = Callable[[str], None]
 """Takes the `authorization` value, and raises a `Refusal` unless it may send spans."""
 
@@ -22,6 +26,9 @@ _Context = grpc.aio.ServicerContext[bytes, bytes]
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
 # A message's size is unknown until it is whole, so only so many are received at a time.
 _READERS = 8
+# One that takes longer than this makes way, and goes on among the slow ones if there is room.
+_QUICK_SECONDS = 1.0
+_SLOW_READERS = 16
 # Senders drop an answer whose metadata is over 8 KiB, and the text is in it twice.
 _MAX_MESSAGE_CHARACTERS = 300
 # The first byte of gzip and of zlib. Neither starts a field of the request.
@@ -46,11 +53,12 @@ class GrpcServer:
         intake: Intake,
         authorise: Authorise,
         address: str,
-        key_and_certificate: tuple[bytes, bytes] | None = None,
+        key_and_certificate: KeyAndCertificate | None = None,
     ) -> None:
         self._intake = intake
         self._authorise = authorise
         self._readers = asyncio.Semaphore(_READERS)
+        self._slow_readers = asyncio.Semaphore(_SLOW_READERS)
         self._grace: Future[float] = Future()
         listening: Future[int] = Future()
         serve = self._serve(address, key_and_certificate, listening)
@@ -68,7 +76,7 @@ class GrpcServer:
         self._thread.join()
 
     async def _serve(
-        self, address: str, tls: tuple[bytes, bytes] | None, listening: Future[int]
+        self, address: str, tls: KeyAndCertificate | None, listening: Future[int]
     ) -> None:
         try:
             server = grpc.aio.server(options=_OPTIONS)
@@ -80,7 +88,7 @@ class GrpcServer:
                 ]
             )
             if tls:
-                port = server.add_secure_port(address, grpc.ssl_server_credentials([tls]))
+                port = server.add_secure_port(address, _credentials(tls))
             else:
                 port = server.add_insecure_port(address)
             await server.start()
@@ -104,8 +112,8 @@ class GrpcServer:
 
     async def _read(self, context: _Context) -> bytes:
         try:
-            async with asyncio.timeout(limits.MAX_SENDING_SECONDS), self._readers:
-                body = await context.read()
+            async with asyncio.timeout(limits.MAX_SENDING_SECONDS):
+                body = await self._receive(context)
         except TimeoutError:
             raise errors.TooSlow(
                 f"The message took over {limits.MAX_SENDING_SECONDS} seconds."
@@ -113,6 +121,26 @@ class GrpcServer:
         if not isinstance(body, bytes):
             raise errors.Undecodable("The call held no message.")
         return body
+
+    async def _receive(self, context: _Context) -> object:
+        with ExitStack() as stack:
+            async with self._readers:
+                message = asyncio.ensure_future(context.read())
+                stack.callback(message.cancel)
+                await asyncio.wait([message], timeout=_QUICK_SECONDS)
+            if message.done():
+                return message.result()
+            if self._slow_readers.locked():
+                raise errors.Overloaded("Too many messages are arriving slowly.")
+            async with self._slow_readers:
+                return await message
+
+
+def _credentials(tls: KeyAndCertificate) -> grpc.ServerCredentials:
+    def current() -> grpc.ServerCertificateConfiguration:
+        return grpc.ssl_server_certificate_configuration([tls()])
+
+    return grpc.dynamic_ssl_server_credentials(current(), current)
 
 
 def _service(

@@ -12,6 +12,7 @@ from chainslo_server.access.gate import Gate
 from chainslo_server.options import Role, ServerOptions
 from chainslo_server.rollup_job import RollupJob
 from chainslo_server.services import Services
+from chainslo_server.tls import Tls
 from chainslo_storage.errors import StorageError
 from chainslo_storage.retention import apply_retention
 
@@ -28,6 +29,7 @@ class Jobs:
         options: ServerOptions,
         gate: Gate,
         committer: Committer | None,
+        tls: Tls | None,
     ) -> None:
         # It would warn each time that a slow job is still going at its next turn.
         logging.getLogger("apscheduler").setLevel(logging.ERROR)
@@ -38,6 +40,8 @@ class Jobs:
         )
         self._pager = services.pager
         self._every(1, "config check", lambda: _follow_config(services, gate))
+        if tls:
+            self._every(1, "certificate check", tls.refresh)
         if committer:
             self._every(PULSE_EVERY.total_seconds(), "uptime pulse", committer.pulse)
         if Role.JOBS in options.roles:
@@ -54,6 +58,7 @@ class Jobs:
         self._every(1, "outbox sync", self._pager.sync)
         self._every(1, "alert delivery", self._pager.deliver)
         self._every(2, "heartbeat", self._pager.beat)
+        self._every(5, "copy of unsaved alerts", self._pager.keep)
         self._every(30, "weekly digest", self._pager.digest)
 
     def start(self) -> None:

@@ -67,6 +67,9 @@ def serving_http(app: ASGIApp, listener: socket.socket, tls: Tls | None) -> Iter
             ssl_keyfile=tls.key if tls else None,
         )
     )
+    server.config.load()
+    if tls and server.config.ssl:
+        server.config.ssl.sni_callback = tls.present
     thread = threading.Thread(target=server.run, args=([listener],), name="chainslo-http")
     thread.start()
     try:
@@ -90,7 +93,7 @@ def start_grpc(
     try:
         # gRPC's own error does not say why.
         listen(host, options.grpc_port, "--grpc-port, or 0 to turn gRPC off").close()
-        server = GrpcServer(intake, gate.authorise_ingest, address, tls.pems() if tls else None)
+        server = GrpcServer(intake, gate.authorise_ingest, address, tls.pems if tls else None)
     except OSError as error:
         raise CannotStart(f"Cannot serve gRPC on {address}: {error.strerror}") from None
     except CannotStart as error:

@@ -52,7 +52,7 @@ def running(options: ServerOptions, stop: threading.Event | None = None) -> Iter
             committer = Committer(database, on_stored=services.pace.stored)
             stack.callback(committer.close)
             intake = stack.enter_context(closing(Intake(committer, lambda: config.current)))
-        jobs = Jobs(services, options, gate, intake.committer if intake else None)
+        jobs = Jobs(services, options, gate, intake.committer if intake else None, tls)
         app = build_app(services, options.roles, gate, intake)
         jobs.start()
         stack.callback(jobs.stop)

@@ -27,4 +27,4 @@ class Services:
 
     def __post_init__(self) -> None:
         self.policy = CurrentPolicy(self.config, self.url)
-        self.pager = Pager(self.database, self.policy, self.clock)
+        self.pager = Pager(self.database, self.policy, self.clock, self.data_dir)

@@ -13,5 +13,5 @@ def inbox():
 
 
 @pytest.fixture
-def rig(pipeline, inbox):
-    return Rig(pipeline, inbox())
+def rig(pipeline, inbox, tmp_path):
+    return Rig(pipeline, inbox(), tmp_path)

@@ -16,8 +16,8 @@ COMPLETION = "defaults: {slo: {completion: 95%}}\n"
 
 
 class Rig:
-    def __init__(self, pipeline, hook):
-        self.pipeline, self.hook = pipeline, hook
+    def __init__(self, pipeline, hook, folder):
+        self.pipeline, self.hook, self.folder = pipeline, hook, folder
         self.database, self.clock = pipeline.database, pipeline.clock
         self.clock.now = self._up_since = START
         self.configure("")
@@ -33,7 +33,7 @@ class Rig:
         return self
 
     def new_pager(self):
-        return Pager(self.database, lambda: self.policy, self.clock)
+        return Pager(self.database, lambda: self.policy, self.clock, self.folder)
 
     def ago(self, **duration):
         return self.clock() - timedelta(**duration)

@@ -202,6 +202,31 @@ def test_an_evaluation_that_hangs_pages_but_a_sleeping_laptop_does_not(rig):
     assert rig.hook.story("status") == [("firing",), ("resolved",)]
 
 
+def test_a_page_that_storage_never_took_is_resolved_after_a_restart(rig):
+    rig.turn().pager.keep()
+    for _ in range(8):
+        rig.clock.advance(seconds=30)
+        rig.pager.deliver()
+    rig.pager.outbox.wait(60)
+    rig.pager.keep()
+    assert (rig.hook.story("status"), rig.alerts()) == ([("firing",)], [])
+
+    rig.restart(minutes=1).pager.keep()
+    rig.deliver().turn().pager.keep()
+
+    assert rig.hook.story("status") == [("firing",), ("resolved",)]
+    assert len(set(rig.hook.story("id"))) == 1
+    assert list(rig.folder.iterdir()) == []
+
+
+def test_a_damaged_file_of_unsaved_alerts_is_reported(rig, caplog):
+    (rig.folder / "unsaved-alerts.json").write_text('{"changes": [{')
+
+    rig.pager.keep()
+
+    assert "Resolve any open storage_down page by hand" in caplog.text
+
+
 def test_storage_that_hangs_from_the_start_pages_each_time(rig):
     for _ in range(2):
         rig.restart(minutes=1)

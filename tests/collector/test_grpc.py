@@ -1,6 +1,7 @@
 """OTLP/gRPC has HTTP's answers and limits."""
 
 import threading
+from collections import Counter
 from contextlib import closing
 
 import grpc
@@ -9,7 +10,7 @@ from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from chainslo_collector import limits
+from chainslo_collector import grpc_server, limits
 from chainslo_collector.grpc_server import GrpcServer
 from tests.collector.running import stored
 from tests.support.spans import Run, encode
@@ -104,6 +105,26 @@ def test_a_call_whose_message_never_comes_is_cut_off(channel, monkeypatch):
     over.set()
 
     assert (error.code().name, "took over" in error.details()) == ("DEADLINE_EXCEEDED", True)
+
+
+def test_stalled_senders_make_way_for_others(channel, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_SENDING_SECONDS", 600)
+    monkeypatch.setattr(grpc_server, "_QUICK_SECONDS", 0.05)
+    body, over = encode(Run("late").end().spans), threading.Event()
+
+    def late():
+        over.wait()
+        yield body
+
+    try:
+        stalled = [channel.stream_unary(EXPORT).future(late()) for _ in range(30)]
+        wait_for(lambda: sum(call.done() for call in stalled) == 14, "the slow room to fill")
+        monkeypatch.setattr(grpc_server, "_QUICK_SECONDS", 60)
+        assert channel.unary_unary(EXPORT)(body, timeout=60) == b""
+    finally:
+        over.set()
+
+    assert Counter(call.code().name for call in stalled) == {"OK": 16, "UNAVAILABLE": 14}
 
 
 def test_draining_answers_the_calls_under_way(channel, listening, collector):

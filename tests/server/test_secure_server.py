@@ -35,9 +35,8 @@ def write_key(path, key, passphrase=None):
     path.write_bytes(key.private_bytes(*form, locked or serialization.NoEncryption()))
 
 
-@pytest.fixture(scope="module")
-def pems(tmp_path_factory):
-    folder, key = tmp_path_factory.mktemp("tls"), ec.generate_private_key(ec.SECP256R1())
+def write_pair(folder):
+    key = ec.generate_private_key(ec.SECP256R1())
     name, now = x509.Name.from_rfc4514_string("CN=test"), datetime.datetime.now(datetime.UTC)
     address = x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
     day = datetime.timedelta(days=1)
@@ -48,7 +47,13 @@ def pems(tmp_path_factory):
     )
     (folder / "cert.pem").write_bytes(certificate.public_bytes(serialization.Encoding.PEM))
     write_key(folder / "key.pem", key)
-    write_key(folder / "encrypted.pem", key, b"passphrase")
+    return key
+
+
+@pytest.fixture(scope="module")
+def pems(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tls")
+    write_key(folder / "encrypted.pem", write_pair(folder), b"passphrase")
     write_key(folder / "other.pem", ec.generate_private_key(ec.SECP256R1()))
     return folder
 
@@ -158,6 +163,35 @@ def test_tokens_rotate_while_it_runs(secure):
     wait_for(lambda: status("next") == 401, "the token to be withdrawn")
 
     assert status("writer") == 200
+
+
+def test_a_renewed_certificate_is_presented_on_both_ports_once_it_is_whole(secure, pems, tmp_path):
+    before = {name: (pems / name).read_bytes() for name in ("cert.pem", "key.pem")}
+    write_pair(tmp_path)
+
+    def presents(certificate):
+        trusted = ssl.create_default_context(cadata=certificate.decode())
+        try:
+            httpx.get(f"{secure.url}/healthz", verify=trusted)
+        except httpx.ConnectError:
+            return False
+        credentials = grpc.ssl_channel_credentials(certificate)
+        own_connection = [("grpc.use_local_subchannel_pool", 1)]
+        with grpc.secure_channel(secure.grpc_address, credentials, own_connection) as channel:
+            answer = channel.unary_unary(EXPORT).future(b"").exception()
+        return answer.code().name == "UNAUTHENTICATED"
+
+    try:
+        shutil.copy(tmp_path / "cert.pem", pems)
+        wait_for(lambda: "The previous certificate stays" in secure.log(), "half a renewal")
+        assert presents(before["cert.pem"])
+
+        shutil.copy(tmp_path / "key.pem", pems)
+        wait_for(lambda: presents((tmp_path / "cert.pem").read_bytes()), "the new certificate")
+    finally:
+        for name, content in before.items():
+            (pems / name).write_bytes(content)
+        wait_for(lambda: presents(before["cert.pem"]), "the first certificate")
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
