@@ -14,7 +14,8 @@ from tests.support.pipeline import Pipeline
 RECENT_RUNS = 10_000
 HISTORIES = (100_000, 1_000_000)
 CHAINS = [f"chain-{number}" for number in range(15)]
-REPEATS = 20
+ROUNDS = 5
+REPEATS = 4
 CONFIG = "retention: {spans: 400d}"
 
 # Copies of the recent runs and their spans, with new ids, in the 11 weeks before last week.
@@ -53,31 +54,55 @@ def rollup_milliseconds(database, seed):
     return statistics.median(costs) * 1000
 
 
-def query_milliseconds(server):
-    chain = {"chain": CHAINS[0]}
-    [run] = server.get("/api/v1/runs", limit=1, **chain)["runs"]
-    pages = {
-        "Overview: /chains, /completion, /steps": [
-            ("/chains", {}),
-            ("/completion", {}),
-            ("/steps", {}),
-        ],
-        "Chain: /completion, /steps, /cost, /errors": [
-            (path, chain) for path in ("/completion", "/steps", "/cost", "/errors")
-        ],
-        "Runs: /runs": [("/runs", {})],
-        "Run: /runs/{run_id}": [(f"/runs/{run['run_id']}", {})],
+def page(server, address, title):
+    """Return a function that asks for a dashboard page, as its browser does."""
+    [callback] = (each for each in server.get("/_dash-dependencies") if "body." in each["output"])
+    outputs = [each.split(".") for each in callback["output"].strip(".").split("...")]
+    visit = {"address": address, "origin": server.url, "narrow": False, "showing": None}
+    request = {
+        "output": callback["output"],
+        "outputs": [{"id": name, "property": part} for name, part in outputs],
+        "inputs": [{"id": "visit", "property": "data", "value": visit}],
+        "changedPropIds": ["visit.data"],
     }
 
-    def cost(calls, repeats):
+    def draw():
+        answer = server.http.post(f"{server.url}/_dash-update-component", json=request).json()
+        assert title in answer["response"]["drawn"]["data"]["title"], answer["response"]["drawn"]
+
+    return draw
+
+
+def query_milliseconds(server):
+    chain = CHAINS[0]
+    run = server.get("/api/v1/runs", limit=1, chain=chain)["runs"][0]["run_id"]
+
+    def routes(*paths, **parameters):
+        return lambda: [server.get(f"/api/v1{path}", **parameters) for path in paths]
+
+    questions = {
+        "All chains: /chains, /completion, /steps": routes("/chains", "/completion", "/steps"),
+        "One chain: /completion, /steps, /cost, /errors": routes(
+            "/completion", "/steps", "/cost", "/errors", chain=chain
+        ),
+        "/runs": routes("/runs"),
+        "/runs/{run_id}": routes(f"/runs/{run}"),
+        "Overview page": page(server, "/", "Overview"),
+        "Chain page": page(server, f"/chain?chain={chain}", chain),
+        "Run page": page(server, f"/runs/{run}", chain),
+    }
+
+    def cost(ask, repeats):
         before = cpu_seconds(server.process.pid)
-        for path, parameters in calls * repeats:
-            server.get(f"/api/v1{path}", **parameters)
+        for _ in range(repeats):
+            ask()
         return (cpu_seconds(server.process.pid) - before) / repeats * 1000
 
-    for calls in pages.values():
-        cost(calls, 2)
-    return {page: cost(calls, REPEATS) for page, calls in pages.items()}
+    for ask in questions.values():
+        cost(ask, 2)
+    # In rounds, so that a slow spell of the machine does not fall on one question.
+    rounds = [{name: cost(ask, REPEATS) for name, ask in questions.items()} for _ in range(ROUNDS)]
+    return {name: statistics.mean(each[name] for each in rounds) for name in questions}
 
 
 def main():

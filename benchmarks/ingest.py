@@ -10,7 +10,7 @@ import time
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from statistics import median
+from statistics import harmonic_mean
 
 import httpx
 import psutil
@@ -20,7 +20,7 @@ from benchmarks.measuring import cpu_seconds, scratch_server, wait_until_listed
 from chainslo_storage.database import Database
 from tests.support.waiting import wait_for
 
-ROUNDS = 3
+ROUNDS = 7
 RUNS = 20_000
 PEER_RUNS = 800
 WARM_UP_RUNS = 50
@@ -115,11 +115,12 @@ def main():
         sizes = our_bytes_per_span(server), their_bytes_per_span(folder)
 
     print("| Server | Spans per CPU-second | Spans per second | Bytes per span |")
-    for name, rounds, size in zip(("chainslo", PEER), (ours, theirs), sizes, strict=True):
-        figures = (*map(median, zip(*rounds, strict=True)), size)
-        print(f"| {name} |", " | ".join(f"{figure:,.0f}" for figure in figures), "|")
-    ratios = [mine[0] / other[0] for mine, other in zip(ours, theirs, strict=True)]
-    print(f"Ratio per CPU-second: {median(ratios):.1f}, of", *(f"{each:.1f}" for each in ratios))
+    # Each turn sends as many spans, so this mean is all the spans over all the time.
+    totals = [list(map(harmonic_mean, zip(*turns, strict=True))) for turns in (ours, theirs)]
+    for name, total, size in zip(("chainslo", PEER), totals, sizes, strict=True):
+        print(f"| {name} |", " | ".join(f"{figure:,.0f}" for figure in (*total, size)), "|")
+    ratios = (f"{mine[0] / other[0]:.1f}" for mine, other in zip(ours, theirs, strict=True))
+    print(f"Ratio per CPU-second: {totals[0][0] / totals[1][0]:.1f}; by turn:", *ratios)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Past a limit there is a clear refusal in bounded memory, and no other request is harmed."""
 
+import gc
 import gzip
 import json
 import socket
@@ -158,6 +159,25 @@ def test_a_large_batch_of_real_spans_is_taken(post, storage):
 
     assert not partial_success(post(encode(large.end().spans))).error_message
     assert storage.value("SELECT count() FROM spans") == 12_001
+
+
+def test_a_stored_request_leaves_nothing_for_the_garbage_collector(post):
+    """A server collects seldom, so rows held by a cycle would stay long after a flood."""
+    large = Run("large")
+    for _ in range(5000):
+        large.model(seconds=0)
+    body = encode(large.end().spans)
+    post(body)
+    gc.collect()
+    gc.disable()
+    try:
+        before = sys.getallocatedblocks()
+        assert [post(body).status_code for _ in range(4)] == [200] * 4
+        kept = sys.getallocatedblocks() - before
+    finally:
+        gc.enable()
+
+    assert kept < 10_000
 
 
 def test_a_request_is_weighed_again_as_rows(post, monkeypatch):

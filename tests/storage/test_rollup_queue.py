@@ -9,6 +9,7 @@ import pytest
 from chainslo_storage.rollup import Rollup, backlog, queue
 from chainslo_storage.rules import ChainRules, Rules
 from chainslo_storage.writer import write_spans
+from tests.producers.traces import Trace
 from tests.support.pipeline import Pipeline
 from tests.support.spans import Run
 
@@ -141,3 +142,49 @@ def test_writing_nothing_queues_nothing(pipeline):
     write_spans(pipeline.database, [], pipeline.clock())
 
     assert pipeline.database.value("SELECT count() FROM batches") == 0
+
+
+def test_an_idle_rollup_knows_when_it_is_next_needed(pipeline):
+    rollup = Rollup(pipeline.database, pipeline.clock)
+
+    def tick(after):
+        pipeline.clock.advance(seconds=after)
+        pipeline.pulse()
+        rollup.tick(pipeline.rules, pipeline.rates, pipeline.rates_edition)
+        return rollup.quiet_for and rollup.quiet_for.total_seconds()
+
+    assert tick(0) == 60
+    pipeline.send(Run("silent").heartbeat().spans)
+
+    # Unknown after a pass, then until the sweep, then until the run's deadline at 90 seconds.
+    assert [tick(5), tick(5), tick(50), tick(30), tick(5)] == [None, 50, 30, None, 25]
+    assert pipeline.runs()[0]["outcome"] == "abandoned"
+
+
+def test_a_pass_reads_only_a_sliver_of_the_history(pipeline, monkeypatch):
+    database, history = pipeline.database, 200_000
+
+    def send_both_kinds():
+        foreign = Trace()
+        foreign.chat(foreign.agent("foreign"))
+        pipeline.send(foreign.encode()).send(Run("own").model().end().spans)
+
+    send_both_kinds()
+    pipeline.roll()
+    # In the same partitions, so that only the primary key can leave it out.
+    for table in ("spans", "runs"):
+        database.execute(
+            f"INSERT INTO {table} SELECT template.* "
+            "REPLACE (toFixedString(MD5(toString(number)), 16) AS trace_id) "
+            f"FROM numbers({history}) AS n, (SELECT * FROM {table} LIMIT 1) AS template"
+        )
+    send_both_kinds()
+    execute, limit = database.execute, f"max_rows_to_read = {history // 10}"
+
+    def rationed(sql, values):
+        execute(f"{sql}, {limit}" if "SETTINGS" in sql else f"{sql} SETTINGS {limit}", values)
+
+    monkeypatch.setattr(database, "execute", rationed)
+    pipeline.roll()
+
+    assert database.value("SELECT count() FROM current_runs") == history + 4
