@@ -1,6 +1,7 @@
 """However spans arrive, each ends up in its run once."""
 
 import random
+from collections import Counter
 from contextlib import closing
 from datetime import timedelta
 
@@ -161,30 +162,35 @@ def test_an_idle_rollup_knows_when_it_is_next_needed(pipeline):
     assert pipeline.runs()[0]["outcome"] == "abandoned"
 
 
-def test_a_pass_reads_only_a_sliver_of_the_history(pipeline, monkeypatch):
+def test_a_pass_reads_only_a_sliver_of_a_busy_hour(pipeline, monkeypatch):
     database, history = pipeline.database, 200_000
-
-    def send_both_kinds():
-        foreign = Trace()
-        foreign.chat(foreign.agent("foreign"))
-        pipeline.send(foreign.encode()).send(Run("own").model().end().spans)
-
-    send_both_kinds()
-    pipeline.roll()
-    # In the same partitions, so that only the primary key can leave it out.
-    for table in ("spans", "runs"):
-        database.execute(
-            f"INSERT INTO {table} SELECT template.* "
-            "REPLACE (toFixedString(MD5(toString(number)), 16) AS trace_id) "
-            f"FROM numbers({history}) AS n, (SELECT * FROM {table} LIMIT 1) AS template"
-        )
-    send_both_kinds()
+    began = pipeline.clock() - timedelta(minutes=10)
+    straggler = Run("straggler", began).model()
+    pipeline.send(straggler.take()).roll()
+    database.execute(
+        "INSERT INTO spans SELECT template.* "
+        "REPLACE (toFixedString(MD5(toString(number)), 16) AS trace_id) "
+        f"FROM numbers({history}) AS n, (SELECT * FROM spans LIMIT 1) AS template"
+    )
+    database.execute("SYSTEM STOP MERGES spans")
+    pipeline.clock.advance(minutes=20)
+    # Enough traces to touch most granules of the history.
+    foreign = [Trace() for _ in range(300)]
+    for trace in foreign:
+        trace.chat(trace.agent("foreign"))
+    pipeline.send(b"".join(trace.encode() for trace in foreign))
+    pipeline.send([span for _ in range(300) for span in Run("own", began).model().end().spans])
+    pipeline.send(straggler.model().end().take())
     execute, limit = database.execute, f"max_rows_to_read = {history // 10}"
 
-    def rationed(sql, values):
-        execute(f"{sql}, {limit}" if "SETTINGS" in sql else f"{sql} SETTINGS {limit}", values)
+    def rationed(sql, values=None):
+        execute(f"{sql}, {limit}" if "\nSETTINGS" in sql else sql, values)
 
     monkeypatch.setattr(database, "execute", rationed)
-    pipeline.roll()
+    runs = pipeline.roll().runs()
 
-    assert database.value("SELECT count() FROM current_runs") == history + 4
+    assert Counter((run["chain"], run["model_calls"]) for run in runs) == {
+        ("foreign", 1): 300,
+        ("own", 1): 300,
+        ("straggler", 2): 1,
+    }

@@ -1,10 +1,14 @@
+from contextlib import closing
 from datetime import UTC, datetime, timedelta, timezone
+from itertools import islice
 
 import pytest
 
+from chainslo_storage import schema
 from chainslo_storage.database import Database
 from chainslo_storage.errors import NewerSchema, StorageError
 from chainslo_storage.schema import migrate, migrations, stored_version
+from tests.support.pipeline import Pipeline
 from tests.support.spans import Run
 
 
@@ -21,6 +25,27 @@ def test_a_migration_that_was_cut_short_can_run_again(pipeline):
 
     assert stored_version(pipeline.database) == len(migrations())
     assert [run["chain"] for run in pipeline.runs()] == ["kept"]
+
+
+def test_a_run_begun_under_schema_2_ends_whole(new_database, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr(schema, "migrations", lambda: dict(islice(migrations().items(), 2)))
+        database = new_database()
+    with closing(database):
+        pipeline, run = Pipeline(database), Run("upgraded").model()
+        pipeline.send(run.take())
+        database.execute(
+            "INSERT INTO trace_hours (trace_id, hour) "
+            "SELECT trace_id, toStartOfHour(started_at) FROM spans"
+        )
+        database.execute("INSERT INTO rolled_batches SELECT id, received_at FROM batches")
+        assert stored_version(database) == 2
+
+        migrate(database)
+        pipeline.clock.advance(minutes=1)
+        [whole] = pipeline.send(run.model().end().take()).roll().runs()
+
+    assert (whole["outcome"], whole["model_calls"]) == ("completed", 2)
 
 
 def test_data_from_a_later_release_is_refused(database):

@@ -51,7 +51,7 @@ SELECT
     version,
     environment,
     host
-FROM (SELECT * FROM spans FINAL WHERE ($where) AND source != 'chainslo') AS span
+FROM (SELECT * FROM ($stored) WHERE source != 'chainslo') AS span
 -- As a view, the ancestry is planned once. As a subquery, it would be again for each column that
 -- a later stage reads.
 ANY INNER JOIN view(

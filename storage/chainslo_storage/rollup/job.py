@@ -11,7 +11,7 @@ from chainslo_storage.database import Database
 from chainslo_storage.rollup import queue
 from chainslo_storage.rollup.rates import ModelDay, outdated_rates, store_rates
 from chainslo_storage.rollup.statements import recompute_sql
-from chainslo_storage.rollup.work import IN_WORK, work_parameters
+from chainslo_storage.rollup.work import IN_WORK, SKIP_OLD_PARTS, WORK, staged_spans
 from chainslo_storage.rules import ChainRules, RateSource, Rules
 from chainslo_storage.spans import OWN_SOURCE
 from chainslo_storage.state import read_state, write_state
@@ -23,9 +23,16 @@ _OVERLAP = timedelta(minutes=5)
 _NEVER = datetime.max.replace(tzinfo=UTC)
 _MAX_REMEMBERED_RATES = 10_000
 
+# A trace that began this long before a pass's newest is a straggler.
+_RECENT_SECONDS = 600
+
+# The time is rounded, so that a trace gets few rows. A requeued batch says nothing of it.
 _QUEUED = """
-SELECT DISTINCT trace_id, hour FROM batches ARRAY JOIN trace_ids AS trace_id, hours AS hour
+SELECT trace_id, hour,
+    min(if(requeued, 0, intDiv(toUnixTimestamp(received_at), 10) * 10)) AS received_from
+FROM batches ARRAY JOIN trace_ids AS trace_id, hours AS hour
 WHERE received_at >= {oldest:DateTime64(6, 'UTC')} AND id IN {batches:Array(UUID)}
+GROUP BY trace_id, hour
 """
 OPEN_RUNS = "FROM current_runs WHERE deadline > toDateTime64(0, 6, 'UTC')"
 
@@ -78,10 +85,11 @@ class Rollup:
         self, batches: list[queue.Batch], rules: Rules, rate_source: RateSource, uptime: Uptime
     ) -> None:
         database = self._database
-        work = self._gather(batches)
+        work, stragglers = self._gather(batches)
         found = database.rows(
             "SELECT DISTINCT source = {own:String} AS own, toDate(started_at) AS day, provider, "
-            f"if(kind = 'model', name, NULL) AS model FROM spans WHERE {IN_WORK}",
+            f"if(kind = 'model', name, NULL) AS model "
+            f"FROM ({staged_spans(stragglers=stragglers)}) SETTINGS {SKIP_OLD_PARTS}",
             {**work, "own": OWN_SOURCE},
         )
         if not found:
@@ -92,7 +100,7 @@ class Rollup:
         )
         sources = {bool(row["own"]) for row in found}
         database.execute(
-            recompute_sql(own=True in sources, foreign=False in sources),
+            recompute_sql(own=True in sources, foreign=False in sources, stragglers=stragglers),
             {
                 **work,
                 "chains": list(rules.chains),
@@ -112,25 +120,38 @@ class Rollup:
             work,
         )
 
-    def _gather(self, batches: list[queue.Batch]) -> dict[str, Any]:
-        """List each unsealed hour of the batches' traces, and return `IN_WORK`'s parameters."""
+    def _gather(self, batches: list[queue.Batch]) -> tuple[dict[str, Any], bool]:
+        """Stage each unsealed hour of the batches' traces.
+
+        Return the parameters of `staged_spans`, and whether there are stragglers.
+        """
         database = self._database
-        revision = self._next_revision()
         queued = {
             "batches": [str(batch.id) for batch in batches],
             "oldest": min(batch.received_at for batch in batches),
-            "revision": revision,
         }
-        database.execute(f"INSERT INTO trace_hours (trace_id, hour) {_QUEUED}", queued)
         database.execute(
-            "INSERT INTO rollup_work (revision, hour, trace_id) "
-            "SELECT {revision:UInt64}, open_hour, trace_id FROM ("
-            "SELECT trace_id, groupUniqArray(hour) AS hours, max(sealed_before) AS sealed "
+            f"INSERT INTO trace_hours (trace_id, hour, received_from) {_QUEUED}", queued
+        )
+        # Between these two, so that of two jobs the one with the higher revision knows of more.
+        revision = {"revision": self._next_revision()}
+        database.execute(
+            "INSERT INTO rollup_work (revision, hour, trace_id, received_from) "
+            "SELECT {revision:UInt64}, open_hour, trace_id, first FROM ("
+            "SELECT trace_id, groupUniqArray(hour) AS hours, max(sealed_before) AS sealed, "
+            "min(received_from) AS first "
             f"FROM trace_hours WHERE trace_id IN (SELECT trace_id FROM ({_QUEUED})) "
             "GROUP BY trace_id) ARRAY JOIN hours AS open_hour WHERE open_hour >= sealed",
-            queued,
+            queued | revision,
         )
-        return work_parameters(database, revision)
+        [staged] = database.rows(
+            "SELECT groupUniqArray(toDate(hour)) AS days, "
+            f"groupUniqArray(toUInt32(received_from)) AS began FROM {WORK}",
+            revision,
+        )
+        began = staged["began"] or [0]
+        bound = min(each for each in began if each >= max(began) - _RECENT_SECONDS)
+        return {**revision, "days": staged["days"], "received_from": bound}, bound > min(began)
 
     def _next_revision(self) -> int:
         """ClickHouse's own time, so that two jobs agree, and never below one used before."""

@@ -5,5 +5,5 @@ SELECT
     input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, cache_write_1h_tokens,
     reasoning_tokens, flags, fingerprint, effect_key, conversation_id, facts,
     service, version, environment, host
-FROM spans FINAL
-WHERE ($where) AND source = 'chainslo'
+FROM ($stored)
+WHERE source = 'chainslo'

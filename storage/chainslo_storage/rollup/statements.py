@@ -7,7 +7,7 @@ from functools import cache
 from importlib.resources import files
 from string import Template
 
-from chainslo_storage.rollup.work import IN_WORK
+from chainslo_storage.rollup.work import SKIP_OLD_PARTS, staged_spans
 from chainslo_storage.spans import Flag
 
 # ClickHouse plans an alias anew wherever it is used, so what is used often ends a stage.
@@ -57,24 +57,28 @@ def placed_spans_sql(
 
     `where` must take whole traces.
     """
-    wanted = ((_fill("own_spans", where=where), own), (_foreign_spans_sql(where), foreign))
+    return _placed(f"SELECT * FROM spans FINAL WHERE {where}", own, foreign, rate_days)
+
+
+def _placed(stored: str, own: bool, foreign: bool, rate_days: str) -> str:
+    wanted = ((_fill("own_spans", stored=stored), own), (_foreign_spans_sql(stored), foreign))
     spans = "\nUNION ALL\n".join(f"({sql})" for sql, on in wanted if on)
     return _fill("priced_spans", spans=spans, rate_days=rate_days)
 
 
-def _foreign_spans_sql(where: str) -> str:
-    sql = _fill("ancestry/1_traces", where=where)
+def _foreign_spans_sql(stored: str) -> str:
+    sql = _fill("ancestry/1_traces", stored=stored)
     for stage in _ANCESTRY_STAGES:
         sql = _fill(f"ancestry/{stage}", previous=sql)
-    return _fill("foreign_spans", previous=sql, where=where)
+    return _fill("foreign_spans", previous=sql, stored=stored)
 
 
 @cache
-def recompute_sql(*, own: bool, foreign: bool) -> str:
-    sql = placed_spans_sql(IN_WORK, own=own, foreign=foreign, rate_days="day IN {days:Array(Date)}")
+def recompute_sql(*, own: bool, foreign: bool, stragglers: bool) -> str:
+    sql = _placed(staged_spans(stragglers=stragglers), own, foreign, "day IN {days:Array(Date)}")
     for stage in _STAGES:
         sql = _fill(stage, previous=sql)
-    return f"INSERT INTO runs\n{sql}\nSETTINGS {_ONE_STREAM}, {_AS_WRITTEN}"
+    return f"INSERT INTO runs\n{sql}\nSETTINGS {_ONE_STREAM}, {_AS_WRITTEN}, {SKIP_OLD_PARTS}"
 
 
 def _fill(name: str, **parts: str) -> str:

@@ -29,7 +29,7 @@ FROM (
             if(parent_id = span_id, 0, parent_id), kind, name, chain, outcome, flags,
             (error_type, http_status), fingerprint, conversation_id
         ))) AS spans
-    FROM spans FINAL
-    WHERE ($where) AND source != 'chainslo'
+    FROM ($stored)
+    WHERE source != 'chainslo'
     GROUP BY trace_id
 )
