@@ -1,9 +1,12 @@
 """What recent reports and the rollup cost as older history grows tenfold."""
 
+import shutil
 import statistics
 import time
+from collections import defaultdict
 from contextlib import closing
 from datetime import timedelta
+from itertools import product
 
 from benchmarks import workload
 from benchmarks.measuring import cpu_seconds, scratch_server, wait_until_listed
@@ -14,9 +17,9 @@ from tests.support.pipeline import Pipeline
 RECENT_RUNS = 10_000
 HISTORIES = (100_000, 1_000_000)
 CHAINS = [f"chain-{number}" for number in range(15)]
-ROUNDS = 5
-REPEATS = 4
-CONFIG = "retention: {spans: 400d}"
+TURNS = 10
+REPEATS = 2
+CONFIG = "{retention: {spans: 400d}, defaults: {slo: {completion: 80%}}}"
 
 # Copies of the recent runs and their spans, with new ids, in the 11 weeks before last week.
 _NEW_ID = "sipHash128(trace_id, {copy:UInt32})"
@@ -30,7 +33,7 @@ _TIMES = {
 
 
 def add_history(database, copies, since, until):
-    for copy in copies:
+    for copy in range(copies):
         for table, times in _TIMES.items():
             moved = ", ".join(f"{time} - {_BACK} AS {time}" for time in times)
             database.execute(
@@ -43,15 +46,14 @@ def add_history(database, copies, since, until):
         time.sleep(1)
 
 
-def rollup_milliseconds(database, seed):
-    pipeline, costs = Pipeline(database).roll(), []
-    for turn in range(5):
-        for body in workload.requests(1000, seed=seed + turn, per_request=250, over_seconds=60):
+def rollup_milliseconds(server, turn):
+    with closing(Database.embedded(server.data_dir)) as database:
+        pipeline = Pipeline(database).roll()
+        for body in workload.requests(1000, seed=turn + 1, per_request=250, over_seconds=60):
             pipeline.send(body)
         before = time.process_time()
         pipeline.roll()
-        costs.append(time.process_time() - before)
-    return statistics.median(costs) * 1000
+        return (time.process_time() - before) * 1000
 
 
 def page(server, address, title):
@@ -73,14 +75,14 @@ def page(server, address, title):
     return draw
 
 
-def query_milliseconds(server):
+def questions(server):
     chain = CHAINS[0]
     run = server.get("/api/v1/runs", limit=1, chain=chain)["runs"][0]["run_id"]
 
     def routes(*paths, **parameters):
         return lambda: [server.get(f"/api/v1{path}", **parameters) for path in paths]
 
-    questions = {
+    return {
         "All chains: /chains, /completion, /steps": routes("/chains", "/completion", "/steps"),
         "One chain: /completion, /steps, /cost, /errors": routes(
             "/completion", "/steps", "/cost", "/errors", chain=chain
@@ -92,51 +94,55 @@ def query_milliseconds(server):
         "Run page": page(server, f"/runs/{run}", chain),
     }
 
-    def cost(ask, repeats):
-        before = cpu_seconds(server.process.pid)
-        for _ in range(repeats):
-            ask()
-        return (cpu_seconds(server.process.pid) - before) / repeats * 1000
 
-    for ask in questions.values():
-        cost(ask, 2)
-    # In rounds, so that a slow spell of the machine does not fall on one question.
-    rounds = [{name: cost(ask, REPEATS) for name, ask in questions.items()} for _ in range(ROUNDS)]
-    return {name: statistics.mean(each[name] for each in rounds) for name in questions}
+def query_milliseconds(server, ask):
+    before = cpu_seconds(server.process.pid)
+    for _ in range(REPEATS):
+        ask()
+    return (cpu_seconds(server.process.pid) - before) / REPEATS * 1000
+
+
+def fill(servers):
+    """Give the stopped servers the same recent runs, and each its size of history."""
+    since, first = utc_now() - timedelta(days=7), servers[0].start()
+    # Stopping two hours short keeps the rollup's own runs out of the copies.
+    recent = workload.requests(
+        RECENT_RUNS, chains=CHAINS, over_seconds=6 * 86400, until_seconds_ago=7200
+    )
+    workload.send(first.url, recent)
+    wait_until_listed(first, RECENT_RUNS)
+    first.stop()
+    for other in servers[1:]:
+        shutil.copytree(first.data_dir, other.data_dir, symlinks=True)
+    for server, history in zip(servers, HISTORIES, strict=True):
+        with closing(Database.embedded(server.data_dir)) as database:
+            add_history(database, history // RECENT_RUNS, since, utc_now() - timedelta(hours=2))
+            older = database.value(
+                f"SELECT count() FROM current_runs WHERE started_at < {_RECENT}", {"since": since}
+            )
+            assert older == history, older
 
 
 def main():
-    columns = []
-    with scratch_server(CONFIG) as server:
-        server.start()
-        since = utc_now() - timedelta(days=7)
-        # Stopping two hours short keeps the rollup's own runs out of the copies.
-        recent = workload.requests(
-            RECENT_RUNS, chains=CHAINS, over_seconds=6 * 86400, until_seconds_ago=7200
-        )
-        workload.send(server.url, recent)
-        wait_until_listed(server, RECENT_RUNS)
-        copied = 0
-        for history in HISTORIES:
+    costs = defaultdict(lambda: defaultdict(list))
+    with scratch_server(CONFIG) as small, scratch_server(CONFIG) as large:
+        servers = small, large
+        fill(servers)
+        asked = {server: questions(server.start()) for server in servers}
+        # In turns, so that a machine whose speed drifts weighs on both alike. The first warms up.
+        for name in asked[small]:
+            for turn, server in product(range(TURNS + 1), servers):
+                cost = query_milliseconds(server, asked[server][name])
+                costs[name][server] += [cost] if turn else []
+        for server in servers:
             server.stop()
-            with closing(Database.embedded(server.data_dir)) as database:
-                copies = range(copied, copied := history // RECENT_RUNS)
-                add_history(database, copies, since, utc_now() - timedelta(hours=2))
-                older = database.value(
-                    f"SELECT count() FROM current_runs WHERE started_at < {_RECENT}",
-                    {"since": since},
-                )
-                assert older == history, older
-                rollup = rollup_milliseconds(database, seed=history)
-            server.start()
-            columns.append({**query_milliseconds(server), "Rollup of 1,000 new runs": rollup})
+        for turn, server in product(range(TURNS), servers):
+            costs["Rollup of 1,000 new runs"][server].append(rollup_milliseconds(server, turn))
 
-    small, large = columns
     print(f"| CPU ms | {HISTORIES[0]:,} older runs | {HISTORIES[1]:,} | Ratio |\n|---|---|---|---|")
-    for name in small:
-        print(
-            f"| {name} | {small[name]:.0f} | {large[name]:.0f} | {large[name] / small[name]:.2f} |"
-        )
+    for name, turns in costs.items():
+        few, many = (statistics.mean(turns[server]) for server in servers)
+        print(f"| {name} | {few:.0f} | {many:.0f} | {many / few:.2f} |")
 
 
 if __name__ == "__main__":
