@@ -13,8 +13,11 @@ from chainslo_collector.errors import BadSpan
 
 Attributes = dict[str, Any]
 
+CUT_MARK = "… [cut from "
+
 _MAX_REMEMBERED = 20_000
 _MAX_REMEMBERED_BYTES = 256
+_MAX_NAME = limits.MAX_NAME_CHARACTERS
 _MAX_COUNT = 2**32 - 1
 # A tag and a one-byte length before each of the key, the value and the value's text.
 _FRAMING_BYTES = 6
@@ -90,8 +93,8 @@ def plain(value: AnyValue, depth: int = 0) -> Any:
 def as_name(value: object) -> str:
     """Read a name or an id, whatever type it was sent as."""
     if type(value) is str:
-        return value[: limits.MAX_NAME_CHARACTERS]
-    return "" if value is None else orjson.dumps(value).decode()[: limits.MAX_NAME_CHARACTERS]
+        return value if len(value) <= _MAX_NAME else value[:_MAX_NAME]
+    return "" if value is None else orjson.dumps(value).decode()[:_MAX_NAME]
 
 
 def as_count(value: Any) -> int | None:
@@ -121,4 +124,4 @@ def _cut(value: object) -> object:
     text = value if isinstance(value, str) else orjson.dumps(value).decode()
     if len(text) <= limits.MAX_ATTRIBUTE_CHARACTERS:
         return value
-    return f"{text[: limits.MAX_ATTRIBUTE_CHARACTERS]}… [cut from {len(text)} characters]"
+    return f"{text[: limits.MAX_ATTRIBUTE_CHARACTERS]}{CUT_MARK}{len(text)} characters]"

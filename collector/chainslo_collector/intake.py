@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Container
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from operator import itemgetter
 from typing import Protocol
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
@@ -18,13 +17,10 @@ from chainslo_collector.in_flight import Hold, InFlight
 from chainslo_collector.normalise import Export, normalise
 from chainslo_collector.quotas import OVERFLOW_CHAIN, ChainNames, SpansPerRun, spans_by_trace
 from chainslo_storage.clock import Clock, utc_now
-from chainslo_storage.spans import SpanRow
 from chainslo_storage.writer import encode_spans
 
 _log = logging.getLogger(__name__)
 
-_ATTRIBUTES = itemgetter(SpanRow._fields.index("attributes"))
-_CUT_MARK = "… [cut from "
 _LOG_EVERY_SECONDS = 60
 
 _Queued = tuple[ExportTraceServiceResponse, Ticket | None]
@@ -166,9 +162,9 @@ class Intake:
                 f"there are too many chain names, so the runs of {min(refused)!r} and other new "
                 f"names count as {OVERFLOW_CHAIN!r}; keep ids in run_id or labels, not in names"
             )
-        if cut := _count_cut(export):
+        if export.cut:
             remarks.append(
-                f"{cut} stored with an attribute cut to "
+                f"{export.cut} stored with an attribute cut to "
                 f"{limits.MAX_ATTRIBUTE_CHARACTERS:,} characters"
             )
         answer = ExportTraceServiceResponse()
@@ -191,10 +187,3 @@ async def _stored(ticket: Ticket) -> None:
         error = "Storage has not answered in time."
     if error:
         raise Unavailable(error)
-
-
-def _count_cut(export: Export) -> int:
-    most = limits.MAX_ATTRIBUTE_CHARACTERS
-    if max(map(len, map(_ATTRIBUTES, export.rows)), default=0) <= most:
-        return 0
-    return sum(len(text) > most and _CUT_MARK in text for text in map(_ATTRIBUTES, export.rows))

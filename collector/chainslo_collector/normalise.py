@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from chainslo._vocabulary import Attribute, Kind, ResourceAttribute
 from chainslo_collector import limits
 from chainslo_collector.attributes import (
+    CUT_MARK,
     Attributes,
     as_count,
     as_json,
@@ -54,6 +55,9 @@ class Export:
     rejected: Counter[str] = field(default_factory=Counter)
     """How many spans were refused, by cause."""
 
+    cut: int = 0
+    """How many spans had an attribute cut short."""
+
     weight: int = 0
     """Rows can outweigh their request: each repeats its resource, and JSON escapes its text."""
 
@@ -84,7 +88,8 @@ def _add_scope(
     latest = microseconds(now + limits.MAX_AHEAD) * 1000
     service, version, environment, host = resource
     scope_name, resource_weight = scope.scope.name, sum(map(len, resource))
-    rows, weight, heaviest = export.rows, export.weight, limits.MAX_STORED_BYTES
+    rows, weight = export.rows, export.weight
+    longest, heaviest = limits.MAX_ATTRIBUTE_CHARACTERS, limits.MAX_STORED_BYTES
     for span in scope.spans:
         try:
             trace_id, span_id, parent_id = span.trace_id, span.span_id, span.parent_span_id
@@ -112,7 +117,10 @@ def _add_scope(
         except Exception as error:
             export.rejected[_report_fault(error)] += 1
             continue
-        weight += resource_weight + len(stored) + len(reading[-1])
+        size = len(stored)
+        if size > longest and CUT_MARK in stored:
+            export.cut += 1
+        weight += resource_weight + size + len(reading[-1])
         if weight > heaviest:
             raise too_large(f"would take over {heaviest // limits.MIB} MiB to store")
         # A wall clock that was set back is no reason to lose a span.

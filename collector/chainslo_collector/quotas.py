@@ -116,7 +116,7 @@ class ChainNames:
 
     def admit(self, rows: list[_Row], configured: Container[str], now: datetime) -> set[str]:
         """Rename in place the chains that there is no room for, and return their names."""
-        named = [key for key in dict.fromkeys(map(_NAMING, rows)) if key[0]]
+        named = dict.fromkeys(map(_NAMING, filter(itemgetter(_CHAIN), rows)))
         with self._lock:
             self._forget(now - _FORGET_CHAIN_AFTER)
             refused = {key for key in named if key[0] not in configured and not self._see(key, now)}

@@ -8,8 +8,13 @@ import struct
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from clickhouse_connect.datatypes.registry import get_from_name
+from clickhouse_connect.driver.insert import InsertContext
+
 STAMP = "DateTime64(6, 'UTC')"
 
+_STRING = get_from_name("String")
+_CONTEXT = InsertContext("", ["text"], [_STRING])
 _NUMBERS = {
     "UInt8": "B",
     "UInt16": "H",
@@ -27,16 +32,12 @@ def _varint(number: int) -> bytes:
     return bytes((number & 0x7F | 0x80,)) + _varint(number >> 7)
 
 
-_SHORT_LENGTHS = [_varint(length) for length in range(1024)]
-
-
 def encode_column(type_name: str, values: Sequence[Any]) -> bytes:
     """Encode one or more values. Times are whole ticks since the epoch."""
     if len(values) > 1 and values[0] == values[-1] and values.count(values[0]) == len(values):
         return encode_column(type_name, values[:1]) * len(values)
     if type_name == "String":
-        encoded = {text: _string(text) for text in set(values)}
-        return b"".join(map(encoded.__getitem__, values))
+        return _strings(values)
     if type_name.startswith("FixedString"):
         return b"".join(values)
     return struct.pack(f"<{len(values)}{_NUMBERS[type_name]}", *values)
@@ -46,11 +47,11 @@ def block(types: Mapping[str, str], rows: int, columns: Iterable[Iterable[bytes]
     """Join each column's encoded pieces, which must add up to `rows` values."""
     parts = [_varint(len(types)), _varint(rows)]
     for (name, type_name), pieces in zip(types.items(), columns, strict=True):
-        parts += (_string(name), _string(type_name), *pieces)
+        parts += (_strings((name, type_name)), *pieces)
     return b"".join(parts)
 
 
-def _string(text: str) -> bytes:
-    data = text.encode()
-    size = len(data)
-    return (_SHORT_LENGTHS[size] if size < len(_SHORT_LENGTHS) else _varint(size)) + data
+def _strings(values: Sequence[str]) -> bytes:
+    encoded = bytearray()
+    _STRING.write_column(values, encoded, _CONTEXT)
+    return bytes(encoded)

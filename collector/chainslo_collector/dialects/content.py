@@ -48,7 +48,11 @@ _SAFE = frozenset(
 
 
 def without_content(attributes: Attributes) -> Attributes:
-    return {key: attributes[key] for key in attributes if key in _SAFE}
+    kept = {}
+    for key in attributes:
+        if key in _SAFE:
+            kept[key] = attributes[key]
+    return kept
 
 
 def with_error_message(span: Any, attributes: Attributes) -> Attributes:

@@ -7,6 +7,8 @@ import orjson
 
 from chainslo_collector.attributes import Attributes
 
+# Copying a hash is quicker than making one.
+_EMPTY_HASH = blake2b(digest_size=8)
 _HIDDEN = "__REDACTED__"
 _CONTENT_KEYS = frozenset({"content", "text", "arguments", "response", "result", "uri", "file_id"})
 _ID_SUFFIXES = (".id", "_id", "signature")
@@ -20,7 +22,9 @@ def fingerprint(span: Any, name: str, given: object, *rest: object) -> int:
         text = orjson.dumps((name, given, rest), option=orjson.OPT_SORT_KEYS)
     except orjson.JSONEncodeError:
         return 0  # nested too deep
-    return int.from_bytes(blake2b(span.trace_id + text, digest_size=8).digest())
+    digest = _EMPTY_HASH.copy()
+    digest.update(span.trace_id + text)
+    return int.from_bytes(digest.digest())
 
 
 def parsed(value: Any, *path: str | int) -> Any:

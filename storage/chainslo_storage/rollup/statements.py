@@ -3,6 +3,7 @@
 `$name` in a file stands for other SQL or for a constant, never for a user's text.
 """
 
+import re
 from functools import cache
 from importlib.resources import files
 from string import Template
@@ -83,4 +84,6 @@ def recompute_sql(*, own: bool, foreign: bool, stragglers: bool) -> str:
 
 def _fill(name: str, **parts: str) -> str:
     text = (files(__package__) / f"{name}.sql").read_text(encoding="utf-8")
+    # ClickHouse goes over a statement's text several times.
+    text = re.sub(r"^\s*(--.*\n)?", "", text, flags=re.MULTILINE)
     return Template(text).substitute(_CONSTANTS, **parts)
