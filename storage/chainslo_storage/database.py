@@ -159,7 +159,7 @@ class Database:
 
     def insert_native(self, table: str, columns: Sequence[str], block: bytes) -> None:
         with self.client() as client:
-            # Looking for repeats within the block costs a fifth of an insert, and FINAL does it too.
+            # Dropping repeats within the block costs a fifth of an insert, and FINAL does it too.
             settings = {"optimize_on_insert": 0}
             client.raw_insert(table, columns, block, settings, fmt="Native")
 

@@ -23,6 +23,20 @@ MODEL_OPERATIONS = frozenset(
     {"chat", "embeddings", "generate_content", "responses", "text_completion"}
 )
 
+# These are read for most spans, and a class attribute is slow to look up.
+_CHAIN = Attribute.CHAIN
+_FINISH_REASONS = Attribute.FINISH_REASONS
+_INPUT_MESSAGES = Attribute.INPUT_MESSAGES
+_INPUT_TOKENS = Attribute.INPUT_TOKENS
+_OPERATION = Attribute.OPERATION
+_OUTPUT_TOKENS = Attribute.OUTPUT_TOKENS
+_PROVIDER = Attribute.PROVIDER
+_REQUEST_MODEL = Attribute.REQUEST_MODEL
+_RESPONSE_MODEL = Attribute.RESPONSE_MODEL
+_TOOL_ARGUMENTS = Attribute.TOOL_ARGUMENTS
+_TOOL_NAME = Attribute.TOOL_NAME
+_TOOL_RESULT = Attribute.TOOL_RESULT
+
 _PLAIN = producer(SOURCE)
 _CACHE_READ = (Attribute.CACHE_READ_TOKENS, "gen_ai.usage.cache_read_input_tokens")
 _CACHE_WRITE = (
@@ -40,13 +54,13 @@ _DETAILS = frozenset(_CACHE_READ + _CACHE_WRITE + _REASONING)
 
 
 def read(span: Any, attributes: Attributes, scope: str, by: Producer = _PLAIN) -> Columns:
-    operation = attributes.get(Attribute.OPERATION)
+    operation = attributes.get(_OPERATION)
     if type(operation) is not str:
         # The first conventions had no operation.
-        operation = "chat" if Attribute.REQUEST_MODEL in attributes else ""
+        operation = "chat" if _REQUEST_MODEL in attributes else ""
     within = ""
-    if WORKFLOW_NAME in attributes or Attribute.CHAIN in attributes:
-        within = chain_name(attributes.get(Attribute.CHAIN) or attributes.get(WORKFLOW_NAME))
+    if WORKFLOW_NAME in attributes or _CHAIN in attributes:
+        within = chain_name(attributes.get(_CHAIN) or attributes.get(WORKFLOW_NAME))
     if operation in MODEL_OPERATIONS:
         return model_call(span, attributes, by, 0, within)
     if operation == "execute_tool":
@@ -78,17 +92,17 @@ def model_call(
 ) -> Columns:
     """`repeat` is the call's fingerprint, if its messages are not where the conventions say."""
     take, get = attributes.pop, attributes.get
-    name = as_name(take(Attribute.RESPONSE_MODEL, None) or get(Attribute.REQUEST_MODEL))
-    if Attribute.INPUT_MESSAGES in attributes:
+    name = as_name(take(_RESPONSE_MODEL, None) or get(_REQUEST_MODEL))
+    if _INPUT_MESSAGES in attributes:
         repeat = fingerprint(
             span,
             name,
-            newest_parts(get(Attribute.INPUT_MESSAGES)),
-            get(Attribute.SYSTEM_INSTRUCTIONS) or parsed(get(Attribute.INPUT_MESSAGES), 0),
+            newest_parts(get(_INPUT_MESSAGES)),
+            get(Attribute.SYSTEM_INSTRUCTIONS) or parsed(get(_INPUT_MESSAGES), 0),
             newest_parts(get(Attribute.OUTPUT_MESSAGES)),
         )
-    provider = take(Attribute.PROVIDER, None) or take("gen_ai.system", None)
-    reasons = get(Attribute.FINISH_REASONS)
+    provider = take(_PROVIDER, None) or take("gen_ai.system", None)
+    reasons = get(_FINISH_REASONS)
     reason = parsed(reasons, 0) if reasons else None
     return by.model(
         span, attributes, name, provider, usage(attributes), repeat, reason, within, flags
@@ -96,16 +110,16 @@ def model_call(
 
 
 def _tool_call(span: Any, attributes: Attributes, by: Producer, within: str) -> Columns:
-    name = as_name(attributes.pop(Attribute.TOOL_NAME, None) or _target(span, attributes))
-    arguments = attributes.get(Attribute.TOOL_ARGUMENTS)
-    repeat = fingerprint(span, name, arguments, attributes.get(Attribute.TOOL_RESULT))
+    name = as_name(attributes.pop(_TOOL_NAME, None) or _target(span, attributes))
+    arguments = attributes.get(_TOOL_ARGUMENTS)
+    repeat = fingerprint(span, name, arguments, attributes.get(_TOOL_RESULT))
     return by.tool(span, attributes, name, repeat, within)
 
 
 def usage(attributes: Attributes) -> Tokens | None:
     take = attributes.pop
-    inputs = as_count(take(Attribute.INPUT_TOKENS, None))
-    outputs = as_count(take(Attribute.OUTPUT_TOKENS, None))
+    inputs = as_count(take(_INPUT_TOKENS, None))
+    outputs = as_count(take(_OUTPUT_TOKENS, None))
     if inputs is None:
         inputs = as_count(take("gen_ai.usage.prompt_tokens", None))
     if outputs is None:
@@ -121,4 +135,4 @@ def usage(attributes: Attributes) -> Tokens | None:
 
 def _target(span: Any, attributes: Attributes) -> str:
     """A span is named `OPERATION TARGET`."""
-    return as_name(span.name).removeprefix(as_name(attributes.get(Attribute.OPERATION))).strip()
+    return as_name(span.name).removeprefix(as_name(attributes.get(_OPERATION))).strip()

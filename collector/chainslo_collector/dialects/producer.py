@@ -14,7 +14,7 @@ from chainslo_collector.dialects.names import chain_name, step_name
 from chainslo_collector.dialects.reading import Columns
 from chainslo_storage.spans import Flag, ForeignKind
 
-# Plain values: enum members are slow to look up.
+# Plain values: enum members and class attributes are slow to look up.
 AGENT = ForeignKind.AGENT.value
 GROUP = ForeignKind.GROUP.value
 RUNNER = ForeignKind.RUNNER.value
@@ -25,6 +25,7 @@ _TOOL = Kind.TOOL.value
 _HAS_USAGE = Flag.HAS_USAGE.value
 _ENTRY_POINT = Flag.ENTRY_POINT.value
 _REMOTE_PARENT = Flag.REMOTE_PARENT.value
+_CONVERSATION_ID = Attribute.CONVERSATION_ID
 
 _OTLP_REMOTE_PARENT = 0x200
 _OTLP_SERVER_AND_CONSUMER = (2, 5)
@@ -154,7 +155,7 @@ class Producer:
         return (
             self.source, kind, name, chain, "", outcome, error_type, http_status, provider,
             inputs, outputs, cache_read, cache_write, 0, reasoning, flags, fingerprint, 0,
-            as_name(attributes.pop(Attribute.CONVERSATION_ID, "")), facts,
+            as_name(attributes.pop(_CONVERSATION_ID, "")), facts,
         )  # fmt: skip
 
 
