@@ -68,6 +68,7 @@ class Export:
 
 def normalise(request: LazyRequest, export: Export, now: datetime, *, store_content: bool) -> None:
     """Add the request's spans to `export`."""
+    window = microseconds(now - limits.MAX_AGE) * 1000, microseconds(now + limits.MAX_AHEAD) * 1000
     for group in request.resource_spans:
         try:
             resource = _resource(group.resource)
@@ -77,15 +78,15 @@ def normalise(request: LazyRequest, export: Export, now: datetime, *, store_cont
             )
             continue
         for scope in group.scope_spans:
-            _add_scope(export, scope, resource, now, store_content)
+            if scope.spans:
+                _add_scope(export, scope, resource, window, store_content)
 
 
 def _add_scope(
-    export: Export, scope: Any, resource: Resource, now: datetime, store_content: bool
+    export: Export, scope: Any, resource: Resource, window: tuple[int, int], store_content: bool
 ) -> None:
     """This loop is most of what ingest costs, so it looks up little and calls little."""
-    earliest = microseconds(now - limits.MAX_AGE) * 1000
-    latest = microseconds(now + limits.MAX_AHEAD) * 1000
+    earliest, latest = window
     service, version, environment, host = resource
     scope_name, resource_weight = scope.scope.name, sum(map(len, resource))
     rows, weight = export.rows, export.weight

@@ -23,6 +23,7 @@ class Pace:
         self._clock = clock
         self._lock = threading.Lock()
         self._spans = 0
+        self._caught_up = True
         self._first_at = self._last_at = self._began_at = clock()
         self._rested_at = self._look_at = clock()
 
@@ -44,8 +45,9 @@ class Pace:
             now = self._clock()
             if now < self._rested_at or not (self._spans or now >= self._look_at):
                 return False
-            if self._is_gathering(now):
+            if self._caught_up and self._is_gathering(now):
                 return False
+            self._caught_up = False
             self._spans, self._began_at, self._look_at = 0, now, float("inf")
             return True
 
@@ -54,6 +56,7 @@ class Pace:
         with self._lock:
             now = self._clock()
             rest = (now - self._began_at) * _REST_PER_SECOND_WORKED
+            self._caught_up = True
             self._rested_at = now + min(rest, _LONGEST_REST_SECONDS)
 
     def _is_gathering(self, now: float) -> bool:

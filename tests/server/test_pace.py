@@ -13,6 +13,7 @@ class Timeline:
         self.now = 0
         self.pace = Pace(lambda: self.now)
         assert self.pace.begin()
+        self.pace.rest()
 
     def passes(self, seconds, spans_per_second=0):
         """Return the time and the size of each pass."""
@@ -66,3 +67,11 @@ def test_a_flood_is_gathered_into_full_passes(timeline):
 def test_gathering_ends_after_ten_seconds_or_with_the_flood(timeline):
     assert [at for at, _ in timeline.passes(15, 12_000)] == [10.5]
     assert [at for at, _ in timeline.passes(15)] == [1]
+
+
+def test_a_pass_that_left_work_is_followed_at_once_even_in_a_flood(timeline):
+    timeline.pace.look_within(0)
+    assert timeline.pace.begin()
+    timeline.pace.look_within(0)
+
+    assert timeline.passes(1, 40_000) == [(0.5, 20_000)]

@@ -7,7 +7,9 @@ from datetime import timedelta
 
 import pytest
 
+from chainslo_storage.errors import StorageError
 from chainslo_storage.rollup import Rollup, backlog, queue
+from chainslo_storage.rollup.work import WORK
 from chainslo_storage.rules import ChainRules, Rules
 from chainslo_storage.writer import write_spans
 from tests.producers.traces import Trace
@@ -194,3 +196,21 @@ def test_a_pass_reads_only_a_sliver_of_a_busy_hour(pipeline, monkeypatch):
         ("own", 1): 300,
         ("straggler", 2): 1,
     }
+
+
+def test_a_pass_that_runs_out_of_memory_is_tried_again_in_halves(pipeline, monkeypatch):
+    database, execute = pipeline.database, pipeline.database.execute
+    for _ in range(4):
+        pipeline.send(Run("large").end().spans)
+
+    def with_room_for_one_run(sql, values=None):
+        if "\nSETTINGS" in sql and database.value(f"SELECT count() FROM {WORK}", values) > 1:
+            sql += ", max_memory_usage = 1"
+        execute(sql, values)
+
+    monkeypatch.setattr(database, "execute", with_room_for_one_run)
+    for _ in range(2):
+        with pytest.raises(StorageError, match="MEMORY_LIMIT_EXCEEDED"):
+            pipeline.roll()
+
+    assert len(pipeline.roll().runs()) == 4

@@ -8,6 +8,7 @@ from typing import Any
 
 from chainslo_storage.clock import EPOCH, Clock, microseconds, utc_now
 from chainslo_storage.database import Database
+from chainslo_storage.errors import StorageError
 from chainslo_storage.rollup import queue
 from chainslo_storage.rollup.rates import ModelDay, outdated_rates, store_rates
 from chainslo_storage.rollup.statements import recompute_sql
@@ -20,6 +21,7 @@ from chainslo_storage.uptime import Uptime, read_uptime
 _SWEEP_EVERY = timedelta(minutes=1)
 # Longer than any insert takes, and than collectors' clocks should differ by.
 _OVERLAP = timedelta(minutes=5)
+_OUT_OF_MEMORY = 241
 _NEVER = datetime.max.replace(tzinfo=UTC)
 _MAX_REMEMBERED_RATES = 10_000
 
@@ -47,6 +49,7 @@ class Rollup:
         self._rated: set[ModelDay] = set()
         self._swept_at: datetime | None = None
         self._pending_since = EPOCH
+        self._most_spans = queue.SPANS_PER_PASS
         self._checked_deadlines_at = EPOCH
         self._next_deadline: datetime | None = None
         self._revision = 0
@@ -72,13 +75,18 @@ class Rollup:
         # Read before the queue: whatever came by `listened_until` is then in this pass or behind.
         uptime = read_uptime(self._database)
         self._requeue_overdue(uptime, now)
-        pending = queue.next_batches(self._database, self._pending_since)
+        pending = queue.next_batches(self._database, self._pending_since, self._most_spans)
         if pending.batches:
             self._next_deadline = None
-            self._recompute(pending.batches, rules, rate_source, uptime)
+            try:
+                self._recompute(pending.batches, rules, rate_source, uptime)
+            except StorageError as error:
+                if error.code == _OUT_OF_MEMORY:
+                    self._most_spans = sum(batch.spans for batch in pending.batches) // 2
+                raise
             queue.mark_rolled(self._database, pending.batches)
         if not pending.more:
-            self._pending_since = now - _OVERLAP
+            self._pending_since, self._most_spans = now - _OVERLAP, queue.SPANS_PER_PASS
         return pending.more
 
     def _recompute(

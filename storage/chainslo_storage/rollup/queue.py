@@ -38,7 +38,7 @@ class Pending:
     more: bool
 
 
-def next_batches(database: Database, since: datetime) -> Pending:
+def next_batches(database: Database, since: datetime, most_spans: int) -> Pending:
     """Return one pass's worth of batches, fresh spans before requeued history."""
     rows = database.rows(
         f"SELECT id, received_at, spans {PENDING} "
@@ -48,7 +48,7 @@ def next_batches(database: Database, since: datetime) -> Pending:
     taken: list[Batch] = []
     spans = 0
     for row in rows[:_BATCHES_PER_PASS]:
-        if taken and spans + row["spans"] > SPANS_PER_PASS:
+        if taken and spans + row["spans"] > most_spans:
             break
         taken.append(Batch(**row))
         spans += row["spans"]
