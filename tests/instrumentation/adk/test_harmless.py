@@ -177,6 +177,7 @@ async def test_uninstrument_puts_everything_back(wire):
     assert attributes() == before
     await run(agent("unseen"))
 
+    wire.wait_for("attempt", chain="late", outcome="completed")
     assert "unseen" not in {span.get("chainslo.chain") for span in wire.received()}
 
 
