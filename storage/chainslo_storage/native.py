@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from clickhouse_connect.datatypes.registry import get_from_name
+from clickhouse_connect.driver.common import write_leb128
 from clickhouse_connect.driver.insert import InsertContext
 
 STAMP = "DateTime64(6, 'UTC')"
@@ -26,12 +27,6 @@ _NUMBERS = {
 }
 
 
-def _varint(number: int) -> bytes:
-    if number < 0x80:
-        return bytes((number,))
-    return bytes((number & 0x7F | 0x80,)) + _varint(number >> 7)
-
-
 def encode_column(type_name: str, values: Sequence[Any]) -> bytes:
     """Encode one or more values. Times are whole ticks since the epoch."""
     if len(values) > 1 and values[0] == values[-1] and values.count(values[0]) == len(values):
@@ -45,7 +40,10 @@ def encode_column(type_name: str, values: Sequence[Any]) -> bytes:
 
 def block(types: Mapping[str, str], rows: int, columns: Iterable[Iterable[bytes]]) -> bytes:
     """Join each column's encoded pieces, which must add up to `rows` values."""
-    parts = [_varint(len(types)), _varint(rows)]
+    header = bytearray()
+    write_leb128(len(types), header)
+    write_leb128(rows, header)
+    parts = [bytes(header)]
     for (name, type_name), pieces in zip(types.items(), columns, strict=True):
         parts += (_strings((name, type_name)), *pieces)
     return b"".join(parts)

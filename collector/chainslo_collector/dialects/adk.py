@@ -5,9 +5,9 @@ from typing import Any
 from chainslo._vocabulary import Attribute
 from chainslo_collector.attributes import Attributes, as_name
 from chainslo_collector.dialects import genai
+from chainslo_collector.dialects.columns import Columns
 from chainslo_collector.dialects.fingerprints import fingerprint
 from chainslo_collector.dialects.producer import RUNNER, producer
-from chainslo_collector.dialects.reading import Columns
 
 # It sums up parallel tool calls, each of which has a span of its own.
 _MERGED_TOOLS = "execute_tool (merged)"

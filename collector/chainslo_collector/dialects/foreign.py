@@ -13,7 +13,7 @@ from chainslo_collector.dialects import (
     openllmetry,
     pydantic_ai,
 )
-from chainslo_collector.dialects.reading import Columns
+from chainslo_collector.dialects.columns import Columns
 
 Dialect = Callable[[Any, Attributes, str], Columns]
 

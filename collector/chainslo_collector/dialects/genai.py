@@ -4,6 +4,7 @@ from typing import Any
 
 from chainslo._vocabulary import Attribute
 from chainslo_collector.attributes import Attributes, as_count, as_name
+from chainslo_collector.dialects.columns import Columns
 from chainslo_collector.dialects.fingerprints import fingerprint, newest_parts, parsed
 from chainslo_collector.dialects.names import chain_name
 from chainslo_collector.dialects.producer import (
@@ -15,7 +16,6 @@ from chainslo_collector.dialects.producer import (
     producer,
     tokens,
 )
-from chainslo_collector.dialects.reading import Columns
 
 SOURCE = "genai"
 WORKFLOW_NAME = "gen_ai.workflow.name"

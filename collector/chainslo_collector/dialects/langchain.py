@@ -4,9 +4,9 @@ from typing import Any
 
 from chainslo._vocabulary import Attribute
 from chainslo_collector.attributes import Attributes
+from chainslo_collector.dialects.columns import Columns
 from chainslo_collector.dialects.names import chain_name
 from chainslo_collector.dialects.producer import GROUP, STEP, Producer, producer
-from chainslo_collector.dialects.reading import Columns
 
 _GRAPH_INTEGRATIONS = ("langgraph", "langchain_create_agent", "deepagents")
 _HOOKS = (".before_agent", ".before_model", ".after_model", ".after_agent")

@@ -6,6 +6,7 @@ from typing import Any
 from chainslo._vocabulary import Attribute
 from chainslo_collector.attributes import Attributes, as_count, as_name
 from chainslo_collector.dialects import genai, langchain
+from chainslo_collector.dialects.columns import Columns
 from chainslo_collector.dialects.endings import STATUS_ERROR, last_exception
 from chainslo_collector.dialects.fingerprints import fingerprint, flattened_fingerprint, parsed
 from chainslo_collector.dialects.names import chain_name
@@ -20,7 +21,6 @@ from chainslo_collector.dialects.producer import (
     producer,
     tokens,
 )
-from chainslo_collector.dialects.reading import Columns
 from chainslo_storage.spans import Flag
 
 KIND = "openinference.span.kind"

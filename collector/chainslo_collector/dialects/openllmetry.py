@@ -5,10 +5,10 @@ from typing import Any
 from chainslo._vocabulary import Attribute
 from chainslo_collector.attributes import Attributes, as_name
 from chainslo_collector.dialects import genai, langchain
+from chainslo_collector.dialects.columns import Columns
 from chainslo_collector.dialects.fingerprints import fingerprint, flattened_fingerprint, parsed
 from chainslo_collector.dialects.names import chain_name
 from chainslo_collector.dialects.producer import AGENT, STEP, Producer, producer
-from chainslo_collector.dialects.reading import Columns
 
 KIND = "traceloop.span.kind"
 REQUEST_TYPE = "llm.request.type"

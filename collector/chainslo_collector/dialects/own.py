@@ -4,7 +4,7 @@ from typing import Any
 
 from chainslo._vocabulary import SERVER_OUTCOMES, Attribute, Kind, Outcome
 from chainslo_collector.attributes import Attributes, as_count, as_json, as_name
-from chainslo_collector.dialects.reading import Columns
+from chainslo_collector.dialects.columns import Columns
 from chainslo_collector.errors import BadSpan
 from chainslo_storage.spans import OWN_SOURCE, Flag
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from chainslo._vocabulary import Attribute, Kind, Outcome
 from chainslo_collector.attributes import Attributes, as_json, as_name
+from chainslo_collector.dialects.columns import Columns
 from chainslo_collector.dialects.endings import COMPLETED, STATUS_ERROR, Ending, read_error
 from chainslo_collector.dialects.names import chain_name, step_name
-from chainslo_collector.dialects.reading import Columns
 from chainslo_storage.spans import Flag, ForeignKind
 
 # Plain values: enum members and class attributes are slow to look up.

@@ -96,7 +96,7 @@ class Rollup:
         work, stragglers = self._gather(batches)
         found = database.rows(
             "SELECT DISTINCT source = {own:String} AS own, toDate(started_at) AS day, provider, "
-            f"if(kind = 'model', name, NULL) AS model "
+            "if(kind = 'model', name, NULL) AS model "
             f"FROM ({staged_spans(stragglers=stragglers)}) SETTINGS {SKIP_OLD_PARTS}",
             {**work, "own": OWN_SOURCE},
         )
