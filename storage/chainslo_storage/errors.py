@@ -1,5 +1,8 @@
 """What storage raises. Messages are fit to show to a user, and hold no password."""
 
+# ClickHouse's own numbers, as found in `StorageError.code`.
+UNKNOWN_FUNCTION, TIMEOUT, OUT_OF_MEMORY, TOO_MUCH_OUTPUT = 46, 159, 241, 396
+
 
 class StorageError(Exception):
     """ClickHouse could not be reached, or refused a statement."""

@@ -9,7 +9,13 @@ from datetime import datetime
 from typing import Any
 
 from chainslo_storage.database import Database
-from chainslo_storage.errors import StorageError
+from chainslo_storage.errors import (
+    OUT_OF_MEMORY,
+    TIMEOUT,
+    TOO_MUCH_OUTPUT,
+    UNKNOWN_FUNCTION,
+    StorageError,
+)
 from chainslo_storage.queries.sql_guard import (
     PREFIX,
     Node,
@@ -26,7 +32,6 @@ MAX_SECONDS = 30
 MAX_MEMORY = 1_000_000_000
 MAX_ANSWER_BYTES = 64_000_000
 
-_UNKNOWN_FUNCTION, _TIMEOUT, _OUT_OF_MEMORY, _TOO_MUCH_OUTPUT = 46, 159, 241, 396
 _NARROW = "Narrow it with --since or a WHERE clause."
 
 
@@ -74,7 +79,7 @@ def _parsed(database: Database, sql: str) -> Node:
     except StorageError as error:
         if error.code is None:
             raise
-        if error.code == _UNKNOWN_FUNCTION:
+        if error.code == UNKNOWN_FUNCTION:
             raise Refused("SQL needs a newer ClickHouse server, with parseQueryToJSON.") from None
         unsupported = "does not support JSON serialization" in str(error)
         raise Refused("Only a SELECT is allowed." if unsupported else _plain(str(error))) from None
@@ -118,9 +123,9 @@ def _blaming_the_query() -> Iterator[None]:
         if error.code is None:
             raise
         limits = {
-            _TIMEOUT: f"The query took over {MAX_SECONDS} seconds. {_NARROW}",
-            _OUT_OF_MEMORY: f"The query needs over {MAX_MEMORY / 1e6:,.0f} MB of memory. {_NARROW}",
-            _TOO_MUCH_OUTPUT: f"The answer is over {MAX_ANSWER_BYTES / 1e6:,.0f} MB. {_NARROW}",
+            TIMEOUT: f"The query took over {MAX_SECONDS} seconds. {_NARROW}",
+            OUT_OF_MEMORY: f"The query needs over {MAX_MEMORY / 1e6:,.0f} MB of memory. {_NARROW}",
+            TOO_MUCH_OUTPUT: f"The answer is over {MAX_ANSWER_BYTES / 1e6:,.0f} MB. {_NARROW}",
         }
         raise Refused(limits.get(error.code) or _plain(str(error))) from None
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from chainslo_storage.clock import EPOCH, Clock, microseconds, utc_now
 from chainslo_storage.database import Database
-from chainslo_storage.errors import StorageError
+from chainslo_storage.errors import OUT_OF_MEMORY, StorageError
 from chainslo_storage.rollup import queue
 from chainslo_storage.rollup.rates import ModelDay, outdated_rates, store_rates
 from chainslo_storage.rollup.statements import recompute_sql
@@ -21,7 +21,6 @@ from chainslo_storage.uptime import Uptime, read_uptime
 _SWEEP_EVERY = timedelta(minutes=1)
 # Longer than any insert takes, and than collectors' clocks should differ by.
 _OVERLAP = timedelta(minutes=5)
-_OUT_OF_MEMORY = 241
 _NEVER = datetime.max.replace(tzinfo=UTC)
 _MAX_REMEMBERED_RATES = 10_000
 
@@ -81,7 +80,7 @@ class Rollup:
             try:
                 self._recompute(pending.batches, rules, rate_source, uptime)
             except StorageError as error:
-                if error.code == _OUT_OF_MEMORY:
+                if error.code == OUT_OF_MEMORY:
                     self._most_spans = sum(batch.spans for batch in pending.batches) // 2
                 raise
             queue.mark_rolled(self._database, pending.batches)
