@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from chainslo._vocabulary import Outcome
+from chainslo._judging.vocabulary import Outcome
 from chainslo_analysis.errors import BadQuestion
 
 OUTCOME_CHOICES = (*map(str, Outcome), "good", "bad", "ignored", "open")

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from math import prod
 from typing import NamedTuple
 
-from chainslo._vocabulary import STEP_SEPARATOR
+from chainslo._judging.vocabulary import STEP_SEPARATOR
 from chainslo_storage.queries.steps import Fate, FateCount
 
 PASSED = (Fate.GOOD, Fate.LOST_LATER, Fate.LOST_BESIDE)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from chainslo._vocabulary import Kind, Outcome
+from chainslo._judging.vocabulary import Kind, Outcome
 from chainslo_storage.database import Database
 from chainslo_storage.queries.runs import Attempt, Run, RunStep, find_runs
 from chainslo_storage.queries.selection import Selection

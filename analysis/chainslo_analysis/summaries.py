@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from chainslo._vocabulary import Outcome
+from chainslo._judging.vocabulary import Outcome
 from chainslo_analysis.periods import Calendar
 from chainslo_analysis.rates import Tally, change, ratio
 from chainslo_storage.database import Database

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Literal
 
-from chainslo._vocabulary import Kind, Outcome
+from chainslo._judging.vocabulary import Kind, Outcome
 from chainslo_analysis.run_detail import RunDetail, Span
 
 _LONGEST_BLOCK = 8

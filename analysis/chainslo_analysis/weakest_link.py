@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import inf
 
-from chainslo._vocabulary import STEP_SEPARATOR
+from chainslo._judging.vocabulary import STEP_SEPARATOR
 from chainslo_analysis.if_fixed import BROKEN, PASSED, is_inside, saved_runs
 from chainslo_analysis.rates import Tally, ratio
 from chainslo_analysis.summaries import tally

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from chainslo._vocabulary import Attribute, Kind, ResourceAttribute
+from chainslo._judging.vocabulary import Attribute, Kind, ResourceAttribute
 from chainslo_collector import limits
 from chainslo_collector.attributes import (
     CUT_MARK,

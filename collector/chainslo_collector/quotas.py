@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from operator import itemgetter
 from typing import Any
 
-from chainslo._vocabulary import Kind
+from chainslo._judging.vocabulary import Kind
 from chainslo_collector import limits
 from chainslo_storage.spans import Flag, SpanRow
 

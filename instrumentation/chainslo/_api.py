@@ -11,6 +11,7 @@ from chainslo._blocks import Block, Call, Function, Handle
 from chainslo._budget import Budget
 from chainslo._errors import BudgetExceeded
 from chainslo._guard import guard, warn_once
+from chainslo._judging.vocabulary import Outcome
 from chainslo._tracker import (
     UNKNOWN,
     Failure,
@@ -25,7 +26,6 @@ from chainslo._tracker import (
     is_block,
 )
 from chainslo._tracker.attempt import PLAIN
-from chainslo._vocabulary import Outcome
 
 
 class Run:

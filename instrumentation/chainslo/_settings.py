@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 
 from chainslo._budget import Budget
 from chainslo._guard import warn_once
-from chainslo._vocabulary import ResourceAttribute
+from chainslo._judging.vocabulary import ResourceAttribute
 
 _TRACES_PATH = "/v1/traces"
 _SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600}

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from chainslo._vocabulary import Attribute
+from chainslo._judging.vocabulary import Attribute
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date, timedelta
 from typing import NamedTuple
 
-from chainslo._vocabulary import Outcome
+from chainslo._judging.vocabulary import Outcome
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from chainslo._vocabulary import Attribute, Outcome
+from chainslo._judging.vocabulary import Attribute, Outcome
 from chainslo_analysis import past_weeks, reports, trends
 from chainslo_analysis.reports import BadQuestion, Calendar, Selection
 from chainslo_storage.rules import ChainRules, Rules

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from chainslo._vocabulary import Attribute
+from chainslo._judging.vocabulary import Attribute
 from chainslo_analysis import reports
 from chainslo_analysis import run_detail as details
 from chainslo_analysis.reports import BadQuestion, Selection

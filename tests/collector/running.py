@@ -12,7 +12,7 @@ import httpx
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from chainslo._vocabulary import Attribute
+from chainslo._judging.vocabulary import Attribute
 from chainslo_collector.committer import Committer
 from chainslo_collector.http import OtlpApp
 from chainslo_collector.intake import Intake

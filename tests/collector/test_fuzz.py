@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 
-from chainslo._vocabulary import Attribute, Kind
+from chainslo._judging.vocabulary import Attribute, Kind
 from chainslo_collector import bulk, dialects, limits, wire
 from chainslo_collector.errors import Refusal, TooLarge
 from chainslo_collector.intake import decode

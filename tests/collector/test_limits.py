@@ -12,7 +12,7 @@ from datetime import timedelta
 
 import pytest
 
-from chainslo._vocabulary import Attribute
+from chainslo._judging.vocabulary import Attribute
 from chainslo_collector import bulk, limits
 from chainslo_collector.errors import TooLarge
 from chainslo_collector.wire import JSON, PROTOBUF

@@ -13,7 +13,7 @@ import pytest
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from chainslo._vocabulary import Attribute
+from chainslo._judging.vocabulary import Attribute
 from chainslo_collector.committer import Committer
 from chainslo_collector.wire import JSON, PROTOBUF
 from chainslo_storage.uptime import read_uptime

@@ -4,7 +4,7 @@ import json
 import random
 from datetime import timedelta
 
-from chainslo._vocabulary import Attribute
+from chainslo._judging.vocabulary import Attribute
 from tests.support.spans import Run
 
 MARKUP = '<b id="injected">bold</b> & <a href="/x">%{y}</a>'

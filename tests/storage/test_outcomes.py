@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from chainslo._vocabulary import Attribute, Outcome
+from chainslo._judging.vocabulary import Attribute, Outcome
 from chainslo_storage.rules import ChainRules, Rules
 from tests.support.spans import Run
 

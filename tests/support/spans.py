@@ -5,7 +5,7 @@ run.step("read").model(step="write").step("write", "failed", error="TimeoutError
 pipeline.send(run.end("failed", stopped_at="write", error="TimeoutError").spans)
 """
 
-from chainslo._vocabulary import Attribute, Kind
+from chainslo._judging.vocabulary import Attribute, Kind
 from chainslo_server.demo.synthetic_run import Sent, SyntheticRun, encode, key_values
 
 __all__ = ["Run", "Sent", "encode", "key_values"]

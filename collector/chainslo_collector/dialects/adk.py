@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from chainslo._vocabulary import Attribute
+from chainslo._judging.vocabulary import Attribute
 from chainslo_collector.attributes import Attributes, as_name
 from chainslo_collector.dialects import genai
 from chainslo_collector.dialects.columns import Columns

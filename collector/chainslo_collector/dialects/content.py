@@ -6,7 +6,7 @@ Producers put them under keys that nobody would guess, such as `final_result`, `
 
 from typing import Any
 
-from chainslo._vocabulary import Attribute
+from chainslo._judging.vocabulary import Attribute
 from chainslo_collector.attributes import Attributes
 from chainslo_collector.dialects.endings import last_exception
 

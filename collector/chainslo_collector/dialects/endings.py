@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from chainslo._vocabulary import Attribute, Outcome
+from chainslo._judging.vocabulary import Attribute, Outcome
 from chainslo_collector.attributes import Attributes, as_count, as_name
 
 Ending = tuple[str, str, int]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from chainslo._vocabulary import Attribute
+from chainslo._judging.vocabulary import Attribute
 from chainslo_collector.attributes import Attributes, as_count, as_name
 from chainslo_collector.dialects.columns import Columns
 from chainslo_collector.dialects.fingerprints import fingerprint, newest_parts, parsed

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from chainslo._vocabulary import Attribute
+from chainslo._judging.vocabulary import Attribute
 from chainslo_collector.attributes import Attributes, as_count, as_name
 from chainslo_collector.dialects import genai, langchain
 from chainslo_collector.dialects.columns import Columns

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from chainslo._vocabulary import SERVER_OUTCOMES, Attribute, Kind, Outcome
+from chainslo._judging.vocabulary import SERVER_OUTCOMES, Attribute, Kind, Outcome
 from chainslo_collector.attributes import Attributes, as_count, as_json, as_name
 from chainslo_collector.dialects.columns import Columns
 from chainslo_collector.errors import BadSpan

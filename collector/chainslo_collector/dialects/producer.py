@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from chainslo._vocabulary import Attribute, Kind, Outcome
+from chainslo._judging.endings import is_block
+from chainslo._judging.vocabulary import Attribute, Kind, Outcome
 from chainslo_collector.attributes import Attributes, as_json, as_name
 from chainslo_collector.dialects.columns import Columns
 from chainslo_collector.dialects.endings import COMPLETED, STATUS_ERROR, Ending, read_error
@@ -30,20 +31,6 @@ _CONVERSATION_ID = Attribute.CONVERSATION_ID
 _OTLP_REMOTE_PARENT = 0x200
 _OTLP_SERVER_AND_CONSUMER = (2, 5)
 _MAX_TOKENS = 2**32 - 1
-# Finish reasons of a call that was answered, and billed, but gave nothing to use.
-_BLOCKS = frozenset(
-    {
-        "BLOCKLIST",
-        "CONTENT_FILTER",
-        "IMAGE_SAFETY",
-        "MALFORMED_FUNCTION_CALL",
-        "PROHIBITED_CONTENT",
-        "RECITATION",
-        "REFUSAL",
-        "SAFETY",
-        "SPII",
-    }
-)
 
 Tokens = tuple[int, int, int, int, int]
 """Input, output, cache read, cache write and reasoning."""
@@ -114,7 +101,7 @@ class Producer:
         if ending is not COMPLETED:
             # A call that used tokens was answered.
             flags |= Flag.BLOCKED.value if used and used[0] else 0
-        elif type(finish_reason) is str and finish_reason.upper() in _BLOCKS:
+        elif type(finish_reason) is str and is_block(finish_reason, empty=False):
             ending = Outcome.FAILED.value, finish_reason.upper(), 0
             flags |= Flag.BLOCKED.value
         return self._columns(

@@ -13,8 +13,8 @@ from chainslo._export.delivery import Delivery
 from chainslo._export.otlp import Encoder
 from chainslo._export.span import Span, Value, new_span_id, new_trace_id
 from chainslo._guard import guard, warn_once
+from chainslo._judging.vocabulary import Attribute, Kind
 from chainslo._settings import Settings
-from chainslo._vocabulary import Attribute, Kind
 
 TICK_SECONDS = 0.25
 _SHORTEST_TICK_SECONDS = 0.05

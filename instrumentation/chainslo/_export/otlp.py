@@ -13,8 +13,8 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 from chainslo._export.span import Span, Value
 from chainslo._export.spool import Batch
 from chainslo._guard import guard, warn_once
+from chainslo._judging.vocabulary import SCOPE, Attribute, Kind, Outcome, ResourceAttribute
 from chainslo._settings import Settings
-from chainslo._vocabulary import SCOPE, Attribute, Kind, Outcome, ResourceAttribute
 
 # Under the default body limit of common proxies, even before compression.
 BATCH_BYTES = 700_000

@@ -8,8 +8,8 @@ from typing import Any
 
 from chainslo._export import process
 from chainslo._guard import warn_once
+from chainslo._judging.vocabulary import Attribute
 from chainslo._tracker import verdict
-from chainslo._vocabulary import Attribute
 
 # Wrappers that another library has since wrapped. They stay, and must not be added twice.
 _stuck: dict[str, Callable[[], None]] = {}

@@ -1,7 +1,8 @@
 """The run tracker: all outcome logic. Adapters only tell it what their framework did."""
 
 from chainslo._export import process
-from chainslo._tracker.calls import ModelCall, ToolCall, is_block
+from chainslo._judging.endings import is_block
+from chainslo._tracker.calls import ModelCall, ToolCall
 from chainslo._tracker.content import UNKNOWN
 from chainslo._tracker.context import ambient, current, current_or_late, inside
 from chainslo._tracker.invocation import Invocation

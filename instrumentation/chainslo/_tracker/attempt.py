@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable
 
 from chainslo._export import process
 from chainslo._export.span import Span, Value, new_span_id, new_trace_id
-from chainslo._vocabulary import Attribute, Kind
+from chainslo._judging.vocabulary import Attribute, Kind
 
 PLAIN = "python"
 """The framework of a run that uses none."""

@@ -5,38 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from chainslo._export.span import Span, Value, new_span_id
+from chainslo._judging.vocabulary import Attribute, Kind, Outcome
 from chainslo._tracker.content import UNKNOWN, as_text, digest
 from chainslo._tracker.meter import PastCall
 from chainslo._tracker.scope import Error, Scope
 from chainslo._tracker.verdict import COMPLETED, Failure, Verdict
 from chainslo._usage import Usage
-from chainslo._vocabulary import Attribute, Kind, Outcome
-
-# Finish reasons, in lower case, with which providers withhold an answer.
-_BLOCKS = frozenset(
-    {
-        "blocklist",
-        "content_filter",
-        "content_filtered",
-        "guardrail_intervened",
-        "image_safety",
-        "malformed_function_call",
-        "model_armor",
-        "prohibited_content",
-        "recitation",
-        "refusal",
-        "safety",
-        "spii",
-        "unexpected_tool_call",
-    }
-)
-_TRUNCATIONS = frozenset({"length", "max_tokens", "max_output_tokens"})
-
-
-def is_block(finish_reason: str | None, *, empty: bool) -> bool:
-    """Whether a model that finished this way gave no usable answer. A cut-off text is one."""
-    reason = (finish_reason or "").lower()
-    return reason in _BLOCKS or (empty and reason in _TRUNCATIONS)
 
 
 class _Call(Scope):

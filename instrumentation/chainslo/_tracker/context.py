@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from chainslo._judging.vocabulary import Kind
 from chainslo._tracker.scope import Scope
-from chainslo._vocabulary import Kind
 
 # A worker thread that began in a run may serve others for days; it must not bill them to that run.
 _LATE_NANOSECONDS = 600 * 10**9

@@ -10,12 +10,12 @@ from chainslo._errors import BudgetExceeded, BudgetStop
 from chainslo._export import process
 from chainslo._export.span import Span, Value, new_span_id
 from chainslo._guard import guard
+from chainslo._judging.vocabulary import STEP_SEPARATOR, Attribute, Kind, Outcome
 from chainslo._tracker.attempt import PLAIN, Attempt, hashed_trace_id
 from chainslo._tracker.context import current
 from chainslo._tracker.meter import Meter
 from chainslo._tracker.scope import Error, Scope, describe
 from chainslo._tracker.verdict import Verdict
-from chainslo._vocabulary import STEP_SEPARATOR, Attribute, Kind, Outcome
 
 
 class Invocation(Scope):

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from chainslo._budget import Budget
 from chainslo._errors import BudgetExceeded
 from chainslo._guard import logger, warn_once
+from chainslo._judging.vocabulary import Kind
 from chainslo._prices import price
 from chainslo._tracker.verdict import Verdict
 from chainslo._usage import Usage
-from chainslo._vocabulary import Kind
 
 # The longest cycle of calls that counts as a repeat, as on the server.
 _LONGEST_BLOCK = 8

@@ -12,10 +12,10 @@ from typing import Any, NoReturn
 
 from chainslo._errors import BudgetExceeded, BudgetStop
 from chainslo._export.span import Span, Value, new_span_id
+from chainslo._judging.vocabulary import STEP_SEPARATOR, Attribute, Kind, Outcome
 from chainslo._tracker.attempt import Attempt
 from chainslo._tracker.meter import Meter
 from chainslo._tracker.verdict import COMPLETED, Failure, Verdict, causes, failure_of, meaning_of
-from chainslo._vocabulary import STEP_SEPARATOR, Attribute, Kind, Outcome
 
 Error = BaseException | Failure
 

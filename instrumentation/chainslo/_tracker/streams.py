@@ -7,10 +7,10 @@ from contextlib import nullcontext
 from typing import Any, ParamSpec, TypeVar
 
 from chainslo._guard import guard
+from chainslo._judging.vocabulary import Outcome
 from chainslo._tracker.context import ambient
 from chainslo._tracker.invocation import Invocation
 from chainslo._tracker.scope import Scope
-from chainslo._vocabulary import Outcome
 
 P = ParamSpec("P")
 T = TypeVar("T")

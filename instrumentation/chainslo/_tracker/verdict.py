@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from chainslo._errors import BudgetExceeded, BudgetStop
-from chainslo._vocabulary import Outcome
+from chainslo._judging.vocabulary import Outcome
 
 _CANCELLATIONS = (
     asyncio.CancelledError,

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from chainslo._vocabulary import OPEN_OUTCOMES, Outcome
+from chainslo._judging.vocabulary import OPEN_OUTCOMES, Outcome
 from chainslo_server.config.section import Section
 from chainslo_server.config.values import (
     Count,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from chainslo._vocabulary import Attribute
+from chainslo._judging.vocabulary import Attribute
 from chainslo_server.demo.synthetic_run import SyntheticRun
 
 INVOICES = "invoice-intake (synthetic)"

@@ -11,7 +11,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
-from chainslo._vocabulary import SCOPE, Attribute, Kind, ResourceAttribute
+from chainslo._judging.vocabulary import SCOPE, Attribute, Kind, ResourceAttribute
 from chainslo_storage.clock import microseconds, utc_now
 
 Attributes = Mapping[str, str | int | float | None]

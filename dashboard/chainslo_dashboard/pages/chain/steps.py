@@ -4,7 +4,7 @@ from typing import Any
 
 from dash import html
 
-from chainslo._vocabulary import STEP_SEPARATOR
+from chainslo._judging.vocabulary import STEP_SEPARATOR
 from chainslo_alerts import wording
 from chainslo_analysis import reports
 from chainslo_dashboard import figures, parts, tables

@@ -4,7 +4,7 @@ from urllib.parse import unquote
 
 from dash import html
 
-from chainslo._vocabulary import SCOPE
+from chainslo._judging.vocabulary import SCOPE
 from chainslo_alerts import wording
 from chainslo_analysis import reports
 from chainslo_dashboard import figures, parts, tables

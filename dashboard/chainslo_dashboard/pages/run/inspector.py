@@ -6,7 +6,7 @@ from typing import Any
 
 from dash import html
 
-from chainslo._vocabulary import Attribute, Kind
+from chainslo._judging.vocabulary import Attribute, Kind
 from chainslo_analysis import reports
 from chainslo_analysis.waterfall import span_name
 from chainslo_dashboard import figures, parts

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from chainslo._vocabulary import STEP_SEPARATOR, Kind
+from chainslo._judging.vocabulary import STEP_SEPARATOR, Kind
 from chainslo_alerts import wording
 from chainslo_analysis import reports
 from chainslo_analysis.waterfall import Row, Waterfall, span_name, waterfall

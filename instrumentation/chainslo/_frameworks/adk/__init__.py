@@ -11,8 +11,8 @@ from chainslo._errors import BudgetExceeded
 from chainslo._frameworks.adk import agents, models, nodes, runner_call, tools
 from chainslo._frameworks.adk.kinds import kinds_of
 from chainslo._frameworks.hooks import Hooks
+from chainslo._judging.vocabulary import Outcome
 from chainslo._tracker import Meaning
-from chainslo._vocabulary import Outcome
 
 _MEANINGS = {
     "LlmCallsLimitExceededError": Meaning(Outcome.LIMITED, "max_llm_calls"),

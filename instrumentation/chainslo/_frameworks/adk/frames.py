@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 from chainslo._frameworks.adk import structure
 from chainslo._frameworks.adk.kinds import kinds_of
 from chainslo._frameworks.adk.messages import failure_in, says_something
+from chainslo._judging.vocabulary import STEP_SEPARATOR, Outcome
 from chainslo._tracker import Failure, Scope, Step, current
-from chainslo._vocabulary import STEP_SEPARATOR, Outcome
 
 if TYPE_CHECKING:
     from chainslo._frameworks.adk.runner_call import RunnerCall

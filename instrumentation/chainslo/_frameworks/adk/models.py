@@ -10,6 +10,7 @@ from chainslo._frameworks.adk.kinds import kinds_of
 from chainslo._frameworks.adk.wrapping import as_generator, wrap_overrides
 from chainslo._frameworks.hooks import Hooks
 from chainslo._guard import guard
+from chainslo._judging.vocabulary import Outcome
 from chainslo._tracker import (
     UNKNOWN,
     ModelCall,
@@ -19,7 +20,6 @@ from chainslo._tracker import (
     current_or_late,
     is_enabled,
 )
-from chainslo._vocabulary import Outcome
 
 _PROVIDERS = {
     "AnthropicLlm": "anthropic",

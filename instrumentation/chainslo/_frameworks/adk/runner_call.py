@@ -9,8 +9,8 @@ from chainslo._frameworks.adk.kinds import kinds_of
 from chainslo._frameworks.adk.wrapping import as_generator
 from chainslo._frameworks.hooks import Hooks
 from chainslo._guard import guard
+from chainslo._judging.vocabulary import Outcome
 from chainslo._tracker import Invocation, Stream, async_stream, is_enabled
-from chainslo._vocabulary import Outcome
 
 # What ADK's project template calls every root agent, and its runner every app.
 _DEFAULT_NAMES = ("root_agent", "InMemoryRunner")

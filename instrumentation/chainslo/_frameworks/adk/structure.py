@@ -7,7 +7,7 @@ from types import CodeType
 from typing import Any
 
 from chainslo._frameworks.adk.kinds import is_adks
-from chainslo._vocabulary import STEP_SEPARATOR
+from chainslo._judging.vocabulary import STEP_SEPARATOR
 
 _DEFAULT_ROUTE = "__DEFAULT__"
 

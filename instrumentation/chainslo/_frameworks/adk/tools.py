@@ -8,8 +8,8 @@ from chainslo._frameworks.adk.kinds import kinds_of
 from chainslo._frameworks.adk.wrapping import wrap_overrides
 from chainslo._frameworks.hooks import Hooks
 from chainslo._guard import guard, guarded
+from chainslo._judging.vocabulary import Outcome
 from chainslo._tracker import Failure, ToolCall, current, current_or_late, inside, is_enabled
-from chainslo._vocabulary import Outcome
 
 # An agent that is used as a tool reports its failure as text.
 _AGENT_ERRORS = ("Error running sub-agent:", "Error validating input:", "Error: agent '")

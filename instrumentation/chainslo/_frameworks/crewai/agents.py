@@ -16,8 +16,8 @@ from chainslo._frameworks.crewai.work import (
 )
 from chainslo._frameworks.hooks import Hooks
 from chainslo._guard import guard
+from chainslo._judging.vocabulary import Outcome
 from chainslo._tracker import Failure, Invocation, Scope, current, current_or_late
-from chainslo._vocabulary import Outcome
 
 # The agent that CrewAI makes to check a guardrail written in words.
 _GUARDRAIL_ROLE = "Guardrail Agent"

@@ -4,8 +4,8 @@ import re
 import traceback
 
 from chainslo._frameworks.hooks import Hooks
+from chainslo._judging.vocabulary import Outcome
 from chainslo._tracker import Meaning
-from chainslo._vocabulary import Outcome
 
 # CrewAI raises built-in exceptions for these, so only the message tells them from the user's own.
 _METHOD_LOOP = re.compile(r"Method '(.+?)' has been called \d+ times in this flow")

@@ -8,8 +8,8 @@ from typing import Any
 from chainslo._frameworks.crewai import agents, checkpoints, errors, events, internals
 from chainslo._frameworks.crewai.work import FRAMEWORK, Work, argument, around, nearest, tidy
 from chainslo._frameworks.hooks import Hooks
+from chainslo._judging.vocabulary import Outcome
 from chainslo._tracker import Invocation, Step
-from chainslo._vocabulary import Outcome
 
 # Where a run's key is saved for a later attempt, when CrewAI keeps nothing that would do.
 _RUN_KEY = "chainslo_run"

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 from chainslo._errors import BudgetExceeded
 from chainslo._frameworks.crewai.aborts import as_abort
 from chainslo._guard import guard
+from chainslo._judging.vocabulary import STEP_SEPARATOR
 from chainslo._tracker import Invocation, Scope, ambient, inside, is_enabled
-from chainslo._vocabulary import STEP_SEPARATOR
 
 FRAMEWORK = "crewai"
 

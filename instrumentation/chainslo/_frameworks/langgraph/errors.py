@@ -2,8 +2,8 @@
 
 from chainslo._frameworks.hooks import Hooks
 from chainslo._frameworks.langgraph.names import visible_name
+from chainslo._judging.vocabulary import Outcome
 from chainslo._tracker import Meaning
-from chainslo._vocabulary import Outcome
 
 # By name, since each release has a different few of them.
 _MEANINGS = {

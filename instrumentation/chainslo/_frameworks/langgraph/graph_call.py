@@ -8,8 +8,8 @@ from langchain_core.runnables.config import var_child_runnable_config
 from chainslo._frameworks.langchain import offer
 from chainslo._frameworks.langgraph import identity, names, nodes
 from chainslo._frameworks.langgraph.loop import LoopView, lent_checkpointer
+from chainslo._judging.vocabulary import Outcome
 from chainslo._tracker import Invocation, Stream, current
-from chainslo._vocabulary import Outcome
 
 
 class GraphCall(Stream, nodes.GraphState):

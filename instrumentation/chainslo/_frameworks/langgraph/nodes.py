@@ -8,8 +8,8 @@ from uuid import UUID
 from chainslo._frameworks.langchain.calls import Activity, CallHandler, scopes
 from chainslo._frameworks.langgraph.names import START, visible_name
 from chainslo._guard import guarded
+from chainslo._judging.vocabulary import Outcome
 from chainslo._tracker import Failure, Invocation, Scope, Step, ToolCall, ambient, current
-from chainslo._vocabulary import Outcome
 
 # The only sign that `create_react_agent` ran out of steps.
 _OUT_OF_STEPS = "Sorry, need more steps to process this request."

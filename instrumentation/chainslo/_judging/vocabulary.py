@@ -8,6 +8,9 @@ SCOPE: Final = "chainslo"
 
 STEP_SEPARATOR: Final = "/"
 
+SENT_AT_HEADER: Final = "Chainslo-Sent-At"
+"""When a request left the agent, in seconds since 1970. It tells a slow clock from late spans."""
+
 
 class Outcome(StrEnum):
     """How a run stands. Steps and calls use the same words for how they ended."""

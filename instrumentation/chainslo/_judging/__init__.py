@@ -1,0 +1,1 @@
+"""What a run means: pure functions and tables, shared by the agent side and the server."""
