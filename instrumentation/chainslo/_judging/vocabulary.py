@@ -11,6 +11,12 @@ STEP_SEPARATOR: Final = "/"
 SENT_AT_HEADER: Final = "Chainslo-Sent-At"
 """When a request left the agent, in seconds since 1970. It tells a slow clock from late spans."""
 
+CLOCKS_AGREE_SECONDS: Final = 120
+"""A request may take this long to be stored, so a smaller difference says nothing of a clock."""
+
+CLOCKS_DIFFER_SECONDS: Final = 26 * 3600
+"""No time zone explains more. Spans that are later, from a sender with no such header, are old."""
+
 
 class Outcome(StrEnum):
     """How a run stands. Steps and calls use the same words for how they ended."""
@@ -108,6 +114,7 @@ class Attribute:
 
     # Health
     DROPPED_SPANS: Final = "chainslo.dropped_spans"  # since the previous health span
+    DROP_CAUSE: Final = "chainslo.drop_cause"
     BROKEN_HOOK: Final = "chainslo.broken_hook"
 
     # Other GenAI conventions

@@ -1,0 +1,131 @@
+"""What is known of a run before any rule judges it.
+
+Each field is the column of `runs` that has its name. Times are microseconds since the epoch.
+"""
+
+from typing import NamedTuple
+
+
+class AttemptFacts(NamedTuple):
+    """One that never ended is `running` or `abandoned`, and ends at its last heartbeat."""
+
+    started_at: int
+    ended_at: int
+    outcome: str
+    stopped_at: str
+    error_type: str
+
+
+class StepFacts(NamedTuple):
+    name: str
+    outcome: str
+    """Of its last execution."""
+    executions: int
+    failures: int
+    retries: int
+    start_offset: float
+    """Seconds from the run's start."""
+    end_offset: float
+    seconds: float
+    cost_usd: float
+    """Without that of the steps inside it."""
+
+
+class ModelFacts(NamedTuple):
+    name: str
+    calls: int
+    """Those that were answered. The rest are `errors`."""
+    errors: int
+    failures: int
+    """The errors, and the answers that were blocked."""
+    unpriced_calls: int
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float
+
+
+class ToolFacts(NamedTuple):
+    name: str
+    calls: int
+    errors: int
+
+
+class Runaway(NamedTuple):
+    runaway: str = ""
+    """Empty, or why the run is one: `loop`, `calls` or `cost`."""
+    flagged_at: int = 0
+    """When the span that crossed the line came."""
+    loop_block: tuple[str, ...] = ()
+    loop_count: int = 0
+    loop_started_at: int = 0
+    loop_cost_usd: float = 0.0
+    """Spent since the loop began; the run's whole cost if it has no repeating block."""
+
+
+class Facts(NamedTuple):
+    trace_id: bytes
+    root_id: int
+    chain: str
+    user_run_id: str
+    conversation_id: str
+    service: str
+    version: str
+    environment: str
+    host: str
+    framework: str
+    source: str
+    labels: dict[str, str]
+
+    # By the agent's clock
+    started_at: int
+    ended_at: int
+    active_seconds: float
+    waited_seconds: float
+    clock_offset: int
+    """Seconds to add to those, to get the server's time. 0 unless the clocks are far apart."""
+
+    # By the server's clock
+    received_at: int
+    """When its last span came."""
+    progress_at: int
+    """When it was last seen to get on: a span ended, or its latest attempt began or paused.
+
+    0 in a run that was stored without this and the next three facts, and whose spans had expired.
+    """
+
+    replaced: bool
+    """New input took the place of its latest attempt's pause."""
+    succeeded_steps: list[str]
+    succeeded_tools: list[str]
+    attempts: list[AttemptFacts]
+    error_type: str
+    error_location: str
+    http_status: int
+    cap: str
+    reason: str
+
+    spans: int
+    model_calls: int
+    model_errors: int
+    tool_calls: int
+    tool_errors: int
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    reasoning_tokens: int
+    cost_usd: float
+    unpriced_calls: int
+    spend: list[tuple[int, float]]
+    """Dollars by the minute in which the calls started, in seconds by the server's clock."""
+    steps: list[StepFacts]
+    """In the order first entered."""
+    models: list[ModelFacts]
+    tools: list[ToolFacts]
+    repeated_effects: list[str]
+    """Side-effect tools that succeeded more than once with the same key."""
+    runaway: Runaway
+    """Its fields are columns too."""
+
+    @property
+    def run_id(self) -> str:
+        return self.trace_id.hex() + (f"-{self.root_id:016x}" if self.root_id else "")

@@ -1,0 +1,34 @@
+"""The settings that decide how a chain's runs are judged."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from chainslo._judging.vocabulary import Outcome
+
+
+@dataclass(frozen=True)
+class ChainRules:
+    """The config's chain keys of the same names. `runaway_over` gives the last two."""
+
+    required_steps: tuple[str, ...] = ()
+    required_tools: tuple[str, ...] = ()
+    exempt_steps: tuple[str, ...] = ()
+    good: tuple[Outcome, ...] = (Outcome.COMPLETED,)
+    ignore: tuple[Outcome, ...] = ()
+    abandon_after: timedelta = timedelta(seconds=90)
+    stall_after: timedelta = timedelta(hours=1)
+    max_wait: timedelta = timedelta(days=7)
+    loop_repeats: int = 4
+    loop_ignore: tuple[str, ...] = ()
+    runaway_calls: int = 500
+    runaway_cost: float = 20.0
+
+
+@dataclass(frozen=True)
+class Rules:
+    defaults: ChainRules = ChainRules()
+    chains: Mapping[str, ChainRules] = field(default_factory=dict)
+
+    def of(self, chain: str) -> ChainRules:
+        return self.chains.get(chain, self.defaults)

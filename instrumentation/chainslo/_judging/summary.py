@@ -1,0 +1,211 @@
+"""From one trace's spans to the facts of its runs."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from chainslo._judging.ancestry import arrange
+from chainslo._judging.facts import AttemptFacts, Facts
+from chainslo._judging.prices import RateSource, nanodollars
+from chainslo._judging.rules import Rules
+from chainslo._judging.runaways import find_runaway
+from chainslo._judging.spans import OWN_SOURCE, Flag, PlacedSpan, SpanRow, start_order
+from chainslo._judging.tally import Tally, was_answered
+from chainslo._judging.vocabulary import CLOCKS_AGREE_SECONDS, CLOCKS_DIFFER_SECONDS, Kind, Outcome
+
+# Plain values, since this runs for every span and enum members are slow to look up.
+_ATTEMPT, _HEARTBEAT = Kind.ATTEMPT.value, Kind.HEARTBEAT.value
+_MODEL, _CANCELLATION = Kind.MODEL.value, Kind.CANCELLATION.value
+_HAS_USAGE, _REPLAYED = Flag.HAS_USAGE.value, Flag.REPLAYED.value
+_RUNNING, _ABANDONED = Outcome.RUNNING.value, Outcome.ABANDONED.value
+_WAITING = Outcome.WAITING.value
+
+
+class Summary(NamedTuple):
+    runs: list[Facts]
+    spans: list[PlacedSpan]
+
+
+def summarise(rows: Iterable[SpanRow], rules: Rules, rates: RateSource) -> Summary:
+    """The spans may come in any order, and more than once. Of `rules`, only runaways' are used."""
+    spans = _place(rows)
+    by_run: dict[int, list[PlacedSpan]] = defaultdict(list)
+    for span in spans:
+        by_run[span.root_id].append(span)
+        if span.kind == _MODEL:
+            _price(span, rates)
+    runs = [facts for members in by_run.values() if (facts := _facts(members, rules))]
+    _hide_fingerprints(spans)
+    return Summary(runs, spans)
+
+
+def _place(rows: Iterable[SpanRow]) -> list[PlacedSpan]:
+    latest: dict[int, SpanRow] = {}
+    for row in rows:
+        if row.span_id not in latest or row.received_at > latest[row.span_id].received_at:
+            latest[row.span_id] = row
+    ordered = sorted(latest.values(), key=start_order)
+    foreign = [row for row in ordered if row.source != OWN_SOURCE]
+    if len(foreign) == len(ordered):
+        return arrange(foreign)
+    own = (row for row in ordered if row.source == OWN_SOURCE)
+    return [PlacedSpan(row, row.kind, row.step, row.fingerprint) for row in own] + arrange(foreign)
+
+
+def _price(call: PlacedSpan, rates: RateSource) -> None:
+    """An answered call with no usage or no rate is unpriced, never free."""
+    row = call.row
+    if row.flags & _REPLAYED:
+        return
+    if not row.flags & _HAS_USAGE:
+        call.unpriced = was_answered(row)
+    elif (cost := nanodollars(rates, row.provider, row.name, row.started_at, row)) is None:
+        call.unpriced = True
+    else:
+        call.nanodollars = cost
+
+
+def _hide_fingerprints(spans: Sequence[PlacedSpan]) -> None:
+    """Swap each for a serial number. A reader could test guesses, such as PINs, against a hash."""
+    numbers: dict[int, int] = {}
+    # Counting on from the trace's id keeps two runs' numbers apart.
+    first = int.from_bytes(spans[0].row.trace_id[-7:]) * 256 % 2**63 + 1 if spans else 0
+    for span in spans:
+        if span.fingerprint:
+            span.fingerprint = numbers.setdefault(span.fingerprint, first + len(numbers))
+
+
+def _facts(spans: Sequence[PlacedSpan], rules: Rules) -> Facts | None:
+    reports = [span.row for span in spans if span.kind in (_ATTEMPT, _HEARTBEAT)]
+    if not reports:
+        return None  # Until an attempt is announced, its spans belong to no chain.
+    reports.sort(key=_report_order)
+    # An attempt's own span, or else its last heartbeat, has the last word on it.
+    words = [row for row, later in pairwise(reports) if _attempt_id(row) != _attempt_id(later)]
+    words.append(reports[-1])
+    first, latest = words[0], words[-1]
+    never_ended = _RUNNING if latest.kind == _HEARTBEAT else _ABANDONED
+    attempts = [_attempt(row, never_ended if row is latest else _ABANDONED) for row in words]
+    said_first, said_last = _parsed(first.facts), _parsed(latest.facts)
+
+    replacements = [span.row for span in spans if span.kind == _CANCELLATION]
+    rows = [span.row for span in spans if span.kind != _CANCELLATION]
+    started_at = min([row.started_at for row in rows + replacements]) // 1000
+    offset = _clock_offset(latest)
+    tally = Tally(spans)
+    models, tools = tally.models(), tally.tools()
+    return Facts(
+        trace_id=first.trace_id,
+        root_id=spans[0].root_id,
+        chain=first.chain,
+        user_run_id=said_last.get("run_id") or said_first.get("run_id", ""),
+        conversation_id=latest.conversation_id or first.conversation_id,
+        service=latest.service,
+        version=latest.version,
+        environment=latest.environment,
+        host=latest.host,
+        framework=said_last.get("framework") or said_first.get("framework", ""),
+        source=latest.source,
+        labels=dict(sorted((_labels(said_first) | _labels(said_last)).items())),
+        started_at=started_at,
+        ended_at=max([row.started_at + row.duration_ns for row in rows]) // 1000,
+        active_seconds=sum([each.ended_at - each.started_at for each in attempts]) / 1e6,
+        waited_seconds=_waited(attempts) / 1e6,
+        clock_offset=offset,
+        received_at=max([row.received_at for row in rows + replacements]),
+        progress_at=latest.received_at if latest.kind == _ATTEMPT else _progress(spans, reports),
+        replaced=any(row.started_at // 1000 >= attempts[-1].started_at for row in replacements),
+        succeeded_steps=tally.succeeded_steps(),
+        succeeded_tools=tally.succeeded_tools(),
+        attempts=attempts,
+        error_type=latest.error_type,
+        error_location=said_last.get("error_location", ""),
+        http_status=latest.http_status,
+        cap=said_last.get("cap", ""),
+        reason=said_last.get("reason", ""),
+        spans=len(rows) - sum([row.kind == _HEARTBEAT for row in reports]),
+        model_calls=sum([model.calls for model in models]),
+        model_errors=sum([model.errors for model in models]),
+        tool_calls=sum([tool.calls for tool in tools]),
+        tool_errors=sum([tool.errors for tool in tools]),
+        input_tokens=sum([model.input_tokens for model in models]),
+        output_tokens=sum([model.output_tokens for model in models]),
+        cached_tokens=tally.cached_tokens,
+        reasoning_tokens=tally.reasoning_tokens,
+        cost_usd=tally.nanodollars / 1e9,
+        unpriced_calls=sum([model.unpriced_calls for model in models]),
+        spend=_spend(spans, offset or _heartbeat_lag(latest)),
+        steps=tally.steps(started_at, never_ended),
+        models=models,
+        tools=tools,
+        repeated_effects=sorted(tally.repeated_effects),
+        runaway=find_runaway(spans, tally.nanodollars, rules.of(first.chain)),
+    )
+
+
+def _attempt_id(report: SpanRow) -> int:
+    return report.parent_id if report.kind == _HEARTBEAT else report.span_id
+
+
+def _report_order(row: SpanRow) -> tuple[int, int, bool, int, int, str]:
+    end = (row.started_at + row.duration_ns) // 1000
+    ended = row.kind == _ATTEMPT
+    return row.started_at // 1000, _attempt_id(row), ended, end, row.received_at, row.step
+
+
+def _attempt(row: SpanRow, never_ended: str) -> AttemptFacts:
+    outcome = row.outcome if row.kind == _ATTEMPT else never_ended
+    end = (row.started_at + row.duration_ns) // 1000
+    return AttemptFacts(row.started_at // 1000, end, outcome, row.step, row.error_type)
+
+
+def _waited(attempts: Sequence[AttemptFacts]) -> int:
+    pauses = [(each, resumed) for each, resumed in pairwise(attempts) if each.outcome == _WAITING]
+    return sum([max(resumed.started_at - each.ended_at, 0) for each, resumed in pauses])
+
+
+def _progress(spans: Sequence[PlacedSpan], reports: Sequence[SpanRow]) -> int:
+    """When an open attempt was announced, or a span last ended."""
+    announced = next(row for row in reports if _attempt_id(row) == _attempt_id(reports[-1]))
+    ended = [span.row.received_at for span in spans if span.kind != _HEARTBEAT]
+    return max([announced.received_at, *ended])
+
+
+def _clock_offset(row: SpanRow) -> int:
+    offset = row.received_at // 10**6 - row.sent_at
+    return offset if row.sent_at and abs(offset) > CLOCKS_AGREE_SECONDS else 0
+
+
+def _heartbeat_lag(latest: SpanRow) -> int:
+    """An agent that is still going and does not tell its time shows it: heartbeats end as sent."""
+    if latest.kind != _HEARTBEAT or latest.sent_at or latest.source != OWN_SOURCE:
+        return 0
+    lag = _clock_offset(latest._replace(sent_at=(latest.started_at + latest.duration_ns) // 10**9))
+    return lag if lag < CLOCKS_DIFFER_SECONDS else 0
+
+
+def _spend(spans: Sequence[PlacedSpan], usual_offset: int) -> list[tuple[int, float]]:
+    by_minute: dict[int, int] = defaultdict(int)
+    for span in spans:
+        if span.nanodollars:
+            row = span.row
+            second = row.started_at // 10**9
+            if offset := _clock_offset(row) if row.sent_at else usual_offset:
+                second = min(second + offset, row.received_at // 10**6)
+            by_minute[second - second % 60] += span.nanodollars
+    return [(minute, spent / 1e9) for minute, spent in sorted(by_minute.items())]
+
+
+@lru_cache(maxsize=256)
+def _parsed(facts: str) -> dict[str, Any]:
+    parsed: dict[str, Any] = json.loads(facts or "{}")
+    return parsed
+
+
+def _labels(said: dict[str, Any]) -> dict[str, str]:
+    labels = said.get("labels")
+    # The collector cuts an oversized value, which leaves text.
+    return labels if isinstance(labels, dict) else {}

@@ -1,0 +1,161 @@
+"""Adds up one run's spans by step, model and tool."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from chainslo._judging.facts import ModelFacts, StepFacts, ToolFacts
+from chainslo._judging.spans import Flag, PlacedSpan, SpanRow
+from chainslo._judging.vocabulary import Kind, Outcome
+
+# Plain values, since this runs for every span and enum members are slow to look up.
+_STEP, _MODEL, _TOOL = Kind.STEP.value, Kind.MODEL.value, Kind.TOOL.value
+_HEARTBEAT, _COMPLETED = Kind.HEARTBEAT.value, Outcome.COMPLETED.value
+_BLOCKED, _RETRY, _REPLAYED = Flag.BLOCKED.value, Flag.RETRY.value, Flag.REPLAYED.value
+FAILURES = (Outcome.FAILED.value, Outcome.LIMITED.value)
+# Of two executions of a step that end together, the one that is later here stands.
+_ENDINGS = ("", "cancelled", "waiting", "completed", "limited", "failed")
+
+
+@dataclass(slots=True)
+class _StepSums:
+    start: int
+    last: tuple[int, int]
+    """When it was last heard of, and how it stood then: a place in `_ENDINGS`."""
+    executions: int = 0
+    failures: int = 0
+    retries: int = 0
+    succeeded: bool = False
+    nanoseconds: int = 0
+    nanodollars: int = 0
+
+
+@dataclass(slots=True)
+class _CallSums:
+    calls: int = 0
+    errors: int = 0
+    successes: int = 0
+    unpriced: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    nanodollars: int = 0
+
+
+def was_answered(call: SpanRow) -> bool:
+    """A blocked answer fails the call, but is billed."""
+    return call.outcome == _COMPLETED or bool(call.flags & _BLOCKED)
+
+
+class Tally:
+    def __init__(self, spans: Iterable[PlacedSpan]) -> None:
+        self._steps: dict[str, _StepSums] = {}
+        self._models: dict[str, _CallSums] = defaultdict(_CallSums)
+        self._tools: dict[str, _CallSums] = defaultdict(_CallSums)
+        self._effects: set[tuple[str, int]] = set()
+        self.repeated_effects: set[str] = set()
+        self.cached_tokens = self.reasoning_tokens = self.nanodollars = 0
+        for span in spans:
+            kind = span.kind
+            if kind == _MODEL:
+                self._add_model_call(span)
+            elif kind == _TOOL:
+                self._add_tool_call(span.row)
+            elif kind != _STEP and kind != _HEARTBEAT:
+                continue
+            if span.step:
+                self._add_to_step(span)
+
+    def steps(self, run_start: int, never_ended: str) -> list[StepFacts]:
+        return [
+            StepFacts(
+                name,
+                _ENDINGS[sums.last[1]] or never_ended,
+                sums.executions,
+                sums.failures,
+                sums.retries,
+                (sums.start - run_start) / 1e6,
+                (sums.last[0] - run_start) / 1e6,
+                sums.nanoseconds / 1e9,
+                sums.nanodollars / 1e9,
+            )
+            for name, sums in sorted(self._steps.items(), key=lambda each: (each[1].start, each[0]))
+        ]
+
+    def models(self) -> list[ModelFacts]:
+        return [
+            ModelFacts(
+                name,
+                sums.calls - sums.errors,
+                sums.errors,
+                sums.calls - sums.successes,
+                sums.unpriced,
+                sums.input_tokens,
+                sums.output_tokens,
+                sums.nanodollars / 1e9,
+            )
+            for name, sums in sorted(self._models.items())
+        ]
+
+    def tools(self) -> list[ToolFacts]:
+        return [
+            ToolFacts(name, sums.calls, sums.errors) for name, sums in sorted(self._tools.items())
+        ]
+
+    def succeeded_steps(self) -> list[str]:
+        return sorted([name for name, sums in self._steps.items() if sums.succeeded])
+
+    def succeeded_tools(self) -> list[str]:
+        return sorted([name for name, sums in self._tools.items() if sums.successes])
+
+    def _add_model_call(self, span: PlacedSpan) -> None:
+        row = span.row
+        sums = self._models[row.name]
+        sums.calls += 1
+        if row.outcome == _COMPLETED:
+            sums.successes += 1
+        elif not was_answered(row):
+            sums.errors += 1
+        sums.unpriced += span.unpriced
+        sums.input_tokens += row.input_tokens
+        sums.output_tokens += row.output_tokens
+        sums.nanodollars += span.nanodollars
+        self.nanodollars += span.nanodollars
+        self.cached_tokens += row.cache_read_tokens
+        self.reasoning_tokens += row.reasoning_tokens
+
+    def _add_tool_call(self, row: SpanRow) -> None:
+        sums = self._tools[row.name]
+        sums.calls += 1
+        if row.outcome != _COMPLETED:
+            sums.errors += row.outcome in FAILURES
+            return
+        sums.successes += 1
+        if row.effect_key and not row.flags & _REPLAYED:
+            if (row.name, row.effect_key) in self._effects:
+                self.repeated_effects.add(row.name)
+            self._effects.add((row.name, row.effect_key))
+
+    def _add_to_step(self, span: PlacedSpan) -> None:
+        """A step that was killed has no span, only the calls and heartbeats that name it."""
+        row, kind = span.row, span.kind
+        start = row.started_at // 1000
+        if kind == _STEP:
+            last = (row.started_at + row.duration_ns) // 1000, _ENDINGS.index(row.outcome)
+        else:
+            if kind == _HEARTBEAT:
+                start = (row.started_at + row.duration_ns) // 1000
+            last = start, 0
+        sums = self._steps.get(span.step)
+        if sums is None:
+            sums = self._steps[span.step] = _StepSums(start, last)
+        if start < sums.start:
+            sums.start = start
+        if last > sums.last:
+            sums.last = last
+        sums.nanodollars += span.nanodollars
+        if kind == _STEP:
+            sums.executions += 1
+            sums.failures += row.outcome in FAILURES
+            sums.retries += bool(row.flags & _RETRY)
+            sums.succeeded |= row.outcome == _COMPLETED
+            sums.nanoseconds += row.duration_ns
