@@ -80,7 +80,7 @@ class _Backtest:
         waits = [each.no_data_after for each in self.policy.each() if each.no_data_after]
         if not waits:
             return
-        uptime = read_uptime(self.database)
+        uptime = read_uptime(self.database, self.until)
         since = _moment(self.moments[0]) - max(waits)
         activity: dict[Topic, list[tuple[datetime, datetime]]] = {}
         for series, spans in history.activity(self.database, since, self.until, self.chain).items():

@@ -23,7 +23,7 @@ from chainslo_storage.alerting.incidents import (
 )
 from chainslo_storage.clock import EPOCH
 from chainslo_storage.database import Database
-from chainslo_storage.rollup import backlog
+from chainslo_storage.rollup.queue import backlog
 from chainslo_storage.uptime import read_uptime
 
 Check = Callable[[Situation], Iterable[Finding]]
@@ -61,7 +61,7 @@ class Evaluator:
     def evaluate(self, policy: Policy, now: datetime) -> Evaluation:
         database = self._database
         # In this order: whatever came by `listened_until` is in the runs or in the backlog.
-        uptime, waited = read_uptime(database), backlog(database, now)
+        uptime, waited = read_uptime(database, now), backlog(database, now)
         trouble = _trouble(now - uptime.listened_until, waited)
         seen = (policy, signals.edition(database))
         slow_every = policy.evaluate_every * _TURNS_PER_SLOW_PASS

@@ -9,7 +9,7 @@ from chainslo_storage.database import Database
 from chainslo_storage.queries.calls import unpriced_models
 from chainslo_storage.queries.losses import losses
 from chainslo_storage.queries.selection import Selection
-from chainslo_storage.rollup import backlog
+from chainslo_storage.rollup.queue import backlog
 
 _STALLED_AFTER = timedelta(seconds=30)
 _NAMES_SHOWN = 5

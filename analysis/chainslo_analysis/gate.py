@@ -10,7 +10,7 @@ from chainslo_analysis.summaries import tally
 from chainslo_storage.database import Database
 from chainslo_storage.queries.selection import Selection
 from chainslo_storage.queries.totals import Totals, chain_totals, group_stops
-from chainslo_storage.rollup import backlog
+from chainslo_storage.rollup.queue import backlog
 
 Result = Literal["passed", "failed", "not_enough_runs"]
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Literal
 
+from chainslo._judging.loops import LONGEST_BLOCK, Call, streaks
+from chainslo._judging.rules import ChainRules
 from chainslo._judging.vocabulary import Kind, Outcome
 from chainslo_analysis.run_detail import RunDetail, Span
 
-_LONGEST_BLOCK = 8
-_FEWEST_REPEATS = 4
 # A run with no more rows than this is shown with every step open.
 _SMALL_RUN = 24
 # Of a longer list of siblings, only the ends show at first.
@@ -177,11 +177,19 @@ def _folded(members: list[_Node], fold: Fold) -> _Node:
 
 def _without_repeats(siblings: list[_Node]) -> Iterator[_Node]:
     # The cause matches nothing, so it is never folded away.
-    shapes = [None if node.holds_cause else node.shape for node in siblings]
+    shapes = [0 if node.holds_cause else node.shape for node in siblings]
+    # Counted from the end, a streak tells how far the repeats go on from each sibling.
+    backwards = [Call(0, 0, shape) for shape in reversed(shapes)]
+    sizes = range(1, min(LONGEST_BLOCK, len(siblings) // ChainRules.loop_repeats) + 1)
+    ahead = {size: list(streaks(backwards, size))[::-1] for size in sizes}
     at = 0
     while at < len(siblings):
-        found = [(size, _repeats(shapes, at, size)) for size in range(1, _LONGEST_BLOCK + 1)]
-        enough = [(size, times) for size, times in found if times >= _FEWEST_REPEATS]
+        enough = [
+            (size, times)
+            for size in sizes
+            if (times := ahead[size][at] // size + 1) >= ChainRules.loop_repeats
+            and not _is_a_repeat(shapes[at : at + size])
+        ]
         size, times = max(enough, key=lambda each: each[0] * each[1], default=(1, 1))
         members = siblings[at : at + size * times]
         block = tuple(span_name(each.span) for each in members[:size] if each.span)
@@ -189,14 +197,9 @@ def _without_repeats(siblings: list[_Node]) -> Iterator[_Node]:
         at += len(members)
 
 
-def _repeats(shapes: list[int | None], at: int, size: int) -> int:
-    block, times = shapes[at : at + size], 1
-    # A block that is itself a repeat is left to the shorter block.
-    if None in block or any(block == block[n:] + block[:n] for n in range(1, size)):
-        return 1
-    while shapes[at + times * size : at + (times + 1) * size] == block:
-        times += 1
-    return times
+def _is_a_repeat(block: list[int]) -> bool:
+    """Such a block is left to the shorter one inside it."""
+    return any(block == block[n:] + block[:n] for n in range(1, len(block)))
 
 
 def _shortened(siblings: list[_Node]) -> list[_Node]:

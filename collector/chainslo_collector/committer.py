@@ -12,9 +12,8 @@ from chainslo_collector import limits
 from chainslo_collector.errors import Overloaded, Unavailable
 from chainslo_storage.clock import Clock, utc_now
 from chainslo_storage.database import Database
-from chainslo_storage.spans import HealthReport
 from chainslo_storage.uptime import record_uptime
-from chainslo_storage.writer import EncodedSpans, write_health, write_spans
+from chainslo_storage.writer import EncodedSpans, HealthReport, write_health, write_spans
 
 _log = logging.getLogger(__name__)
 
@@ -25,7 +24,7 @@ _MIN_SECONDS_BETWEEN_COMMITS = 0.1
 _FLOOD_SPANS = 1000
 _FLOOD_GAP_SECONDS = 0.05
 _FLOOD_LONGEST_SECONDS = 0.5
-# A longer gap between pulses means that this process was frozen, or storage hung.
+# A longer gap between pulses means that this process was frozen, storage hung or the clock jumped.
 _LONGEST_UNBROKEN_GAP = 3 * PULSE_EVERY
 # An insert syncs one part for each day that it touches, so older spans get a queue of their own.
 _BACKFILL_AGE = timedelta(days=3)
@@ -101,7 +100,7 @@ class Committer:
         interrupted, self._interrupted = self._interrupted or self._live.stuck, False
         stretch, self._stretch = self._stretch, None
         since = now
-        if stretch and not interrupted and now - stretch[1] <= _LONGEST_UNBROKEN_GAP:
+        if stretch and not interrupted and stretch[1] <= now <= stretch[1] + _LONGEST_UNBROKEN_GAP:
             since = stretch[0]
         error = self._write(lambda: record_uptime(self._database, since, now))
         if self._noted(error) is None:

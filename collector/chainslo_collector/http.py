@@ -10,6 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from chainslo._judging.vocabulary import SENT_AT_HEADER
 from chainslo_collector import bulk, counters, errors, limits
 from chainslo_collector.in_flight import Hold
 from chainslo_collector.intake import Intake, Payload
@@ -51,7 +52,8 @@ class OtlpApp:
             raise errors.UnsupportedFormat("Content-Encoding must be gzip, deflate or absent.")
         with self._intake.hold() as hold:
             body = await _body(request, hold)
-            payload = Payload(body, media_type, compressed=encoding in ("gzip", "deflate"))
+            sent_at = request.headers.get(SENT_AT_HEADER, "")
+            payload = Payload(body, media_type, encoding in ("gzip", "deflate"), sent_at)
             return await self._intake.take(payload, hold)
 
 

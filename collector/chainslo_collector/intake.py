@@ -11,6 +11,7 @@ from typing import Protocol
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from chainslo_collector import bulk, counters, limits, wire
+from chainslo_collector.clocks import SenderClocks, SentAt, unknown
 from chainslo_collector.committer import Committer, Submission, Ticket
 from chainslo_collector.errors import Overloaded, Refusal, TooLarge, Unavailable
 from chainslo_collector.in_flight import Hold, InFlight
@@ -40,15 +41,19 @@ class Payload:
     body: bytes
     media_type: str
     compressed: bool
+    sent_at: str = ""
+    """The value of `SENT_AT_HEADER`."""
 
 
-def decode(body: bytes, media_type: str, clock: Clock, *, store_content: bool) -> Export:
+def decode(
+    body: bytes, media_type: str, clock: Clock, sent_at: SentAt = unknown, *, store_content: bool
+) -> Export:
     export = Export()
     if media_type == wire.JSON:
         request = wire.read_json(body, export.rejected)
     else:
         request = wire.read_protobuf(body)
-    normalise(request, export, clock(), store_content=store_content)
+    normalise(request, export, clock(), sent_at, store_content=store_content)
     return export
 
 
@@ -64,6 +69,7 @@ class Intake:
         self._in_flight = InFlight(committer.interrupt)
         self._spans_per_run = SpansPerRun()
         self._chain_names = ChainNames()
+        self._sender_clocks = SenderClocks()
         # One of each: more threads would only share the interpreter lock, and multiply the memory.
         self._light = ThreadPoolExecutor(1, thread_name_prefix="chainslo-decoder")
         self._heavy = ThreadPoolExecutor(1, thread_name_prefix="chainslo-heavy-decoder")
@@ -112,7 +118,7 @@ class Intake:
         if not bulk.is_light(body, json=payload.media_type == wire.JSON):
             return None
         hold.resize(len(body))
-        return self._queue(body, payload.media_type, hold)
+        return self._queue(body, payload, hold)
 
     def _weighed(self, payload: Payload, hold: Hold) -> _Queued:
         body = payload.body
@@ -123,11 +129,14 @@ class Intake:
             bulk.check_json(body)
         else:
             bulk.check_protobuf(body)
-        return self._queue(body, payload.media_type, hold)
+        return self._queue(body, payload, hold)
 
-    def _queue(self, body: bytes, media_type: str, hold: Hold) -> _Queued:
+    def _queue(self, body: bytes, payload: Payload, hold: Hold) -> _Queued:
         settings = self._settings()
-        export = decode(body, media_type, self._clock, store_content=settings.store_content)
+        sent_at = self._sender_clocks.of_request(payload.sent_at, self._clock().timestamp())
+        export = decode(
+            body, payload.media_type, self._clock, sent_at, store_content=settings.store_content
+        )
         hold.resize(max(len(body), export.weight))
         answer = self._apply_quotas(export, settings.chains)
         if not (export.rows or export.health):

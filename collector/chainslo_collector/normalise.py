@@ -19,11 +19,12 @@ from chainslo_collector.attributes import (
     read_attribute,
 )
 from chainslo_collector.bulk import too_large
+from chainslo_collector.clocks import SentAt
 from chainslo_collector.dialects import foreign, own
 from chainslo_collector.errors import BadSpan
 from chainslo_collector.wire import LazyRequest
 from chainslo_storage.clock import microseconds
-from chainslo_storage.spans import HealthReport
+from chainslo_storage.writer import HealthReport
 
 _NO_TRACE = bytes(16)
 _NO_SPAN = bytes(8)
@@ -66,7 +67,9 @@ class Export:
         return "; ".join(f"{count} rejected: {cause}" for cause, count in causes)
 
 
-def normalise(request: LazyRequest, export: Export, now: datetime, *, store_content: bool) -> None:
+def normalise(
+    request: LazyRequest, export: Export, now: datetime, sent_at: SentAt, *, store_content: bool
+) -> None:
     """Add the request's spans to `export`."""
     window = microseconds(now - limits.MAX_AGE) * 1000, microseconds(now + limits.MAX_AHEAD) * 1000
     for group in request.resource_spans:
@@ -79,11 +82,17 @@ def normalise(request: LazyRequest, export: Export, now: datetime, *, store_cont
             continue
         for scope in group.scope_spans:
             if scope.spans:
-                _add_scope(export, scope, resource, window, store_content)
+                sent = sent_at(resource.service, resource.host, scope.spans[-1].end_time_unix_nano)
+                _add_scope(export, scope, resource, sent, window, store_content)
 
 
 def _add_scope(
-    export: Export, scope: Any, resource: Resource, window: tuple[int, int], store_content: bool
+    export: Export,
+    scope: Any,
+    resource: Resource,
+    sent_at: int,
+    window: tuple[int, int],
+    store_content: bool,
 ) -> None:
     """This loop is most of what ingest costs, so it looks up little and calls little."""
     earliest, latest = window
@@ -101,9 +110,13 @@ def _add_scope(
                 raise BadSpan("the span id must be 8 bytes, not all zero")
             if parent_id and len(parent_id) != 8:
                 raise BadSpan("the parent span id must be 8 bytes, or empty")
-            if not (earliest <= start < latest and end < latest):
-                raise BadSpan(_BAD_TIME)
             attributes = dict(map(read_attribute, span.attributes[:]))
+            # A report of lost spans is taken whatever its time: a wrong clock may be the cause.
+            if (
+                not (earliest <= start < latest and end < latest)
+                and attributes.get(_KIND) != _HEALTH
+            ):
+                raise BadSpan(_BAD_TIME)
             if _KIND not in attributes:
                 reading, attributes = foreign.read(span, attributes, scope_name, store_content)
             elif attributes[_KIND] != _HEALTH:
@@ -127,7 +140,7 @@ def _add_scope(
         # A wall clock that was set back is no reason to lose a span.
         duration = end - start if end > start else 0
         head = trace_id, _number(span_id), _number(parent_id), start, duration
-        rows.append(head + reading + (stored, service, version, environment, host))
+        rows.append(head + reading + (stored, service, version, environment, host, sent_at))
     export.weight = weight
 
 
@@ -135,7 +148,8 @@ def _health_report(span_id: int, attributes: Attributes, resource: Resource) -> 
     dropped = as_count(attributes.get(Attribute.DROPPED_SPANS)) or 0
     hook = as_name(attributes.get(Attribute.BROKEN_HOOK))
     service, _, environment, host = resource
-    return HealthReport(span_id, service, environment, host, dropped, hook)
+    cause = as_name(attributes.get(Attribute.DROP_CAUSE))
+    return HealthReport(span_id, service, environment, host, dropped, hook, cause)
 
 
 def _report_fault(error: Exception) -> str:

@@ -8,9 +8,9 @@ from datetime import datetime, timedelta
 from operator import itemgetter
 from typing import Any
 
+from chainslo._judging.spans import Flag, SpanRow
 from chainslo._judging.vocabulary import Kind
 from chainslo_collector import limits
-from chainslo_storage.spans import Flag, SpanRow
 
 OVERFLOW_CHAIN = "(too many chains)"
 
@@ -68,7 +68,7 @@ class SpansPerRun:
             return [
                 row
                 for row in rows
-                if _TRACE_ID(row) not in crossing or self._admit_one(SpanRow._make(row), minute)
+                if _TRACE_ID(row) not in crossing or self._admit_one(SpanRow(*row), minute)
             ]
 
     def refund(self, spans: Counter[bytes]) -> None:

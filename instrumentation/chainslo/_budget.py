@@ -1,16 +1,19 @@
 """The caps that a user sets on a run."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Literal
+from typing import Any, Literal
 
 from chainslo._errors import BudgetExceeded
 from chainslo._guard import warn_once
-from chainslo._prices import RATES, catalogue
+from chainslo._judging.prices import PriceOverride, nanodollars
+from chainslo._prices import PriceList, catalogue
+from chainslo._usage import Usage
 
 _CAPS = ("max_cost_usd", "max_tokens", "max_model_calls", "max_tool_calls", "max_seconds")
+_OPTIONAL_RATES = ("cache_read", "cache_write", "cache_write_1h", "reasoning", "request")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +65,23 @@ class Budget:
             )
 
 
+def price(
+    prices: Mapping[str, Mapping[str, Any]],
+    models: Sequence[str],
+    provider: str,
+    started_at: int,
+    usage: Usage,
+) -> int | None:
+    """Nanodollars, as the server would price the call. `models` starts with the one that answered.
+
+    The user's own prices may also name the model that was asked for.
+    """
+    listed = PriceList(PriceOverride(model, **rates) for model, rates in prices.items())
+    choices = [(listed.own_rates, model) for model in models] + [(listed.rates, models[0])]
+    costs = (nanodollars(rates, provider, model, started_at, usage) for rates, model in choices)
+    return next((cost for cost in costs if cost is not None), None)
+
+
 def _items(name: str, value: object) -> list[tuple[object, object]]:
     if not isinstance(value, Mapping):
         raise TypeError(f"Budget {name} must be a dict, not {value!r}")
@@ -78,10 +98,10 @@ def _check_number(name: str, value: object, least: int = 0, kind: type = Real) -
 
 def _check_rates(name: str, rates: object) -> None:
     given = dict(_items(name, rates))
-    if not {"input", "output"} <= given.keys() <= set(RATES):
+    if not {"input", "output"} <= given.keys() <= {"input", "output", *_OPTIONAL_RATES}:
         raise ValueError(
-            f"Budget {name} needs 'input' and 'output', and may have 'cache_read' and "
-            f"'cache_write'; it has {list(given)}"
+            f"Budget {name} needs 'input' and 'output', and may have "
+            f"{', '.join(map(repr, _OPTIONAL_RATES))}; it has {list(given)}"
         )
     for rate, dollars in given.items():
         _check_number(f"{name}[{rate!r}]", dollars)

@@ -1,6 +1,7 @@
 """The price list that a config describes."""
 
-from chainslo_analysis.prices import PriceList, PriceOverride
+from chainslo._judging.prices import PriceOverride
+from chainslo._prices import PriceList
 from chainslo_server.config import Config
 
 

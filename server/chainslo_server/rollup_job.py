@@ -1,11 +1,11 @@
 """Runs the rollup when it is due, with the rules and prices of the current config."""
 
-from chainslo_analysis.prices import PriceList
+from chainslo._prices import PriceList
 from chainslo_collector.committer import PULSE_EVERY
 from chainslo_server.config import Config
 from chainslo_server.prices import price_list
 from chainslo_server.services import Services
-from chainslo_storage.rollup import Rollup
+from chainslo_storage.rollup.job import Rollup
 
 _SHORTEST_WAIT_SECONDS = 1
 

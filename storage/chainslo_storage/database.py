@@ -1,6 +1,7 @@
 """Connections to ClickHouse: the embedded engine or a server, behind one interface."""
 
 import fcntl
+import re
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -10,7 +11,7 @@ from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
 import clickhouse_connect
-from clickhouse_connect.driver.binding import quote_identifier
+from clickhouse_connect.driver.binding import format_bind_value, format_str, quote_identifier
 from clickhouse_connect.driver.client import Client
 from clickhouse_connect.driver.exceptions import ClickHouseError, StreamFailureError
 
@@ -43,10 +44,16 @@ _SETTINGS = {
     "compile_expressions": 0,
     "compile_aggregate_expressions": 0,
     "compile_sort_description": 0,
+    # Room for the values that are too large to be parameters.
+    "max_query_size": 2**28,
     # It hashes every subquery once per comparison, which doubles the time to plan a deep statement.
     "optimize_and_compare_chain": 0,
 }
 _IDLE_CLIENTS = 8
+# A server takes 128 KiB in one parameter.
+_MOST_PARAMETER_BYTES = 100_000
+_PLACEHOLDER = re.compile(r"\{(\w+):([^{}]+)\}")
+_PLAIN: dict[str, Any] = {"DateTime*": "int", "Tuple": "tuple"}
 
 
 class Database:
@@ -132,17 +139,31 @@ class Database:
     def rows(self, sql: str, parameters: Parameters | None = None) -> list[Row]:
         """Run a query. Times come back aware, in UTC unless the query says otherwise."""
         with self.client() as client:
-            return list(client.query(sql, _bound(parameters)).named_results())
+            return list(client.query(*_bound(sql, parameters)).named_results())
+
+    def plain_rows(self, sql: str, parameters: Parameters | None = None) -> Sequence[Any]:
+        """Like `rows`, but faster: rows are tuples, and times are ticks since the epoch."""
+        with self.client() as client:
+            return client.query(*_bound(sql, parameters), query_formats=_PLAIN).result_rows
+
+    def column_blocks(self, sql: str, parameters: Parameters) -> Iterator[Sequence[Sequence[Any]]]:
+        """Yield the same values by column, a few thousand rows at a time."""
+        bound, small = _bound(sql, parameters), {"max_block_size": 8192}
+        with (
+            self.client() as client,
+            client.query_column_block_stream(*bound, small, query_formats=_PLAIN) as blocks,
+        ):
+            yield from blocks
 
     def value(self, sql: str, parameters: Parameters | None = None) -> Any:
         """Return the first cell of a query's answer, or None if it has no rows."""
         with self.client() as client:
-            rows = client.query(sql, _bound(parameters)).result_rows
+            rows = client.query(*_bound(sql, parameters)).result_rows
         return rows[0][0] if rows else None
 
     def execute(self, sql: str, parameters: Parameters | None = None) -> None:
         with self.client() as client:
-            client.command(sql, _bound(parameters))
+            client.command(*_bound(sql, parameters))
 
     def delete(self, table: str, where: str, parameters: Parameters) -> None:
         """Rewrite the parts that hold matching rows without them, and wait until that is done."""
@@ -151,11 +172,21 @@ class Database:
                 f"ALTER TABLE {table} DELETE WHERE {where} SETTINGS mutations_sync = 1", parameters
             )
 
-    def insert(self, table: str, types: Mapping[str, str], rows: Sequence[Sequence[Any]]) -> None:
+    def insert(
+        self,
+        table: str,
+        types: Mapping[str, str],
+        rows: Sequence[Sequence[Any]],
+        *,
+        by_column: bool = False,
+    ) -> None:
         """Insert rows whose cells follow `types`, a map of column name to ClickHouse type."""
         if rows:
+            names, kinds = list(types), list(types.values())
             with self.client() as client:
-                client.insert(table, rows, list(types), column_type_names=list(types.values()))
+                client.insert(
+                    table, rows, names, column_type_names=kinds, column_oriented=by_column
+                )
 
     def insert_native(self, table: str, columns: Sequence[str], block: bytes) -> None:
         with self.client() as client:
@@ -207,14 +238,22 @@ def _claim(folder: Path, name: str, resources: ExitStack) -> None:
         raise StorageError(f"Cannot use {folder} as the data folder: {error.strerror}.") from error
 
 
-def _bound(parameters: Parameters | None) -> dict[str, Any] | None:
-    if not parameters:
-        return None
+def _bound(sql: str, parameters: Parameters | None) -> tuple[str, dict[str, Any] | None]:
+    """If a value is too large for a server to take as a parameter, write all into the statement."""
     # The driver drops a time's fraction and offset. Seconds since the epoch keep both.
-    return {
+    values = {
         name: _epoch_seconds(value) if isinstance(value, datetime) else value
-        for name, value in parameters.items()
+        for name, value in (parameters or {}).items()
     }
+    if all(len(format_bind_value(v).encode()) < _MOST_PARAMETER_BYTES for v in values.values()):
+        return sql, values or None
+
+    def literal(placeholder: re.Match[str]) -> str:
+        value = values[placeholder[1]]
+        text = value if isinstance(value, str) else format_bind_value(value)
+        return f"CAST({'NULL' if value is None else format_str(text)} AS {placeholder[2]})"
+
+    return _PLACEHOLDER.sub(literal, sql), None
 
 
 def _epoch_seconds(moment: datetime) -> str:

@@ -1,14 +1,35 @@
-"""Removes chosen runs and their spans from disk."""
+"""Removes chosen runs and their spans from disk.
 
-import secrets
+A deletion is written down before it begins, and stays so until the rollup has done it once more.
+So a crash leaves none half done, and a pass in another process cannot bring a run back.
+"""
+
 from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+from uuid import uuid4
 
+from chainslo._judging.facts import Facts
+from chainslo._judging.rules import Rules
+from chainslo._judging.summary import summarise
 from chainslo_storage.database import Database
-from chainslo_storage.rollup.work import IN_WORK, WORK, work_parameters
+from chainslo_storage.rollup import queue
+from chainslo_storage.traces import read_traces
+
+Labels = Sequence[tuple[str, str]]
+
+_STORED_MATCH = """trace_id IN (
+    SELECT trace_id FROM current_runs
+    WHERE (empty({ids:Array(String)}) OR hasAny({ids:Array(String)}, [run_id, user_run_id]))
+    AND hasAll(arrayZip(mapKeys(labels), mapValues(labels)), {labels:Array(Tuple(String, String))})
+)"""
+_PENDING_MATCH = "trace_id IN (SELECT toFixedString(unhex(arrayJoin({pending:Array(String)})), 16))"
+_RECORD = "deletions WHERE id = {id:UUID}"
+_DOOMED = f"(toStartOfHour(started_at), trace_id) IN (SELECT hour, trace_id FROM {_RECORD})"
 
 
 def delete_runs(
-    database: Database, run_ids: Sequence[str], labels: Sequence[tuple[str, str]], *, dry_run: bool
+    database: Database, run_ids: Sequence[str], labels: Labels, now: datetime, *, dry_run: bool
 ) -> int:
     """Delete each trace with a run that has one of the ids and all of the labels.
 
@@ -16,25 +37,66 @@ def delete_runs(
     """
     if not run_ids and not labels:
         raise ValueError("Name a run or a label.")
-    revision = secrets.randbits(64)
-    database.execute(
-        """
-        INSERT INTO rollup_work (revision, hour, trace_id)
-        SELECT DISTINCT {revision:UInt64}, hour, trace_id FROM trace_hours WHERE trace_id IN (
-            SELECT trace_id FROM current_runs
-            WHERE (empty({ids:Array(String)}) OR hasAny({ids:Array(String)}, [run_id, user_run_id]))
-            AND hasAll(
-                arrayZip(mapKeys(labels), mapValues(labels)), {labels:Array(Tuple(String, String))}
-            )
+    with queue.ONE_WRITER:
+        # The queue first: a trace that leaves it meanwhile is then among the runs.
+        pending = _pending_matches(database, set(run_ids), labels)
+        chosen = {"ids": list(run_ids), "labels": list(labels), "pending": list(pending)}
+        count: int = sum(pending.values()) + database.value(
+            f"SELECT count() FROM current_runs WHERE {_STORED_MATCH} AND NOT {_PENDING_MATCH}",
+            chosen,
         )
-        """,
-        {"revision": revision, "ids": list(run_ids), "labels": list(labels)},
-    )
-    work = work_parameters(database, revision)
-    count: int = database.value(f"SELECT count() FROM current_runs WHERE {IN_WORK}", work)
-    if not dry_run:
-        # Runs go after their spans, so that a deletion that was cut short can be asked for again.
-        database.delete("spans", IN_WORK, work)
-        database.delete("runs", IN_WORK, work)
-        database.delete("trace_hours", f"trace_id IN (SELECT trace_id FROM {WORK})", work)
+        if count and not dry_run:
+            latest = database.value("SELECT max(received_at) FROM batches")
+            record = {"id": uuid4(), "received_until": max(now, latest)}
+            database.execute(
+                "INSERT INTO deletions (id, received_until, hour, trace_id) "
+                "SELECT DISTINCT {id:UUID}, {received_until:DateTime64(6, 'UTC')}, hour, trace_id "
+                f"FROM trace_hours WHERE {_STORED_MATCH} OR {_PENDING_MATCH}",
+                chosen | record,
+            )
+            # This is what calls the rollup to it.
+            one = f"SELECT trace_id, hour, 1 AS spans FROM {_RECORD} LIMIT 1"
+            queue.requeue(database, one, record, now)
+            _erase(database, record)
     return count
+
+
+def finish_deletions(database: Database, now: datetime) -> None:
+    """For the rollup, while it holds `ONE_WRITER`."""
+    for record in database.rows("SELECT DISTINCT id, received_until FROM deletions"):
+        _erase(database, record)
+        # Spans that came later make a run of their own.
+        queue.requeue_spans(
+            database,
+            "(toStartOfHour(started_at), trace_id) IN (SELECT hour, trace_id FROM trace_hours "
+            f"WHERE trace_id IN (SELECT trace_id FROM {_RECORD}))",
+            record,
+            now,
+        )
+        in_record = f"(hour, trace_id) IN (SELECT hour, trace_id FROM {_RECORD})"
+        database.delete("trace_hours", in_record, record)
+        database.execute("ALTER TABLE deletions DROP PARTITION {id:String}", record)
+
+
+def _erase(database: Database, record: dict[str, Any]) -> None:
+    database.delete("runs", _DOOMED, record)
+    database.delete("span_places", _DOOMED, record)
+    until = "received_at <= {received_until:DateTime64(6, 'UTC')}"
+    database.delete("spans", f"{_DOOMED} AND {until}", record)
+
+
+def _pending_matches(database: Database, run_ids: set[str], labels: Labels) -> dict[str, int]:
+    """Count the runs of each matching trace that was acknowledged and is not yet rolled up."""
+
+    def matches(run: Facts) -> bool:
+        named = not run_ids or not run_ids.isdisjoint((run.run_id, run.user_run_id))
+        return named and all(run.labels.get(key) == value for key, value in labels)
+
+    found: dict[str, int] = {}
+    if batches := queue.pending_batches(database):
+        queue.index_traces(database, batches)
+        for rows in read_traces(database, queue.traces_of(database, batches)):
+            runs = summarise(rows, Rules(), lambda provider, model, day: ()).runs
+            if any(map(matches, runs)):
+                found[rows[0].trace_id.hex()] = len(runs)
+    return found

@@ -4,14 +4,12 @@ A run is recomputed from its spans, so a trace loses them all at once or not at 
 first: a span that comes later still cannot replace the run with a fragment.
 """
 
-import secrets
 from datetime import UTC, date, datetime, time, timedelta
 
 from chainslo_storage.clock import EPOCH
 from chainslo_storage.database import Database
 from chainslo_storage.rollup.job import OPEN_RUNS
 from chainslo_storage.rollup.queue import PENDING
-from chainslo_storage.rollup.work import WORK
 
 # A backfill may send one old trace in several requests.
 _QUIET = timedelta(minutes=5)
@@ -34,6 +32,8 @@ def apply_retention(database: Database, now: datetime, spans: timedelta, runs: t
     )
     for row in expired:
         _seal(database, row["day"], horizon, now)
+        # Spans go last, since they are what brings the next round back to this day.
+        database.delete("span_places", _SEALED, row)
         database.delete("spans", _SEALED, row)
 
     # What still has spans is still open, or was resumed lately.
@@ -48,35 +48,23 @@ def apply_retention(database: Database, now: datetime, spans: timedelta, runs: t
 
 def _seal(database: Database, day: date, horizon: datetime, now: datetime) -> None:
     """Seal the day's traces that are finished, rolled up, and lie wholly before `horizon`."""
-    values = {
-        "revision": secrets.randbits(64),
-        "day": day,
-        "horizon": horizon,
-        "since": EPOCH,
-        "quiet": now - _QUIET,
-    }
-    # Two statements: a trace that the first one sees is, by the second, rolled up or still pending.
-    database.execute(
-        f"""
-        INSERT INTO rollup_work (revision, hour, trace_id)
-        SELECT {{revision:UInt64}}, arrayJoin(groupUniqArray(hour)), trace_id FROM trace_hours
-        WHERE trace_id IN (SELECT trace_id FROM spans WHERE {_ON_DAY})
-        GROUP BY trace_id HAVING max(hour) < {{horizon:DateTime64(6, 'UTC')}}
-        """,
-        values,
-    )
     database.execute(
         f"""
         INSERT INTO trace_hours (trace_id, hour, sealed_before)
-        SELECT trace_id, hour, {{horizon:DateTime64(6, 'UTC')}} FROM {WORK}
-        AND trace_id NOT IN (SELECT arrayJoin(trace_ids) {PENDING})
-        AND trace_id NOT IN (
-            SELECT arrayJoin(trace_ids) FROM batches
-            WHERE received_at > {{quiet:DateTime64(6, 'UTC')}}
-        )
-        AND trace_id NOT IN (SELECT trace_id {OPEN_RUNS})
+        SELECT trace_id, arrayJoin(groupUniqArray(hour)), {{horizon:DateTime64(6, 'UTC')}}
+        FROM trace_hours
+        WHERE trace_id IN (SELECT trace_id FROM spans WHERE {_ON_DAY})
+            AND trace_id NOT IN (SELECT arrayJoin(trace_ids) {PENDING})
+            AND trace_id NOT IN (
+                SELECT arrayJoin(trace_ids) FROM batches
+                WHERE received_at > {{quiet:DateTime64(6, 'UTC')}}
+            )
+            AND trace_id NOT IN (SELECT trace_id {OPEN_RUNS})
+        GROUP BY trace_id
+        HAVING max(hour) < {{horizon:DateTime64(6, 'UTC')}}
+            AND max(received_from) <= {{quiet:DateTime64(6, 'UTC')}}
         """,
-        values,
+        {"day": day, "horizon": horizon, "since": EPOCH, "quiet": now - _QUIET},
     )
 
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from chainslo_storage.clock import EPOCH
 from chainslo_storage.database import Database
 
-# Older outages are forgotten, which keeps the rollup's parameters small under a crash loop.
+# Older outages are forgotten, which bounds the work under a crash loop.
 _STRETCHES_KEPT = 500
 
 
@@ -24,15 +24,17 @@ def record_uptime(database: Database, since: datetime, until: datetime) -> None:
     database.insert("uptime", {"since": stamp, "until": stamp}, [(since, until)])
 
 
-def read_uptime(database: Database) -> Uptime:
+def read_uptime(database: Database, now: datetime) -> Uptime:
+    """What lies after `now` was recorded by a clock that has been set back since."""
     stretches = database.rows(
-        "SELECT since, max(until) AS last FROM uptime GROUP BY since "
+        "SELECT since, max(until) AS last FROM uptime "
+        "WHERE since <= {now:DateTime64(6, 'UTC')} GROUP BY since "
         "ORDER BY last DESC LIMIT {kept:UInt32}",
-        {"kept": _STRETCHES_KEPT},
+        {"kept": _STRETCHES_KEPT, "now": now},
     )
     reached, outages = EPOCH, []
     for since, until in sorted((row["since"], row["last"]) for row in stretches):
         if EPOCH < reached < since:
             outages.append((reached, since))
         reached = max(reached, until)
-    return Uptime(reached, tuple(outages))
+    return Uptime(min(reached, now), tuple(outages))

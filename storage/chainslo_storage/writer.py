@@ -6,13 +6,13 @@ from datetime import datetime
 from functools import reduce
 from itertools import repeat
 from operator import floordiv, iadd
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
+from chainslo._judging.spans import SpanRow
 from chainslo_storage.clock import microseconds
 from chainslo_storage.database import Database
 from chainslo_storage.native import STAMP, block, encode_column
-from chainslo_storage.spans import HealthReport, SpanRow
 
 _NS_PER_HOUR = 3600 * 10**9
 
@@ -21,6 +21,7 @@ _SPAN_TYPES = {
     **{
         name: "String" if kind is str else "UInt32"
         for name, kind in SpanRow.__annotations__.items()
+        if name != "received_at"
     },
     "trace_id": "FixedString(16)",
     "span_id": "UInt64",
@@ -48,8 +49,19 @@ _HEALTH_TYPES = {
     "host": "String",
     "dropped_spans": "UInt64",
     "broken_hook": "String",
+    "drop_cause": "String",
     "received_at": STAMP,
 }
+
+
+class HealthReport(NamedTuple):
+    span_id: int
+    service: str
+    environment: str
+    host: str
+    dropped_spans: int
+    broken_hook: str
+    drop_cause: str
 
 
 @dataclass(frozen=True)
@@ -67,12 +79,12 @@ class EncodedSpans:
 
 
 def encode_spans(rows: Sequence[Sequence[Any]]) -> EncodedSpans:
-    """Encode rows laid out as `SpanRow`."""
+    """Encode rows laid out as `SpanRow`, without its `received_at`."""
     if not rows:
         return EncodedSpans(0, [], set())
     # Slices of one long list, which is three times as fast as `zip(*rows)`.
     cells: list[Any] = reduce(iadd, rows, [])
-    columns = {name: cells[at :: len(_SPAN_TYPES)] for at, name in enumerate(SpanRow._fields)}
+    columns = {name: cells[at :: len(_SPAN_TYPES)] for at, name in enumerate(_SPAN_TYPES)}
     hours = map(floordiv, columns["started_at"], repeat(_NS_PER_HOUR))
     return EncodedSpans(
         len(rows),

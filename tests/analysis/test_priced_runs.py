@@ -8,8 +8,9 @@ import pytest
 from genai_prices.data_snapshot import get_snapshot
 from genai_prices.types import StartDateConstraint, TieredPrices, TimeOfDateConstraint
 
+from chainslo._judging.prices import PriceOverride
 from chainslo._judging.vocabulary import Attribute
-from chainslo_analysis.prices import PriceList, PriceOverride
+from chainslo._prices import PriceList
 from tests.analysis.history import NOW, ago, store
 from tests.support.spans import Run
 

@@ -4,10 +4,10 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from chainslo._judging.rules import ChainRules, Rules
 from chainslo._judging.vocabulary import Attribute, Outcome
 from chainslo_analysis import past_weeks, reports, trends
 from chainslo_analysis.reports import BadQuestion, Calendar, Selection
-from chainslo_storage.rules import ChainRules, Rules
 from tests.analysis.history import CALENDAR, NOW, ago, batch, store
 from tests.support.spans import Run
 

@@ -14,12 +14,12 @@ from hypothesis import strategies as st
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 
+from chainslo._judging.spans import SpanRow
 from chainslo._judging.vocabulary import Attribute, Kind
 from chainslo_collector import bulk, dialects, limits, wire
 from chainslo_collector.errors import Refusal, TooLarge
 from chainslo_collector.intake import decode
 from chainslo_storage.clock import microseconds, utc_now
-from chainslo_storage.spans import SpanRow
 from chainslo_storage.writer import encode_spans, write_health, write_spans
 from tests.support.spans import Run, encode
 
@@ -100,7 +100,7 @@ def take(storage):
     yield decoded
     assert rows
     # On one day, since each day costs a synced part.
-    today = [SpanRow._make(row)._replace(started_at=NOW_NS) for row in rows]
+    today = [SpanRow(*row)._replace(started_at=NOW_NS)[:-1] for row in rows]
     write_spans(storage, [encode_spans(today)], NOW)
     write_health(storage, health, NOW)
 

@@ -278,7 +278,7 @@ def test_overload_gets_429_counts_as_an_outage_and_passes(collector, storage, mo
     assert (refused.status_code, refused.headers["Retry-After"]) == (429, "2")
     assert first.result().status_code == collector.post(run("second")).status_code == 200
     assert stored(storage) == [("first",), ("second",)]
-    assert read_uptime(storage).outages[-1][1] == collector.clock()
+    assert read_uptime(storage, collector.clock()).outages[-1][1] == collector.clock()
 
 
 def test_storage_that_hangs_gets_503_and_a_retry_counts_once(collector, storage, monkeypatch):

@@ -233,6 +233,6 @@ def test_a_failed_write_or_a_frozen_process_is_an_outage(database):
         pulse(5)
         pulse(600)
 
-    uptime = read_uptime(database)
+    uptime = read_uptime(database, times[5])
     assert uptime.outages == ((times[1], times[3]), (times[4], times[5]))
     assert uptime.listened_until == times[5]

@@ -2,11 +2,11 @@
 
 import pytest
 
+from chainslo._judging.rules import ChainRules, Rules
+from chainslo._judging.spans import SpanRow
 from chainslo_collector import limits, quotas
 from chainslo_collector.quotas import OVERFLOW_CHAIN, SpansPerRun
 from chainslo_storage.clock import utc_now
-from chainslo_storage.rules import ChainRules, Rules
-from chainslo_storage.spans import SpanRow
 from tests.collector.running import collector_on, partial_success, stored
 from tests.support.spans import Run, encode
 

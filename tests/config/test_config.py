@@ -8,10 +8,10 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
+from chainslo._judging.rules import Rules
 from chainslo_server.cli.main import app
 from chainslo_server.config import Config, ConfigError, ConfigFile, load_config, parse_config
 from chainslo_server.config.schema import json_schema
-from chainslo_storage.rules import Rules
 
 DOCS = Path(__file__).parents[2] / "docs"
 PLAIN = "chains:\n  café:\n    stall_after: 90m\n    slo: {completion: 95%}\n"

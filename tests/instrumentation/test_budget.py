@@ -1,5 +1,6 @@
 import asyncio
 import pickle
+import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -11,7 +12,7 @@ from langgraph.graph import START
 from langgraph.types import Send
 
 import chainslo
-from chainslo import Budget, BudgetExceeded, _budget, _prices
+from chainslo import Budget, BudgetExceeded, _budget
 from chainslo._tracker import meter
 from tests.instrumentation.cases import Cases
 from tests.instrumentation.langgraph.graphs import (
@@ -229,8 +230,10 @@ def test_a_cost_cap_without_the_prices_extra_says_so(monkeypatch, caplog):
     ],
 )
 def test_prices(prices, name, provider, dollars):
-    usage = _prices.Usage(10**6, 10**6, cache_read_tokens=400_000)
-    assert _prices.price(prices, [name], provider, usage) == pytest.approx(dollars)
+    usage = _budget.Usage(10**6, 10**6, cache_read_tokens=400_000)
+    assert _budget.price(
+        prices, [name], provider or "", time.time_ns(), usage
+    ) / 1e9 == pytest.approx(dollars)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
+from chainslo._judging.spans import Flag, SpanRow
 from chainslo_collector.attributes import plain, read_attribute
 from chainslo_collector.dialects import foreign
 from chainslo_collector.dialects.names import chain_name
@@ -14,7 +15,6 @@ from chainslo_collector.errors import BadSpan
 from chainslo_collector.intake import decode
 from chainslo_collector.wire import PROTOBUF
 from chainslo_storage.clock import utc_now
-from chainslo_storage.spans import Flag, SpanRow
 from tests.producers.traces import Trace
 from tests.support.spans import key_values
 
@@ -264,7 +264,7 @@ def test_values_of_any_type_give_a_row_that_can_be_stored(scope, attributes, sta
     trace.span("span", status={"code": status})
     trace.spans[0].attributes.extend(KeyValue(key=k, value=v) for k, v in attributes.items())
     (row,) = decode(trace.encode(scope=scope), PROTOBUF, utc_now, store_content=True).rows
-    assert list(map(type, row)) == list(SpanRow.__annotations__.values())
+    assert list(map(type, SpanRow(*row))) == list(SpanRow.__annotations__.values())
     assert all(0 <= value < 2**32 for value in row[14:20])
 
 

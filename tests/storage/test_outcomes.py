@@ -5,8 +5,8 @@ from datetime import timedelta
 
 import pytest
 
+from chainslo._judging.rules import ChainRules, Rules
 from chainslo._judging.vocabulary import Attribute, Outcome
-from chainslo_storage.rules import ChainRules, Rules
 from tests.support.spans import Run
 
 

@@ -1,5 +1,6 @@
 from datetime import timedelta
 
+from chainslo._judging.rules import ChainRules, Rules
 from chainslo_storage.retention import apply_retention
 from tests.support.spans import Run
 
@@ -81,3 +82,23 @@ def test_old_runs_go_too(pipeline):
 
     assert [row["chain"] for row in pipeline.runs()] == ["recent"]
     assert pipeline.database.value("SELECT uniq(trace_id) FROM trace_hours") == 1
+
+
+def test_a_run_is_judged_again_after_its_spans_have_expired(pipeline):
+    run = Run("old").model(step="read").step("read").tool("post", "failed")
+    for _ in range(4):
+        run.tool("search", fingerprint=1)
+    pipeline.send(run.end().spans).roll().clock.advance(days=10)
+    expire(pipeline)
+    [before] = pipeline.runs()
+    assert traces_with_spans(pipeline) == set()
+    assert pipeline.database.value("SELECT count() FROM span_places") == 0
+
+    # Its prices and its loop are frozen, so only the required tool tells.
+    pipeline.rules = Rules(ChainRules(required_tools=("search", "post"), loop_repeats=9))
+    pipeline.rates, pipeline.rates_edition = lambda provider, model, day: [], "none"
+    changed = {"outcome": "incomplete", "verdict": "bad", "stopped_at": "post"}
+    assert pipeline.roll().runs() == [before | changed]
+
+    pipeline.rules = Rules()
+    assert pipeline.roll().runs() == [before]

@@ -7,16 +7,17 @@ from datetime import timedelta
 
 import pytest
 
+from chainslo._judging.rules import ChainRules, Rules
 from chainslo_storage.errors import StorageError
-from chainslo_storage.rollup import Rollup, backlog, queue
-from chainslo_storage.rollup.work import WORK
-from chainslo_storage.rules import ChainRules, Rules
+from chainslo_storage.rollup import queue
+from chainslo_storage.rollup.job import Rollup
+from chainslo_storage.rollup.queue import backlog
 from chainslo_storage.writer import write_spans
 from tests.producers.traces import Trace
 from tests.support.pipeline import Pipeline
 from tests.support.spans import Run
 
-BY_THE_SERVERS_CLOCK = {"received_at", "deadline", "flagged_at"}
+BY_THE_SERVERS_CLOCK = {"received_at", "progress_at", "deadline", "flagged_at"}
 
 
 def random_run(rng, now):
@@ -183,12 +184,8 @@ def test_a_pass_reads_only_a_sliver_of_a_busy_hour(pipeline, monkeypatch):
     pipeline.send(b"".join(trace.encode() for trace in foreign))
     pipeline.send([span for _ in range(300) for span in Run("own", began).model().end().spans])
     pipeline.send(straggler.model().end().take())
-    execute, limit = database.execute, f"max_rows_to_read = {history // 10}"
-
-    def rationed(sql, values=None):
-        execute(f"{sql}, {limit}" if "\nSETTINGS" in sql else sql, values)
-
-    monkeypatch.setattr(database, "execute", rationed)
+    read, limit = database.column_blocks, f"SETTINGS max_rows_to_read = {history // 10}"
+    monkeypatch.setattr(database, "column_blocks", lambda sql, v: read(f"{sql} {limit}", v))
     runs = pipeline.roll().runs()
 
     assert Counter((run["chain"], run["model_calls"]) for run in runs) == {
@@ -199,16 +196,16 @@ def test_a_pass_reads_only_a_sliver_of_a_busy_hour(pipeline, monkeypatch):
 
 
 def test_a_pass_that_runs_out_of_memory_is_tried_again_in_halves(pipeline, monkeypatch):
-    database, execute = pipeline.database, pipeline.database.execute
+    database, read = pipeline.database, pipeline.database.column_blocks
     for _ in range(4):
         pipeline.send(Run("large").end().spans)
 
-    def with_room_for_one_run(sql, values=None):
-        if "\nSETTINGS" in sql and database.value(f"SELECT count() FROM {WORK}", values) > 1:
-            sql += ", max_memory_usage = 1"
-        execute(sql, values)
+    def with_room_for_one_run(sql, values):
+        if len(values["trace_hours"].split()) > 1:
+            sql += " SETTINGS max_memory_usage = 1, max_untracked_memory = 0"
+        return read(sql, values)
 
-    monkeypatch.setattr(database, "execute", with_room_for_one_run)
+    monkeypatch.setattr(database, "column_blocks", with_room_for_one_run)
     for _ in range(2):
         with pytest.raises(StorageError, match="MEMORY_LIMIT_EXCEEDED"):
             pipeline.roll()

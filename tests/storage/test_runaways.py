@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from chainslo_storage.rules import ChainRules, Rules
+from chainslo._judging.rules import ChainRules, Rules
 from tests.support.pipeline import Pipeline
 from tests.support.spans import Run
 

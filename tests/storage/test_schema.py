@@ -27,18 +27,19 @@ def test_a_migration_that_was_cut_short_can_run_again(pipeline):
     assert [run["chain"] for run in pipeline.runs()] == ["kept"]
 
 
-def test_a_run_begun_under_schema_2_ends_whole(new_database, monkeypatch):
+def test_a_run_begun_under_schema_2_ends_whole(pipeline, new_database, monkeypatch):
+    run = Run("upgraded").model()
+    sent = f"{pipeline.send(run.take()).database.name}.spans"
     with monkeypatch.context() as earlier:
         earlier.setattr(schema, "migrations", lambda: dict(islice(migrations().items(), 2)))
         database = new_database()
     with closing(database):
-        pipeline, run = Pipeline(database), Run("upgraded").model()
-        pipeline.send(run.take())
+        pipeline = Pipeline(database)
+        database.execute(f"INSERT INTO spans SELECT * EXCEPT sent_at FROM {sent}")
         database.execute(
             "INSERT INTO trace_hours (trace_id, hour) "
             "SELECT trace_id, toStartOfHour(started_at) FROM spans"
         )
-        database.execute("INSERT INTO rolled_batches SELECT id, received_at FROM batches")
         assert stored_version(database) == 2
 
         migrate(database)

@@ -3,12 +3,13 @@
 import os
 from datetime import timedelta
 
+from chainslo._judging.prices import Rate
+from chainslo._judging.rules import Rules
 from chainslo_collector.intake import decode
 from chainslo_collector.wire import PROTOBUF
 from chainslo_storage.clock import utc_now
 from chainslo_storage.database import Database
-from chainslo_storage.rollup import Rollup
-from chainslo_storage.rules import Rate, Rules
+from chainslo_storage.rollup.job import Rollup
 from chainslo_storage.schema import migrate
 from chainslo_storage.uptime import record_uptime
 from chainslo_storage.writer import encode_spans, write_health, write_spans

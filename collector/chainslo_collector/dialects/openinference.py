@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from chainslo._judging.spans import Flag
 from chainslo._judging.vocabulary import Attribute
 from chainslo_collector.attributes import Attributes, as_count, as_name
 from chainslo_collector.dialects import genai, langchain
@@ -21,7 +22,6 @@ from chainslo_collector.dialects.producer import (
     producer,
     tokens,
 )
-from chainslo_storage.spans import Flag
 
 KIND = "openinference.span.kind"
 

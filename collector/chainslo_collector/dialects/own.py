@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from chainslo._judging.spans import OWN_SOURCE, Flag
 from chainslo._judging.vocabulary import SERVER_OUTCOMES, Attribute, Kind, Outcome
 from chainslo_collector.attributes import Attributes, as_count, as_json, as_name
 from chainslo_collector.dialects.columns import Columns
 from chainslo_collector.errors import BadSpan
-from chainslo_storage.spans import OWN_SOURCE, Flag
 
 _KINDS = frozenset(kind.value for kind in Kind)
 _OUTCOMES = frozenset(outcome.value for outcome in Outcome if outcome not in SERVER_OUTCOMES)

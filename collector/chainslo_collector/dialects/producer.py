@@ -8,12 +8,12 @@ from functools import lru_cache
 from typing import Any
 
 from chainslo._judging.endings import is_block
+from chainslo._judging.spans import Flag, ForeignKind
 from chainslo._judging.vocabulary import Attribute, Kind, Outcome
 from chainslo_collector.attributes import Attributes, as_json, as_name
 from chainslo_collector.dialects.columns import Columns
 from chainslo_collector.dialects.endings import COMPLETED, STATUS_ERROR, Ending, read_error
 from chainslo_collector.dialects.names import chain_name, step_name
-from chainslo_storage.spans import Flag, ForeignKind
 
 # Plain values: enum members and class attributes are slow to look up.
 AGENT = ForeignKind.AGENT.value

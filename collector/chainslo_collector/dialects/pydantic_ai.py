@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from chainslo._judging.spans import Flag
 from chainslo._judging.vocabulary import Attribute
 from chainslo_collector.attributes import Attributes
 from chainslo_collector.dialects import genai
 from chainslo_collector.dialects.columns import Columns
 from chainslo_collector.dialects.producer import AGENT, producer
-from chainslo_storage.spans import Flag
 
 _PYDANTIC_AI = producer(genai.SOURCE, "pydantic-ai")
 

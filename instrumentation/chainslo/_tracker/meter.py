@@ -3,19 +3,16 @@
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from chainslo._budget import Budget
+from chainslo._budget import Budget, price
 from chainslo._errors import BudgetExceeded
 from chainslo._guard import logger, warn_once
+from chainslo._judging.loops import LONGEST_BLOCK, rounds_needed, streaks
 from chainslo._judging.vocabulary import Kind
-from chainslo._prices import price
 from chainslo._tracker.verdict import Verdict
 from chainslo._usage import Usage
-
-# The longest cycle of calls that counts as a repeat, as on the server.
-_LONGEST_BLOCK = 8
 
 
 class PastCall(NamedTuple):
@@ -42,12 +39,12 @@ class Meter:
         self._budget = budget
         self._began = time.monotonic()
         self._lock = threading.RLock()
-        self._cost = 0.0
+        self._nanodollars = 0
         self._tokens = 0
         self._calls: Counter[Kind] = Counter()
         self._tool_calls: Counter[str] = Counter()
         self._reported: set[tuple[str, str | None]] = set()
-        depth = 2 * _LONGEST_BLOCK * (budget.max_repeats or 0)
+        depth = 2 * LONGEST_BLOCK * (budget.max_repeats or 0)
         self._history = {kind: deque[PastCall](maxlen=depth) for kind in (Kind.MODEL, Kind.TOOL)}
 
     def admit(self, chain: str, kind: Kind, name: str, request: bytes | None) -> None:
@@ -69,10 +66,7 @@ class Meter:
 
     def remember(self, kind: Kind, call: PastCall) -> None:
         with self._lock:
-            history = self._history[kind]
-            if history and call.start < history[-1].end:  # a fan-out is no loop
-                history.clear()
-            history.append(call)
+            self._history[kind].append(call)
 
     def charge(self, models: list[str], provider: str | None, usage: Usage | None) -> None:
         budget, model = self._budget, models[0] if models else "unknown"
@@ -85,7 +79,9 @@ class Meter:
                     model,
                 )
             return
-        cost = 0.0 if budget.max_cost_usd is None else price(budget.prices, models, provider, usage)
+        cost: int | None = 0
+        if budget.max_cost_usd is not None:
+            cost = price(budget.prices, models or [""], provider or "", time.time_ns(), usage)
         if cost is None:
             warn_once(
                 f"no price:{model}",
@@ -95,12 +91,12 @@ class Meter:
             )
         with self._lock:
             self._tokens += usage.total
-            self._cost += cost or 0.0
+            self._nanodollars += cost or 0
 
     def _excesses(self, kind: Kind, name: str, request: bytes | None) -> Iterator[_Excess]:
         budget = self._budget
         for cap, limit, used in (
-            ("max_cost_usd", budget.max_cost_usd, round(self._cost, 12)),
+            ("max_cost_usd", budget.max_cost_usd, self._nanodollars / 1e9),
             ("max_tokens", budget.max_tokens, self._tokens),
             ("max_seconds", budget.max_seconds, time.monotonic() - self._began),
         ):
@@ -116,7 +112,7 @@ class Meter:
         if limit is not None and self._tool_calls[name] >= limit:
             yield _Excess("max_calls_per_tool", limit, self._tool_calls[name], name)
         most = budget.max_repeats
-        if most and request and (repeats := _repeats(list(self._history[kind]), request, most)):
+        if most and request and (repeats := _repeats(self._history[kind], request, most)):
             yield _Excess("max_repeats", most, repeats)
 
     def _act(self, error: BudgetExceeded) -> None:
@@ -134,15 +130,13 @@ class Meter:
                 self.stopped = error
 
 
-def _repeats(history: list[PastCall], request: bytes, limit: int) -> int:
+def _repeats(past: Iterable[PastCall], request: bytes, limit: int) -> int:
     """How often the block that `request` would begin again has just occurred, if too often."""
-    for size in range(1, min(_LONGEST_BLOCK, len(history)) + 1):
-        block = history[-size:]
-        fingerprints = [call.fingerprint for call in block]
-        if block[0].request != request or None in fingerprints:
-            continue
-        # Retrying a failure is what a sound agent does, so it gets more room.
-        times = limit * 2 if any(call.failed for call in block) else limit
-        if [call.fingerprint for call in history[-size * times :]] == fingerprints * times:
-            return times
+    calls = sorted(past, key=lambda call: (call.start, call.end))
+    for size in range(1, min(LONGEST_BLOCK, len(calls)) + 1):
+        block = calls[-size:]
+        if block[0].request == request and all(call.fingerprint for call in block):
+            *_, streak = streaks(calls, size)
+            if streak // size + 1 >= (rounds := rounds_needed(block, limit)):
+                return rounds
     return 0

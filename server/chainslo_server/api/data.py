@@ -60,5 +60,6 @@ def delete(
     if malformed := [each for each in label if ":" not in each]:
         raise HTTPException(400, f"A label is written key:value, unlike {malformed[0]!r}.")
     labels = [(key, value) for key, _, value in (each.partition(":") for each in label)]
-    runs = delete_runs(services.database, run_id, labels, dry_run=dry_run)
+    runs = delete_runs(services.database, run_id, labels, services.clock(), dry_run=dry_run)
+    services.pace.look_within(0)
     return Deletion(runs=runs, deleted=not dry_run)

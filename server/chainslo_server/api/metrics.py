@@ -13,7 +13,7 @@ from chainslo_server.api.dependencies import Wired
 from chainslo_server.services import Services
 from chainslo_storage.alerting.signals import outcome_counts
 from chainslo_storage.errors import StorageError
-from chainslo_storage.rollup import backlog
+from chainslo_storage.rollup.queue import backlog
 
 router = APIRouter(tags=["health"])
 

@@ -1,10 +1,12 @@
 """The keys of one chain, which are also the keys of `defaults`."""
 
+from dataclasses import fields
 from datetime import timedelta
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from chainslo._judging.rules import ChainRules
 from chainslo._judging.vocabulary import OPEN_OUTCOMES, Outcome
 from chainslo_server.config.section import Section
 from chainslo_server.config.values import (
@@ -18,7 +20,6 @@ from chainslo_server.config.values import (
     listed,
     lowered,
 )
-from chainslo_storage.rules import ChainRules
 
 _USUAL = ChainRules()
 
@@ -169,17 +170,5 @@ class Chain(Section):
     """The receivers of this chain's alerts. Unless set, all of them."""
 
     def rules(self) -> ChainRules:
-        return ChainRules(
-            required_steps=self.required_steps,
-            required_tools=self.required_tools,
-            exempt_steps=self.exempt_steps,
-            good=self.good,
-            ignore=self.ignore,
-            abandon_after=self.abandon_after,
-            stall_after=self.stall_after,
-            max_wait=self.max_wait,
-            loop_repeats=self.loop_repeats,
-            loop_ignore=self.loop_ignore,
-            runaway_calls=self.runaway_over.calls,
-            runaway_cost=self.runaway_over.cost,
-        )
+        values = dict(self) | {f"runaway_{key}": limit for key, limit in self.runaway_over}
+        return ChainRules(**{rule.name: values[rule.name] for rule in fields(ChainRules)})

@@ -7,13 +7,13 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field
 
+from chainslo._judging.rules import Rules
 from chainslo_server.config.auth_and_retention import Auth, Retention
 from chainslo_server.config.chains import Chain, MaxSpend
 from chainslo_server.config.prices import DatedPrices
 from chainslo_server.config.receivers import Digest, Receiver
 from chainslo_server.config.section import Section
 from chainslo_server.config.values import Duration, SecretAddress, TimeZone, WebAddress
-from chainslo_storage.rules import Rules
 
 
 def _interval(interval: timedelta) -> timedelta:

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from chainslo_storage.database import Database, Row
 from chainslo_storage.queries.selection import ERROR, RUN_ID, Selection, dollars, read
-from chainslo_storage.rollup import trace_filter
+from chainslo_storage.traces import ONE_TRACE
 
 Sort = Literal["newest", "oldest", "cost", "duration"]
 
@@ -178,7 +178,10 @@ def find_runs(database: Database, selection: Selection, run_id: str, most: int) 
     columns = RUN_COLUMNS | {"attempt_list": "attempts", "steps": "steps", "span_count": "spans"}
     lookups = [("user_run_id = {id:String}", {"id": run_id})]
     if own := RUN_ID.fullmatch(run_id.lower()):
-        by_trace = f"{trace_filter()} AND run_id = {{id:String}}"
+        by_trace = (
+            "run_id = {id:String} AND (toStartOfHour(started_at), trace_id) IN "
+            f"(SELECT hour, trace_id FROM trace_hours WHERE {ONE_TRACE})"
+        )
         lookups.insert(0, (by_trace, {"id": own[0], "trace_id": own[1]}))
     for where, parameters in lookups:
         tail = f"ORDER BY started_at DESC LIMIT {most:d}"

@@ -2,45 +2,27 @@
 
 import json
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
+from chainslo._judging.rules import Rules
+from chainslo._judging.spans import Flag, PlacedSpan, start_order
+from chainslo._judging.summary import summarise
+from chainslo._judging.vocabulary import Kind
+from chainslo_storage.clock import EPOCH
 from chainslo_storage.database import Database
 from chainslo_storage.queries.runs import Run
-from chainslo_storage.rollup import placed_spans_sql, trace_filter
-from chainslo_storage.spans import OWN_SOURCE, Flag
+from chainslo_storage.rollup.rates import stored_rates
+from chainslo_storage.traces import (
+    IN_TRACE_HOURS,
+    ONE_TRACE,
+    find_traces,
+    read_traces,
+    trace_hour_parameters,
+)
 
 # Captured content can be large. Each span of an answer gets an equal share of this.
 _ATTRIBUTE_BYTES = 32_000_000
-
-
-def hex_id(column: str) -> str:
-    return f"if({column} = 0, NULL, leftPad(lower(hex({column})), 16, '0'))"
-
-
-SPAN_COLUMNS = {
-    "span_id": hex_id("span_id"),
-    "parent_id": hex_id("parent_id"),
-    "kind": "toString(kind)",
-    "name": "toString(name)",
-    "step": "nullIf(toString(step), '')",
-    "started_at": "toDateTime64(started_at, 6, 'UTC')",
-    "duration_seconds": "duration_ns / 1e9",
-    "outcome": "toString(outcome)",
-    "error_type": "nullIf(toString(error_type), '')",
-    "http_status": "nullIf(http_status, 0)",
-    "provider": "nullIf(toString(provider), '')",
-    "input_tokens": "input_tokens",
-    "output_tokens": "output_tokens",
-    "cached_tokens": "cache_read_tokens",
-    "reasoning_tokens": "reasoning_tokens",
-    "cost_usd": "round(cost_usd, 9)",
-    "unpriced": "toBool(toUInt8(unpriced))",
-    "retry": f"toBool(bitAnd(flags, {Flag.RETRY:d}))",
-    "replayed": f"toBool(bitAnd(flags, {Flag.REPLAYED:d}))",
-    "fingerprint": hex_id("fingerprint"),
-}
-"""Expressions over `placed_spans_sql`."""
 
 
 @dataclass(frozen=True)
@@ -74,50 +56,60 @@ def run_spans(
 ) -> list[StoredSpan]:
     """Return the first spans by start, with only the last of each attempt's heartbeats."""
     trace_id, _, root = run.run_id.partition("-")
-    columns = ", ".join(f"{expression} AS _{name}" for name, expression in SPAN_COLUMNS.items())
-    days = (
-        "day IN (SELECT toDate(hour) FROM trace_hours "
-        "WHERE trace_id = toFixedString(unhex({trace_id:String}), 16))"
-    )
-    # Placing other producers' spans takes long to plan, so it is left out where it can be.
-    own = run.source == OWN_SOURCE
-    placed = placed_spans_sql(trace_filter(), own=own, foreign=not own, rate_days=days)
-    only = f"{hex_id('span_id')} = {{span_id:String}}" if span_id else "true"
-    # A user's run id that is used again after its spans expired makes a second run in the trace.
-    only += " AND started_at >= {first:DateTime64(6, 'UTC')}"
-    parameters = {
-        "trace_id": trace_id,
-        "root": int(root or "0", 16),
-        "span_id": span_id or "",
-        "first": run.started_at,
-    }
-    rows = database.rows(
-        f"""
-        SELECT {columns} FROM ({placed})
-        WHERE root_id = {{root:UInt64}} AND {only}
-        ORDER BY started_at, duration_ns DESC, span_id
-        LIMIT 1 BY kind, if(kind = 'heartbeat', parent_id, span_id)
-        LIMIT {most:d}
-        """,
-        parameters,
-    )
+    traces = find_traces(database, ONE_TRACE, {"trace_id": trace_id})
+    # What a sealed trace has now is a later run, to which the user gave the same id.
+    traces = [trace for trace in traces if trace.sealed_before <= run.started_at.timestamp()]
+    rows = [row for found in read_traces(database, traces) for row in found]
     if not rows:
         return []
-    stored = database.rows(
-        f"""
-        SELECT {hex_id("span_id")} AS id,
-            if(length(attributes) <= {{share:UInt64}}, attributes, NULL) AS text
-        FROM spans FINAL
-        WHERE {trace_filter()} AND attributes != '' AND {only}
-            AND started_at < {{last:DateTime64(6, 'UTC')}} + toIntervalMicrosecond(1)
-        """,
-        {**parameters, "share": _ATTRIBUTE_BYTES // len(rows), "last": rows[-1]["_started_at"]},
+    lookup = trace_hour_parameters(traces[0].live_hours())
+    placed = summarise(rows, Rules(), stored_rates(database, lookup["days"])).spans
+    placed.sort(key=lambda span: start_order(span.row))
+    firsts: dict[tuple[str, int], PlacedSpan] = {}
+    for span in placed:
+        row = span.row
+        if span.root_id == int(root or "0", 16) and span_id in (None, _hex(row.span_id)):
+            beat = span.kind == Kind.HEARTBEAT
+            firsts.setdefault((span.kind, row.parent_id if beat else row.span_id), span)
+    shown = list(firsts.values())[:most]
+    if not shown:
+        return []
+    stored = database.plain_rows(
+        "SELECT span_id, if(length(attributes) <= {share:UInt64}, attributes, NULL) FROM spans "
+        f"WHERE {IN_TRACE_HOURS} AND attributes != '' AND span_id IN {{ids:Array(UInt64)}}",
+        {**lookup, "share": _ATTRIBUTE_BYTES // len(shown), "ids": [s.row.span_id for s in shown]},
     )
-    attributes = {row["id"]: row["text"] and json.loads(row["text"]) for row in stored}
-    return [
-        StoredSpan(
-            **{name[1:]: value for name, value in row.items()},
-            attributes=attributes.get(row["_span_id"], {}),
-        )
-        for row in rows
-    ]
+    attributes = {of_span: text and json.loads(text) for of_span, text in stored}
+    return [_shown(span, attributes.get(span.row.span_id, {})) for span in shown]
+
+
+def _shown(span: PlacedSpan, attributes: dict[str, Any] | None) -> StoredSpan:
+    # Where two spans describe one model call, only one has its tokens.
+    row, is_call = span.row, span.kind == Kind.MODEL
+    return StoredSpan(
+        span_id=f"{row.span_id:016x}",
+        parent_id=_hex(row.parent_id),
+        kind=span.kind,
+        name=span.step if span.kind == Kind.STEP else row.name,
+        step=span.step or None,
+        started_at=EPOCH + timedelta(microseconds=row.started_at // 1000),
+        duration_seconds=row.duration_ns / 1e9,
+        outcome=row.outcome,
+        error_type=row.error_type or None,
+        http_status=row.http_status or None,
+        provider=row.provider or None,
+        input_tokens=row.input_tokens * is_call,
+        output_tokens=row.output_tokens * is_call,
+        cached_tokens=row.cache_read_tokens * is_call,
+        reasoning_tokens=row.reasoning_tokens * is_call,
+        cost_usd=span.nanodollars / 1e9,
+        unpriced=span.unpriced,
+        retry=bool(row.flags & Flag.RETRY),
+        replayed=bool(row.flags & Flag.REPLAYED),
+        fingerprint=_hex(span.fingerprint),
+        attributes=attributes,
+    )
+
+
+def _hex(number: int) -> str | None:
+    return f"{number:016x}" if number else None

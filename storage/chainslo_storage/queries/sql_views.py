@@ -1,12 +1,16 @@
 """The `runs` and `spans` that users' SQL reads. Their columns are promised; the tables' are not."""
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 
+from chainslo._judging.spans import Flag
 from chainslo_storage.clock import microseconds
 from chainslo_storage.queries.runs import RUN_COLUMNS
-from chainslo_storage.queries.spans import SPAN_COLUMNS, hex_id
-from chainslo_storage.rollup import placed_spans_sql
+from chainslo_storage.rollup.tables import UNPRICED
+
+
+def _hex(column: str) -> str:
+    return f"if({column} = 0, NULL, leftPad(lower(hex({column})), 16, '0'))"
 
 
 def _records(column: str, members: Mapping[str, str]) -> str:
@@ -42,29 +46,55 @@ _RUNS = RUN_COLUMNS | {
     ),
     "tools": _records("tools", {"name": "String", "calls": "UInt32", "errors": "UInt32"}),
 }
-_RUN_ID = f"concat(lower(hex(trace_id)), ifNull(concat('-', {hex_id('root_id')}), ''))"
+_SPANS = {
+    "run_id": f"concat(lower(hex(trace_id)), ifNull(concat('-', {_hex('root_id')}), ''))",
+    "span_id": _hex("span_id"),
+    "parent_id": _hex("if(part = 'attempt', 0, parent_id)"),
+    "kind": "toString(part)",
+    "name": "toString(multiIf(part = 'attempt', attempt.2, part = 'step', path, name))",
+    "step": "nullIf(toString(path), '')",
+    "started_at": "toDateTime64(started_at, 6, 'UTC')",
+    "duration_seconds": "duration_ns / 1e9",
+    "outcome": "toString(if(part = 'attempt', attempt.3, outcome))",
+    "error_type": "nullIf(toString(if(part = 'attempt', attempt.4, error_type)), '')",
+    "http_status": "nullIf(if(part = 'attempt', attempt.5, http_status), 0)",
+    "provider": "nullIf(toString(provider), '')",
+    "input_tokens": "input_tokens",
+    "output_tokens": "output_tokens",
+    "cached_tokens": "cache_read_tokens",
+    "reasoning_tokens": "reasoning_tokens",
+    "cost_usd": "greatest(spent, 0) / 1e9",
+    "unpriced": f"toBool(spent = {UNPRICED})",
+    "retry": f"toBool(bitAnd(flags, {Flag.RETRY:d}))",
+    "replayed": f"toBool(bitAnd(flags, {Flag.REPLAYED:d}))",
+    "fingerprint": _hex("serial"),
+    "attributes": "if(attributes = '', '{}', attributes)",
+}
 
 
 def runs_view(since: datetime | None) -> str:
     return _view(_RUNS, f"current_runs WHERE {_from(since)}")
 
 
-def spans_view(since: datetime | None, *, attributes: bool) -> str:
-    """Joining the attributes holds them all in memory, so it is done only when they are read."""
-    where = "true"
+def spans_view(since: datetime | None) -> str:
+    """Each span as it was sent, with what the rollup made of it."""
+    traces = "true"
     if since:
-        where = f"{_from(since)} AND trace_id IN (SELECT trace_id FROM runs WHERE {_from(since)})"
-    columns = {"run_id": _RUN_ID, **SPAN_COLUMNS}
-    source = f"({placed_spans_sql(where)}) AS priced"
-    if attributes:
-        columns["attributes"] = "if(stored_text = '', '{}', stored_text)"
-        source += f"""
-            LEFT ANY JOIN (
-                SELECT trace_id AS stored_trace, span_id AS stored_span, attributes AS stored_text
-                FROM spans WHERE {where} AND attributes != ''
-            ) AS stored ON trace_id = stored_trace AND span_id = stored_span
-        """
-    return _view(columns, f"{source} WHERE kind IN ('attempt', 'step', 'model', 'tool')")
+        traces = f"trace_id IN (SELECT trace_id FROM runs WHERE {_from(since)})"
+    hour = since and since.astimezone(UTC).replace(minute=0, second=0, microsecond=0)
+    return _view(
+        _SPANS,
+        f"""
+        (SELECT * FROM spans FINAL WHERE {_from(since)} AND {traces}) AS sent JOIN (
+            SELECT trace_id AS of_trace, of_span, root_id, part, path, serial, spent,
+                attempts[indexOf(attempts.span_id, of_span)] AS attempt
+            FROM span_places FINAL
+            ARRAY JOIN span_ids AS of_span, root_ids AS root_id, kinds AS part, steps AS path,
+                fingerprints AS serial, nanodollars AS spent
+            WHERE {_from(hour)} AND {traces}
+        ) AS placed ON trace_id = of_trace AND span_id = of_span
+        """,
+    )
 
 
 def _from(since: datetime | None) -> str:

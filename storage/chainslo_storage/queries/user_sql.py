@@ -22,7 +22,6 @@ from chainslo_storage.queries.sql_guard import (
     Refused,
     confine,
     known_functions,
-    nodes,
 )
 from chainslo_storage.queries.sql_views import runs_view, spans_view
 
@@ -57,7 +56,7 @@ def run_sql(database: Database, sql: str, since: datetime | None = None) -> Answ
             "SELECT formatQueryFromJSON({tree:String})", {"tree": json.dumps(tree)}
         )
         with database.client() as client:
-            output = client.raw_query(_statement(confined, tree, since), fmt="JSONCompact")
+            output = client.raw_query(_statement(confined, since), fmt="JSONCompact")
     answer = json.loads(output)
     if "exception" in answer:  # A server that fails late has already said 200.
         raise Refused(_plain(answer["exception"]))
@@ -88,30 +87,22 @@ def _parsed(database: Database, sql: str) -> Node:
     return tree
 
 
-def _statement(confined: str, tree: Node, since: datetime | None) -> str:
+def _statement(confined: str, since: datetime | None) -> str:
     views = {"runs": runs_view(since)}
     if f"{PREFIX}spans" in confined:
-        views["spans"] = spans_view(since, attributes=_may_read_attributes(tree))
+        views["spans"] = spans_view(since)
     defined = ", ".join(f"{PREFIX}{name} AS (\n{view}\n)" for name, view in views.items())
     # In the text, not as a session's settings: `readonly` could not be taken back.
+    # `spans` is a join of two large tables, which `grace_hash` spills to disk.
     return f"""
         WITH {defined}
         SELECT * FROM (\n{confined}\n) LIMIT {MAX_ROWS + 1}
         SETTINGS readonly = 1, max_threads = 2, max_execution_time = {MAX_SECONDS},
             max_memory_usage = {MAX_MEMORY}, max_result_bytes = {MAX_ANSWER_BYTES},
             max_bytes_ratio_before_external_group_by = 0, max_bytes_ratio_before_external_sort = 0,
+            join_algorithm = 'grace_hash,hash', max_bytes_in_join = {MAX_MEMORY // 4},
             date_time_output_format = 'iso', output_format_json_quote_64bit_integers = 0
     """
-
-
-def _may_read_attributes(tree: Node) -> bool:
-    for node in nodes(tree):
-        if node["type"] == "Identifier" and "attributes" in node["name"]:
-            return True
-        selected = node["select"]["children"] if node["type"] == "SelectQuery" else []
-        if any(each["type"].endswith(("Asterisk", "Matcher")) for each in selected):
-            return True
-    return False
 
 
 @contextmanager

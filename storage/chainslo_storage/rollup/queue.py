@@ -4,16 +4,22 @@ Rows are stamped before they commit, so no watermark can say what has been done.
 until `rolled_batches` lists it.
 """
 
+import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 from uuid import UUID
 
 from chainslo_storage.clock import EPOCH
 from chainslo_storage.database import Database, Parameters
+from chainslo_storage.traces import Trace, find_traces
+
+ONE_WRITER = threading.Lock()
+"""Held by a pass and by a deletion, lest the pass write back a run that was just deleted."""
 
 # One pass holds its runs in memory, so it takes about this many spans at most.
 SPANS_PER_PASS = 250_000
-# Their ids travel in the URL when ClickHouse is a server.
 _BATCHES_PER_PASS = 500
 _REQUEUED_SPANS_PER_BATCH = 50_000
 
@@ -23,6 +29,7 @@ WHERE received_at >= {since:DateTime64(6, 'UTC')} AND id NOT IN (
     SELECT id FROM rolled_batches WHERE received_at >= {since:DateTime64(6, 'UTC')}
 )
 """
+_CHOSEN = "received_at >= {oldest:DateTime64(6, 'UTC')} AND id IN {batches:Array(UUID)}"
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,7 @@ class Batch:
     id: UUID
     received_at: datetime
     spans: int
+    requeued: bool
 
 
 @dataclass(frozen=True)
@@ -41,7 +49,7 @@ class Pending:
 def next_batches(database: Database, since: datetime, most_spans: int) -> Pending:
     """Return one pass's worth of batches, fresh spans before requeued history."""
     rows = database.rows(
-        f"SELECT id, received_at, spans {PENDING} "
+        f"SELECT id, received_at, spans, requeued {PENDING} "
         "ORDER BY requeued, received_at LIMIT {most:UInt32}",
         {"since": since, "most": _BATCHES_PER_PASS + 1},
     )
@@ -53,6 +61,35 @@ def next_batches(database: Database, since: datetime, most_spans: int) -> Pendin
         taken.append(Batch(**row))
         spans += row["spans"]
     return Pending(taken, more=len(taken) < len(rows))
+
+
+def pending_batches(database: Database) -> list[Batch]:
+    """Return all that bring new spans."""
+    sql = f"SELECT id, received_at, spans, requeued {PENDING} AND NOT requeued"
+    return [Batch(**row) for row in database.rows(sql, {"since": EPOCH})]
+
+
+def index_traces(database: Database, batches: Sequence[Batch]) -> None:
+    """Note the hours in which the batches' traces have spans."""
+    # The time is rounded, so that a trace gets few rows. A requeued batch says nothing of it.
+    database.execute(
+        "INSERT INTO trace_hours (trace_id, hour, received_from) SELECT trace_id, hour, "
+        "min(if(requeued, 0, intDiv(toUnixTimestamp(received_at), 10) * 10)) "
+        f"FROM batches ARRAY JOIN trace_ids AS trace_id, hours AS hour WHERE {_CHOSEN} "
+        "GROUP BY trace_id, hour",
+        _chosen(batches),
+    )
+
+
+def traces_of(database: Database, batches: Sequence[Batch]) -> list[Trace]:
+    """The batches must have been indexed."""
+    named = f"trace_id IN (SELECT arrayJoin(trace_ids) FROM batches WHERE {_CHOSEN})"
+    return find_traces(database, named, _chosen(batches))
+
+
+def _chosen(batches: Sequence[Batch]) -> dict[str, Any]:
+    oldest = min(batch.received_at for batch in batches)
+    return {"batches": [str(batch.id) for batch in batches], "oldest": oldest}
 
 
 def mark_rolled(database: Database, batches: list[Batch]) -> None:

@@ -4,9 +4,10 @@ import genai_prices
 import pytest
 from genai_prices.data_snapshot import get_snapshot
 
-from chainslo_analysis.model_names import find_model
-from chainslo_analysis.prices import PriceList, PriceOverride
+from chainslo._judging.prices import PriceOverride
+from chainslo._prices import PriceList, catalogue
 
+find_model = catalogue().find_model
 DAY = date(2026, 1, 15)
 BEDROCK_SONNET = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
 

@@ -1,0 +1,59 @@
+"""Makes the runs of some traces again, whole."""
+
+from collections.abc import Sequence
+
+from chainslo._judging.outcome import judge, verdict
+from chainslo._judging.prices import RateSource
+from chainslo._judging.rules import Rules
+from chainslo._judging.summary import summarise
+from chainslo_storage.clock import microseconds
+from chainslo_storage.database import Database, Row
+from chainslo_storage.rollup.tables import RunTables, place_rows, run_row, stored_facts
+from chainslo_storage.traces import Trace, TraceHour, read_traces
+from chainslo_storage.uptime import Uptime
+
+
+class Recomputation:
+    """Call `from_spans`, perhaps `from_facts`, and then `write`."""
+
+    def __init__(
+        self, tables: RunTables, traces: Sequence[Trace], rules: Rules, uptime: Uptime
+    ) -> None:
+        self._tables, self._rules = tables, rules
+        self._traces = {trace.id: trace for trace in traces}
+        self._now = microseconds(uptime.listened_until)
+        self._outages = [(microseconds(start), microseconds(end)) for start, end in uptime.outages]
+        self._summarised: list[TraceHour] = []
+        self._runs: list[Row] = []
+        self._judged_again: list[Row] = []
+        self._places: list[tuple[object, ...]] = []
+
+    def from_spans(self, database: Database, rates: RateSource) -> None:
+        for rows in read_traces(database, self._traces.values()):
+            trace, summary = self._traces[rows[0].trace_id], summarise(rows, self._rules, rates)
+            self._summarised += trace.live_hours()
+            self._places += place_rows(trace, summary.spans)
+            for facts in summary.runs:
+                judgement = judge(facts, self._rules.of(facts.chain), self._now, self._outages)
+                self._runs.append(run_row(facts, judgement))
+
+    def from_facts(self) -> None:
+        """Judge again the runs whose spans have expired. Their prices and loops stay."""
+        hours = {(trace.id, hour) for trace in self._traces.values() for hour in trace.hours}
+        expired = list(hours.difference(self._summarised))
+        for run in self._tables.read_runs(expired) if expired else ():
+            rules = self._rules.of(run["chain"])
+            if run["progress_at"]:
+                change = judge(stored_facts(run), rules, self._now, self._outages)._asdict()
+            else:  # It was stored without all its facts, so its outcome stands.
+                change = {"verdict": verdict(run["outcome"], rules)}
+            if run | change != run:
+                self._judged_again.append(run | change)
+
+    def write(self, revision: int) -> None:
+        # Places first, so that a run in the API has its spans in SQL.
+        self._tables.write_places(self._places, revision)
+        self._tables.write_runs(self._runs, revision)
+        self._tables.write_runs(self._judged_again, revision)
+        if self._summarised:
+            self._tables.remove_others(self._runs, self._summarised, revision)
