@@ -77,7 +77,7 @@ def read_json(body: bytes, rejected: Counter[str]) -> LazyRequest:
     request, seen = _LAZY_REQUEST(), 0
     for resource_spans in groups:
         group = request.resource_spans.add()
-        scopes = _items(resource_spans, "scopeSpans", "scope_spans", "instrumentationLibrarySpans")
+        scopes = _items(resource_spans, "scopeSpans", "scope_spans")
         _parse_part(resource_spans, "resource", group.resource)
         for scope_spans in scopes:
             scope = group.scope_spans.add()

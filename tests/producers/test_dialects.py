@@ -283,3 +283,26 @@ def test_the_short_cut_for_strings_reads_what_protobuf_would(key, text, position
     else:
         parsed = KeyValue.FromString(raw)
         assert found == (parsed.key, plain(parsed.value))
+
+
+@pytest.mark.parametrize(
+    ("name", "stored"),
+    [
+        ("GET /orders?token=X", "GET /orders"),
+        ("GET /reset?X HTTP/1.1", "GET /reset HTTP/1.1"),
+        ("GET example.com?token=X&b=X", "GET example.com"),
+        ("open https://bot:X@example.com/a#access_token=X", "open https://example.com/a"),
+        ("SELECT id FROM users WHERE email = 'X' LIMIT 1", "SELECT id FROM users WHERE email ="),
+        ("Is it done? Ask ops@night", "Is it done? Ask ops@night"),
+        ("OrdersController#show", "OrdersController#show"),
+        ("GET /orders/{id}", "GET /orders/{id}"),
+    ],
+)
+def test_a_plain_spans_name_loses_what_may_be_private(name, stored):
+    assert [row.name for row in read({}, name=name)] == [stored]
+
+
+def test_so_does_the_name_of_a_chain_a_step_or_a_tool():
+    kinds = [{"openinference.span.kind": kind} for kind in ("CHAIN", "AGENT", "TOOL")]
+    rows = read(*kinds, name="GET /orders?token=X")
+    assert {row.name for row in rows} | {rows[0].chain} == {"GET /orders"}

@@ -1,4 +1,4 @@
-"""Names that stay the same from run to run."""
+"""Names that stay the same from run to run, and hold nothing private."""
 
 import re
 from functools import lru_cache
@@ -17,6 +17,20 @@ _DEFAULT = re.compile(
     r"|unnamedagent|workflow|workflowbuilder|runnable(?:sequence|lambda|parallel|assign|branch|with)\S*",
     re.IGNORECASE,
 )
+# A URL's query or fragment, and its user and password.
+_PRIVATE_IN_URL = re.compile(r"(?<=\S)[?#]\S*=\S*|(?<=/)([^\s/?]*)\?\S+|(?<=//)[^\s/]*@")
+_LITERAL_IN_SQL = re.compile(r"(?is)(\s*(?:select|insert|update|delete|with)\s[^'\"]*)['\"].*")
+
+
+@lru_cache(maxsize=4096)
+def without_url_secrets(name: str) -> str:
+    return _PRIVATE_IN_URL.sub(r"\1", name)
+
+
+def plain_name(name: str) -> str:
+    """Some producers name a span after the whole of its URL or its SQL statement."""
+    statement = _LITERAL_IN_SQL.fullmatch(name)
+    return without_url_secrets(statement[1].rstrip() if statement else name)
 
 
 def step_name(name: object) -> str:
@@ -37,5 +51,6 @@ def _unless_default(name: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _without_ids(name: str) -> str:
+    name = without_url_secrets(name)
     bare, removed = _ID.subn("", name)
     return bare.lstrip("_:#/-").strip() if removed else name.strip()

@@ -13,7 +13,7 @@ from chainslo._judging.vocabulary import Attribute, Kind, Outcome
 from chainslo_collector.attributes import Attributes, as_json, as_name
 from chainslo_collector.dialects.columns import Columns
 from chainslo_collector.dialects.endings import COMPLETED, STATUS_ERROR, Ending, read_error
-from chainslo_collector.dialects.names import chain_name, step_name
+from chainslo_collector.dialects.names import chain_name, plain_name, step_name, without_url_secrets
 
 # Plain values: enum members and class attributes are slow to look up.
 AGENT = ForeignKind.AGENT.value
@@ -112,12 +112,16 @@ class Producer:
     def tool(
         self, span: Any, attributes: Attributes, name: str, fingerprint: int, within: str = ""
     ) -> Columns:
-        return self._columns(span, attributes, _TOOL, name, within, 0, self.facts, fingerprint)
+        return self._columns(
+            span, attributes, _TOOL, without_url_secrets(name), within, 0, self.facts, fingerprint
+        )
 
     def other(self, span: Any, attributes: Attributes) -> Columns:
         # Older SDKs set no flags, but a span that serves a request has its parent elsewhere.
         flags = _REMOTE_PARENT if span.kind in _OTLP_SERVER_AND_CONSUMER else 0
-        return self._columns(span, attributes, _OTHER, as_name(span.name), "", flags, "")
+        return self._columns(
+            span, attributes, _OTHER, plain_name(as_name(span.name)), "", flags, ""
+        )
 
     def _columns(
         self,
