@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-NAMES = ("ingest", "growth", "fleet", "soak", "overhead", "alert_rule", "alert_cost")
+NAMES = ("small", "ingest", "growth", "fleet", "soak", "overhead", "alert_rule", "alert_cost")
 
 chosen = sys.argv[1:] or NAMES
 if unknown := set(chosen) - set(NAMES):

@@ -28,6 +28,7 @@ _RECENT = "toStartOfHour({since:DateTime64(6, 'UTC')})"
 _TIMES = {
     "spans": ["started_at", "received_at"],
     "runs": ["started_at", "ended_at", "placed_at", "received_at"],
+    "span_places": ["started_at"],
     "trace_hours": ["hour"],
 }
 
