@@ -11,6 +11,7 @@ from typing import Annotated, Any, NoReturn
 import httpx
 import typer
 
+from chainslo_alerts.receivers.proxies import LOOPBACK, BadProxy, transport_for
 from chainslo_server.data_folder import default_data_dir, read_admin_secret
 
 DEFAULT_URL = "http://127.0.0.1:4318"
@@ -36,8 +37,6 @@ DataDirOption = Annotated[
     ),
 ]
 
-_LOCAL_HOSTS = ("127.0.0.1", "::1", "localhost")
-
 
 def fail(message: object) -> NoReturn:
     print(message, file=sys.stderr)
@@ -50,9 +49,12 @@ class Api:
     def __init__(self, url: str, token: str | None = None, data_dir: Path | None = None) -> None:
         self._url = url.rstrip("/")
         try:
-            local = httpx.URL(url).host in _LOCAL_HOSTS
+            local = httpx.URL(url).host in LOOPBACK
+            transport = transport_for(url, _trusted())
         except httpx.InvalidURL as error:
             fail(f"{url} is not a URL: {error}")
+        except BadProxy as error:
+            fail(error)
         # The folder's secret belongs to the server on this machine, and goes nowhere else.
         if token is None and local:
             token = read_admin_secret(data_dir or default_data_dir())
@@ -62,8 +64,7 @@ class Api:
         self._client = httpx.Client(
             headers={"Authorization": f"Bearer {token}"} if token else None,
             timeout=httpx.Timeout(300, connect=10),
-            trust_env=not local,
-            verify=_trusted(),
+            transport=transport,
         )
 
     def get(self, path: str, params: Mapping[str, Any] | None = None) -> Any:
