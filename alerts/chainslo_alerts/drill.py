@@ -2,10 +2,12 @@
 
 import secrets
 import time
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 from chainslo_alerts import wording
+from chainslo_alerts.known_names import NOWHERE, did_you_mean
 from chainslo_alerts.messages import Alert
 from chainslo_alerts.outbox import try_sending
 from chainslo_alerts.policy import PAGE, TICKET, Policy
@@ -25,6 +27,27 @@ class DrillResult:
     delivered: bool
     resolved: bool
     error: str | None = None
+
+
+def check_chain(policy: Policy, chain: str | None, known: Collection[str] | None) -> list[str]:
+    """Refuse an unknown chain, or return why its test page proves less than it seems to.
+
+    `known` is None where there is only a config to go by, and no runs.
+    """
+    if not chain:
+        return []
+    if known is not None and chain not in known:
+        fix = did_you_mean(chain, known) or " Add it under chains to test it before it runs."
+        raise NobodyToTest(f"The chain {chain} {NOWHERE}.{fix}")
+    warnings = []
+    if known is None and chain not in policy.chains:
+        near = did_you_mean(chain, policy.chains)
+        warnings.append(f"The chain {chain} is not in the config, so the defaults apply.{near}")
+    if not policy.of(chain).objectives and not policy.of(chain).page_after_failures:
+        warnings.append(
+            f"{chain} has no objective, so its failed runs page nobody. Give it an slo."
+        )
+    return warnings
 
 
 def run_drill(

@@ -1,6 +1,6 @@
 """What receivers are sent, and what the API returns."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import date, datetime
 from typing import Any
 
@@ -48,6 +48,11 @@ class Alert:
     @property
     def links(self) -> dict[str, str]:
         return {"Open in chainslo": self.url} | ({"Runbook": self.runbook} if self.runbook else {})
+
+    def with_note(self, note: str) -> "Alert":
+        if self.resolution:
+            return replace(self, resolution=f"{self.resolution} {note}")
+        return replace(self, details=(*self.details, note))
 
     def as_json(self) -> dict[str, Any]:
         return {

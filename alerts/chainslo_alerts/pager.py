@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from chainslo_alerts.destinations import Destinations
 from chainslo_alerts.digest import make_digest_if_due
 from chainslo_alerts.evaluator import Evaluator
 from chainslo_alerts.outbox import Outbox
@@ -36,7 +37,7 @@ class Pager:
         self._unsaved_file = UnsavedFile(folder / "unsaved-alerts.json")
         self._database, self._policy, self._clock = database, policy, clock
         self._evaluator = Evaluator(database)
-        self.outbox = Outbox(database, clock)
+        self.outbox = Outbox(database, clock, Destinations(folder / "receiver-key"))
         self._watchdog, self._watching = Watchdog(), threading.Lock()
         self._started_at = clock()
         self._evaluated_at = self._synced_at = self._sound_at = self._pinged_at = EPOCH

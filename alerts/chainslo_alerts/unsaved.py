@@ -49,6 +49,7 @@ class UnsavedFile:
                 self._path.unlink(missing_ok=True)
             else:
                 draft = self._path.with_suffix(".draft")
+                draft.touch(0o600)
                 draft.write_bytes(_FORMAT.dump_json(unsaved))
                 draft.replace(self._path)
             self._written = unsaved

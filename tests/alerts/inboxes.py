@@ -9,6 +9,8 @@ from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
+from standardwebhooks import Webhook, WebhookVerificationError
+
 ROUTING_KEY = "R0" * 16
 
 
@@ -92,12 +94,13 @@ class Inbox:
 class PagerDutyInbox(Inbox):
     def __init__(self):
         super().__init__()
+        self.routing_keys = {ROUTING_KEY}
         self.open = {}
 
     def _accept(self, request):
         event = request.json
         assert len(request.body) <= 512 * 1024
-        assert event["routing_key"] == ROUTING_KEY
+        assert event["routing_key"] in self.routing_keys
         assert 0 < len(event["dedup_key"]) <= 255
         assert event["event_action"] in ("trigger", "acknowledge", "resolve")
         if event["event_action"] == "trigger":
@@ -111,6 +114,17 @@ class PagerDutyInbox(Inbox):
         else:
             self.open.pop(event["dedup_key"], None)
         return 202, json.dumps({"status": "success", "dedup_key": event["dedup_key"]})
+
+
+class VerifyingInbox(Inbox):
+    """Checks each request with the Standard Webhooks library."""
+
+    def _accept(self, request):
+        try:
+            Webhook(self.secret).verify(request.body, dict(request.headers))
+        except WebhookVerificationError:
+            raise ValueError from None
+        return 200, ""
 
 
 class SlackInbox(Inbox):

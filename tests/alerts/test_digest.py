@@ -1,5 +1,9 @@
+import pytest
+
 from tests.alerts.inboxes import SlackInbox
+from tests.alerts.rig import COMPLETION
 from tests.support.spans import Run
+from tests.support.waiting import wait_for
 
 
 def test_last_week_goes_to_the_chosen_receivers_once_at_the_local_time(rig, inbox):
@@ -38,3 +42,32 @@ def test_last_week_goes_to_the_chosen_receivers_once_at_the_local_time(rig, inbo
     # Down from Thursday to the next Saturday.
     assert digests(days=9) == 2
     assert rig.hook.story("kind", "week")[1] == ("digest", "2025-06-09")
+
+
+@pytest.mark.parametrize("trouble", ["hangs", "asks for an hour"])
+def test_a_digest_never_delays_a_page(rig, trouble):
+    rig.configure(COMPLETION + "digest: {notify: hook}")
+    rig.store(rig.runs(good=1, at=rig.ago(days=7))).pager.digest()
+    if trouble == "hangs":
+        rig.hook.gate.clear()
+        rig.pager.sync()
+        wait_for(lambda: rig.hook.tried, "the digest")
+    else:
+        rig.hook.answers = [(429, {"Retry-After": "3600"}, "")]
+        rig.deliver()
+
+    rig.store(rig.runs(bad=30)).pager.evaluate()
+    rig.pager.sync()
+    wait_for(lambda: len(rig.hook.tried) == 2, "the page")
+    assert [request.json["kind"] for request in rig.hook.tried] == ["digest", "completion"]
+    assert "digest" not in [body["kind"] for body in rig.hook.bodies]
+    rig.hook.gate.set()
+    rig.deliver()
+
+
+def test_a_digest_is_sent_once_though_the_clock_passes_its_time_twice(rig):
+    rig.configure("digest: {notify: hook, day: wednesday, at: '12:30'}")
+    rig.store(rig.runs(good=1, at=rig.ago(days=7)))
+    for hours in (1, -1, 1):
+        rig.deliver(hours=hours).pager.digest()
+    assert rig.deliver().hook.story("kind") == [("digest",)]

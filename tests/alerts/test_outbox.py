@@ -1,11 +1,14 @@
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
 from chainslo_alerts import incidents, silences
+from chainslo_storage.alerting.incidents import Stage, latest_incidents, write_changes
 from chainslo_storage.errors import StorageError
 from tests.alerts.rig import COMPLETION
+from tests.support.spans import Run
 from tests.support.waiting import wait_for
 
 
@@ -29,21 +32,87 @@ def silence(rig, hours=1, **matchers):
     return silences.add_silence(rig.database, rig.clock(), ends_at=ends_at, reason="x", **matchers)
 
 
-def test_it_backs_off_obeys_retry_after_across_a_restart_and_keeps_order(failing):
+def test_it_backs_off_and_obeys_retry_after_across_a_restart(failing):
     rig, hook = failing, failing.hook
     hook.answers = [(500, {}, ""), (503, {}, ""), (429, {"Retry-After": "120"}, "")]
     rig.turn()
-    resolve(rig)
     tries = [len(rig.deliver(seconds=seconds).hook.tried) for seconds in (0.9, 0.1, 1.9, 0.1)]
     assert tries == [1, 2, 2, 3]
-    assert states(rig) == [("opened", "retrying"), ("resolved", "pending")]
     [receiver] = incidents.receivers(rig.database, rig.policy, rig.clock())
-    assert (receiver.unsent, receiver.error) == (2, "HTTP 429 Too Many Requests.")
+    assert (receiver.unsent, receiver.error) == (1, "HTTP 429 Too Many Requests.")
 
     assert len(rig.restart(seconds=119).turn().hook.tried) == 3
-    assert rig.deliver(seconds=1).hook.story("status") == [("firing",), ("resolved",)]
-    assert len({request.headers["webhook-id"] for request in hook.tried[:4]}) == 1
-    assert states(rig) == [("opened", "delivered"), ("resolved", "delivered")]
+    assert rig.deliver(seconds=1).hook.story("status") == [("firing",)]
+    assert len({request.headers["webhook-id"] for request in hook.tried}) == 1
+
+
+def test_a_page_that_resolved_before_it_got_through_arrives_only_as_resolved(failing):
+    rig = failing
+    rig.hook.answers = [(429, {"Retry-After": "120"}, "")]
+    resolve(rig.turn())
+    assert len(rig.deliver(seconds=119).hook.tried) == 1
+    assert rig.deliver(seconds=1).hook.story("status") == [("resolved",)]
+    assert states(rig) == [("opened", "skipped"), ("resolved", "delivered")]
+
+
+@pytest.mark.parametrize(("status", "heard"), [(503, []), (410, []), (504, [("resolved",)])])
+def test_a_failed_page_that_resolves_in_a_silence_is_followed_only_if_it_may_have_arrived(
+    failing, status, heard
+):
+    rig = failing
+    rig.hook.answers = [(status, {}, "")]
+    silence(rig.turn())
+    resolve(rig.deliver(minutes=1))
+    assert rig.deliver().deliver(minutes=1).hook.story("status") == heard
+
+
+def test_a_ticket_that_became_a_page_before_it_got_through_is_sent_only_as_a_page(failing):
+    rig = failing
+    rig.hook.answers = [(503, {}, "")]
+    rig.configure("defaults: {slo: {completion: 95%}, severities: {completion: ticket}}").turn()
+    [ticket] = latest_incidents(rig.database).values()
+    page = replace(ticket, stage=Stage.ESCALATED, severity="page", escalated=True)
+    write_changes(rig.database, [page])
+    assert rig.deliver(seconds=30).hook.story("severity", "escalated") == [("page", True)]
+
+
+def test_a_clock_that_is_put_back_freezes_nothing_and_repeats_nothing(rig, inbox):
+    switch = inbox()
+    rig.configure(COMPLETION + f"heartbeat_url: {switch.url}").store(rig.runs(bad=30))
+    rig.hook.answers = [(503, {}, "")]
+    rig.clock.advance(minutes=30)
+    lifted = silence(rig)
+    silences.end_silence(rig.database, rig.clock(), lifted.id)
+    rig.turn().pager.beat()
+    assert (len(rig.hook.tried), len(switch.taken)) == (1, 1)
+
+    rig.turn(minutes=-30).pager.beat()
+    assert (len(rig.hook.taken), len(switch.taken)) == (1, 2)
+    assert silences.silences(rig.database, rig.clock()) == []
+    assert rig.deliver(minutes=31).hook.story("status") == [("firing",)]
+
+
+def test_a_silence_holds_when_the_clock_is_set_back_to_before_it(failing):
+    failing.clock.advance(seconds=100)
+    silence(failing)
+    assert states(failing.turn(seconds=-100)) == [("opened", "silenced")]
+
+
+def test_a_silence_for_one_alert_holds_no_other(rig):
+    limits = "max_spend: {hour: 1, day: 1}"
+    rig.configure(f"{limits}\ndefaults: {{{limits}}}")
+    rig.store(Run("triage", rig.ago(minutes=5)).model(input_tokens=2 * 10**6).end().spans)
+    rig.pager.evaluate()
+    [overall] = [each for each in rig.alerts() if (each.chain, each.rule) == ("", "hour")]
+    silence(rig, alert=overall.id)
+    heard = sorted(rig.deliver().hook.story("chain", "rule"))
+    assert heard == [("", "day"), ("triage", "day"), ("triage", "hour")]
+
+
+def test_an_empty_matcher_holds_only_the_alerts_that_have_none(failing):
+    rig = failing.store(failing.runs(bad=30, environment="production"))
+    silence(rig, environment="")
+    assert rig.turn().hook.story("environment") == [("production",)]
 
 
 def test_a_page_survives_a_crash_at_each_point_and_is_opened_once(failing):
@@ -216,7 +285,7 @@ def test_a_page_that_storage_never_took_is_resolved_after_a_restart(rig):
 
     assert rig.hook.story("status") == [("firing",), ("resolved",)]
     assert len(set(rig.hook.story("id"))) == 1
-    assert list(rig.folder.iterdir()) == []
+    assert not (rig.folder / "unsaved-alerts.json").exists()
 
 
 def test_a_damaged_file_of_unsaved_alerts_is_reported(rig, caplog):

@@ -3,7 +3,10 @@ import email.policy
 import json
 import logging
 import shutil
+import socket
 import subprocess
+import threading
+from base64 import b64encode
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date, timedelta
@@ -13,7 +16,7 @@ import httpx
 import pytest
 from aiosmtpd.controller import Controller
 
-from chainslo_alerts import incidents, wording
+from chainslo_alerts import incidents, silences, wording
 from chainslo_alerts.messages import Alert, Digest
 from chainslo_alerts.receivers.alertmanager import Alertmanager
 from chainslo_alerts.receivers.apprise import Apprise
@@ -21,9 +24,11 @@ from chainslo_alerts.receivers.base import Undelivered
 from chainslo_alerts.receivers.pagerduty import PagerDuty
 from chainslo_alerts.receivers.slack import Slack
 from chainslo_alerts.receivers.webhook import Webhook, sign
+from chainslo_server.config import parse_config
+from chainslo_server.config.consistency import cautions
 from chainslo_storage.alerting.digests import ChainWeek
 from chainslo_storage.clock import utc_now
-from tests.alerts.inboxes import ROUTING_KEY, PagerDutyInbox, SlackInbox, free_port
+from tests.alerts.inboxes import ROUTING_KEY, PagerDutyInbox, SlackInbox, VerifyingInbox, free_port
 from tests.alerts.rig import COMPLETION
 from tests.support.waiting import wait_for
 
@@ -112,6 +117,53 @@ def test_a_webhook_signs_the_bytes_that_it_sends(inbox):
     assert request.headers["webhook-signature"] == sign("plain", "abc-1", stamp, request.body)
     assert request.headers["webhook-timestamp"] == stamp
     assert (request.headers["Authorization"], request.json["chain"]) == ("Bearer t", MARKUP)
+
+
+@pytest.mark.parametrize("hours_ahead", [0, 1, -1])
+def test_the_standard_verifier_takes_our_signature_whatever_our_clock_says(inbox, hours_ahead):
+    service = inbox(VerifyingInbox)
+    service.secret = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"
+    Webhook(service.url, service.secret).send(
+        PAGE, "abc-1", utc_now() + timedelta(hours=hours_ahead)
+    )
+    assert len(service.taken) == 1
+
+
+def test_validate_says_how_to_write_a_secret_that_the_standard_verifier_takes(inbox):
+    def advice(secret):
+        hook = f"{{type: webhook, url: '{service.url}', secret: '{secret}'}}"
+        config = parse_config(f"public_url: https://slo.test\nreceivers: {{hook: {hook}}}")
+        return "".join(cautions(config))
+
+    service = inbox(VerifyingInbox)
+    service.secret = plain = "opensesame12"
+    with pytest.raises(Undelivered, match="400"):
+        Webhook(service.url, plain).send(PAGE, "abc-1", utc_now())
+    assert "Write whsec_ and the secret in base64" in advice(plain)
+    assert plain not in advice(plain)
+
+    service.secret = "whsec_" + b64encode(plain.encode()).decode()
+    Webhook(service.url, plain).send(PAGE, "abc-1", utc_now())
+    assert (len(service.tried), len(service.taken), advice(service.secret)) == (2, 1, "")
+
+
+def test_an_answer_that_trickles_is_given_up_and_hung_up_on(monkeypatch):
+    monkeypatch.setattr("chainslo_alerts.receivers.http._TIMEOUT_SECONDS", 0.3)
+    hung_up = threading.Event()
+
+    def trickle():
+        with listener.accept()[0] as connection, suppress(OSError):
+            connection.sendall(b"HTTP/1.1 200 OK\r\nSlow: ")
+            while not hung_up.wait(0.05):
+                connection.sendall(b"x")
+        hung_up.set()
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=trickle, daemon=True).start()
+        with pytest.raises(Undelivered, match="No answer within") as raised:
+            Webhook(f"http://127.0.0.1:{listener.getsockname()[1]}").send(PAGE, "key", NOW)
+    assert raised.value.maybe_arrived
+    assert hung_up.wait(30)
 
 
 @pytest.mark.parametrize(
@@ -224,6 +276,18 @@ def test_a_real_alertmanager_fires_escalates_and_resolves(alertmanager):
     assert active() == []
 
 
+@pytest.mark.parametrize("put_right", [False, True])
+def test_a_real_alertmanager_resolves_what_a_clock_an_hour_ahead_ended(alertmanager, put_right):
+    url, ahead = alertmanager[0], utc_now() + timedelta(hours=1)
+    page = replace(PAGE, opened_at=ahead)
+    Alertmanager(url).send(page, "key", ahead)
+    assert len(httpx.get(f"{url}/api/v2/alerts").json()) == 1
+
+    resolved = replace(over(page), resolved_at=ahead)
+    Alertmanager(url).send(resolved, "key", utc_now() if put_right else ahead)
+    assert httpx.get(f"{url}/api/v2/alerts").json() == []
+
+
 def test_alertmanager_is_reminded_while_an_alert_fires_and_briefly_after(rig):
     rig.configure(COMPLETION + f"receivers: {{am: {{type: alertmanager, url: '{rig.hook.url}'}}}}")
     rig.store(rig.runs(bad=30)).turn().deliver(seconds=61).deliver(seconds=59)
@@ -235,3 +299,19 @@ def test_alertmanager_is_reminded_while_an_alert_fires_and_briefly_after(rig):
     rig.hook.taken.clear()
     rig.deliver(seconds=30).deliver(minutes=2).deliver(minutes=4)
     assert [alert["endsAt"] for [alert] in rig.hook.bodies] == ["2025-06-11T12:02:30Z"] * 2
+
+
+def test_a_silence_says_what_is_left_to_do_in_alertmanager(rig):
+    rig.configure(COMPLETION + f"receivers: {{am: {{type: alertmanager, url: '{rig.hook.url}'}}}}")
+    [alert] = rig.store(rig.runs(bad=30)).turn().alerts()
+
+    def warnings(**matchers):
+        asked = {"ends_at": rig.ago(hours=-1), "reason": "r", **matchers}
+        made = silences.add_silence(rig.database, rig.clock(), **asked)
+        return list(silences.warnings(rig.database, rig.policy, made))
+
+    assert warnings(kind="no_data") == []
+    assert warnings(chain="triage") == [
+        f"Receiver am already has alert {alert.id}, and may go on notifying. "
+        f"Silence it there too, as with: amtool silence add incident={alert.id}"
+    ]

@@ -17,6 +17,7 @@ CONFIG = """
 evaluate_every: 500ms
 defaults: {{slo: {{completion: 95%}}, severities: {{budget_spent: off}}}}
 chains:
+  unwatched: {{slo: null}}
   reloaded: {{slo: {{completion: {target}}}}}
 receivers:
   hook: {{type: webhook, url: "{hook.url}/s3cret", secret: s3cret}}
@@ -116,7 +117,10 @@ def test_a_silence_holds_a_page_until_it_is_ended(served):
         ("silence --chain a --for 2h", "needs --reason"),
         ("silence --reason r --for 2", "has no unit"),
         ("silence --reason r --until 2020-01-01T00:00:00Z", "must end in the future"),
-        ("silence --reason r --for 1h --kind nodata", "Use one of: completion"),
+        ("silence --reason r --for 1h --kind nodata", "Did you mean no_data? Use one of: comp"),
+        ("silence --reason r --for 1h --alert nope", "No alert has the id"),
+        ("silence --reason r --for 1h --alert nope --chain a", "Give either an alert"),
+        ("test --chain relaoded", "days' runs. Did you mean reloaded?"),
         ("silence --end nope", "No silence in force"),
         ("resolve nope", "No alert has the id"),
         ("test --receiver nope", "Use: hook, oncall"),
@@ -127,6 +131,35 @@ def test_a_silence_holds_a_page_until_it_is_ended(served):
 def test_a_bad_request_names_its_cause(served, arguments, cause):
     result = command(served, *arguments.split())
     assert (result.exit_code, cause in result.output) == (2, True), result.output
+
+
+def test_a_silence_warns_of_a_misspelt_name_and_of_a_page_that_is_out(served):
+    def silence(*matchers):
+        made = command(served, "silence", *matchers, "--for", "1h", "--reason", "r").output
+        assert command(served, "silence", "--end", made.split()[1]).exit_code == 0
+        return made
+
+    served.send(Run("paged", environment="production").end().spans)
+    alert = break_chain(served, "paged")
+    wait_for(lambda: "already has" in silence("--alert", alert["id"]), "the page's record")
+    made = silence("--alert", alert["id"])
+    assert "covers chain paged, no environment, kind completion (fast_burn) until" in made
+    assert f"Warning: Receiver oncall already has alert {alert['id']}" in made
+
+    misspelt = silence("--chain", "Paged", "--environment", "prod")
+    assert re.findall(r"Did you mean (\w+)", misspelt) == ["paged", "production"]
+    assert "Warning" not in silence("--chain", "reloaded", "--environment", "production")
+
+
+def test_a_test_page_says_when_its_chain_would_not_page(served, monkeypatch):
+    def output(chain, *more):
+        return command(served, "test", "--receiver", "hook", "--chain", chain, *more).output
+
+    assert output("reloaded") == "hook (webhook): sent and resolved.\n"
+    assert "Warning: unwatched has no objective" in output("unwatched")
+    monkeypatch.setenv("PD_KEY", ROUTING_KEY)
+    assert "Did you mean reloaded?" in output("relaoded", "--config", str(served.config_path))
+    served.hook.taken[:] = [each for each in served.hook.taken if each.json["kind"] != "test"]
 
 
 def test_a_silence_needs_the_admin_token_and_no_misspelt_matcher(served):

@@ -14,6 +14,8 @@ from chainslo_alerts.receivers.base import Receiver, Undelivered
 _PATH = "/api/v2/alerts"
 # An alert resolves itself at `endsAt`. Set far off, a chainslo that dies does not look like a fix.
 _LIFETIME = timedelta(days=1)
+# The `Date` of an answer is in whole seconds.
+_CLOCKS_AGREE = timedelta(seconds=2)
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,16 +29,34 @@ class Alertmanager(Receiver):
     def send(self, message: Message, key: str, now: datetime) -> None:
         if not isinstance(message, Alert):
             raise Undelivered("Alertmanager takes only alerts.", refused=True)
-        alerts = [_alert(message, message.severity, message.resolved_at or now + _LIFETIME)]
-        if message.escalated:
+        their_now = self._post(message, now)
+        if their_now and min(message.resolved_at or now, now) - their_now > _CLOCKS_AGREE:
+            # Our clock is ahead, so to Alertmanager what has ended would still be firing.
+            self._post(message, their_now)
+
+    @property
+    def address(self) -> str:
+        return _endpoint(super().address)
+
+    def how_to_quiet(self, alert_id: str) -> str:
+        return f"Silence it there too, as with: amtool silence add incident={alert_id}"
+
+    def _post(self, alert: Alert, now: datetime) -> datetime | None:
+        ended_at = min(alert.resolved_at or now, now)
+        ends_at = ended_at if alert.resolved_at else now + _LIFETIME
+        alerts = [_alert(alert, alert.severity, ends_at, now)]
+        if alert.escalated:
             # Labels are an alert's identity, so the ticket is another alert, and has to be ended.
-            alerts.append(_alert(message, "ticket", message.resolved_at or now))
-        parts = urlsplit(self.url)
-        address = parts._replace(path=parts.path.rstrip("/").removesuffix(_PATH) + _PATH)
-        http.post(address.geturl(), http.encode(alerts), now, self.headers)
+            alerts.append(_alert(alert, "ticket", ended_at, now))
+        return http.post(_endpoint(self.url), http.encode(alerts), now, self.headers)
 
 
-def _alert(alert: Alert, severity: str, ends_at: datetime) -> dict[str, Any]:
+def _endpoint(url: str) -> str:
+    parts = urlsplit(url)
+    return parts._replace(path=parts.path.rstrip("/").removesuffix(_PATH) + _PATH).geturl()
+
+
+def _alert(alert: Alert, severity: str, ends_at: datetime, now: datetime) -> dict[str, Any]:
     labels = {
         "alertname": "Chainslo" + alert.kind.title().replace("_", ""),
         "incident": alert.id,
@@ -54,7 +74,7 @@ def _alert(alert: Alert, severity: str, ends_at: datetime) -> dict[str, Any]:
     return {
         "labels": {name: value for name, value in labels.items() if value},
         "annotations": {name: value for name, value in annotations.items() if value},
-        "startsAt": wording.rfc3339(min(alert.opened_at, ends_at)),
+        "startsAt": wording.rfc3339(min(alert.opened_at, ends_at, now)),
         "endsAt": wording.rfc3339(ends_at),
         "generatorURL": alert.url,
     }

@@ -11,7 +11,8 @@ from functools import cache
 
 import httpx
 
-from chainslo_alerts.receivers.base import Undelivered
+from chainslo_alerts.receivers.base import Undelivered, within
+from chainslo_alerts.receivers.proxies import BadProxy, transport_for
 
 # It logs each URL that it calls, and a receiver's URL is a secret.
 logging.getLogger("httpx").setLevel(logging.WARNING)
@@ -20,6 +21,9 @@ _TIMEOUT_SECONDS = 10
 _LONGEST_RETRY_AFTER = 3600
 # These fault the message. Any other status may be a proxy's, during a deploy.
 BAD_MESSAGE = (400, 410, 413, 415, 422)
+# A gateway may have passed the request on before it gave up.
+_GATEWAY_GAVE_UP = (502, 504)
+_DISTRUST = (400, 401, 403)
 
 
 def encode(body: object) -> bytes:
@@ -32,10 +36,11 @@ def post(
     now: datetime,
     headers: Mapping[str, str] | None = None,
     refusals: Collection[int] = BAD_MESSAGE,
-) -> None:
-    _request(
-        "POST", url, body, {"Content-Type": "application/json", **(headers or {})}, now, refusals
-    )
+) -> datetime | None:
+    """Return the time on the receiver's clock, if its answer gives it."""
+    sent = httpx.Headers({"Content-Type": "application/json"})
+    sent.update(headers)
+    return _request("POST", url, body, sent, now, refusals)
 
 
 def get(url: str, now: datetime) -> None:
@@ -49,43 +54,56 @@ def _request(
     headers: Mapping[str, str],
     now: datetime,
     refusals: Collection[int],
-) -> None:
-    try:
-        local = httpx.URL(url).host in ("127.0.0.1", "::1", "localhost")
-        with (
-            httpx.Client(
-                timeout=_TIMEOUT_SECONDS,
-                verify=_tls(),
-                trust_env=not local,
-                headers={"User-Agent": "chainslo"},
-            ) as client,
-            client.stream(method, url, content=body, headers=headers) as response,
-        ):
+) -> datetime | None:
+    def exchange() -> datetime | None:
+        with client.stream(method, url, content=body, headers=headers) as response:
+            their_now = _date(response.headers.get("Date", ""))
             if not response.is_success:
                 raise Undelivered(
                     _refusal(response),
                     refused=response.status_code in refusals,
+                    maybe_arrived=response.status_code in _GATEWAY_GAVE_UP,
                     retry_after=retry_after(response.headers.get("Retry-After", ""), now),
+                    their_now=their_now if response.status_code in _DISTRUST else None,
                 )
-    except httpx.TimeoutException:
-        raise Undelivered(f"No answer within {_TIMEOUT_SECONDS} seconds.") from None
-    except httpx.ConnectError as error:
-        raise Undelivered(f"Cannot connect: {error}") from None
+            return their_now
+
+    # A connection that is never made times out first, and so is known to have carried nothing.
+    timeout = httpx.Timeout(2 * _TIMEOUT_SECONDS, connect=_TIMEOUT_SECONDS * 0.8)
+    try:
+        with httpx.Client(
+            transport=transport_for(url, _tls()),
+            timeout=timeout,
+            headers={"User-Agent": "chainslo"},
+        ) as client:
+            return within(_TIMEOUT_SECONDS, exchange)
+    except BadProxy as error:
+        raise Undelivered(str(error)) from None
+    except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+        cause = str(error).replace(f"'{httpx.URL(url).host}'", "its host")
+        raise Undelivered(f"Cannot connect: {cause}") from None
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise Undelivered(f"The request failed with {type(error).__name__}.") from None
+        reason = f"The request failed with {type(error).__name__}."
+        raise Undelivered(reason, maybe_arrived=True) from None
 
 
 def retry_after(header: str, now: datetime) -> timedelta | None:
     """Read either form of the header: seconds, or a date."""
     if re.fullmatch(r"\d+(\.\d+)?", header.strip()):
         seconds = float(header)
+    elif moment := _date(header):
+        seconds = (moment - now).total_seconds()
     else:
-        try:
-            moment = parsedate_to_datetime(header)
-        except (ValueError, OverflowError):
-            return None
-        seconds = (moment.replace(tzinfo=moment.tzinfo or UTC) - now).total_seconds()
+        return None
     return timedelta(seconds=min(max(seconds, 0), _LONGEST_RETRY_AFTER))
+
+
+def _date(header: str) -> datetime | None:
+    try:
+        moment = parsedate_to_datetime(header)
+    except (ValueError, OverflowError):
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or UTC)
 
 
 def _refusal(response: httpx.Response) -> str:

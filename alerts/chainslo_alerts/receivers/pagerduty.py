@@ -7,7 +7,7 @@ from typing import Any
 from chainslo_alerts import wording
 from chainslo_alerts.messages import Alert, Message
 from chainslo_alerts.receivers import http
-from chainslo_alerts.receivers.base import Receiver, Undelivered
+from chainslo_alerts.receivers.base import Receiver, Undelivered, dedup_keys
 
 _LONGEST_SUMMARY = 1024
 # Even escaped as JSON, this is well within the 512 KB that an event may take.
@@ -18,6 +18,7 @@ _LONGEST_DETAILS = 20_000
 class PagerDuty(Receiver):
     type = "pagerduty"
     seconds_between = 0.5
+    has_random_address = True
 
     url: str
     routing_key: str
@@ -25,17 +26,17 @@ class PagerDuty(Receiver):
     def send(self, message: Message, key: str, now: datetime) -> None:
         if not isinstance(message, Alert):
             raise Undelivered("PagerDuty takes only alerts.", refused=True)
-        # A trigger that joins an open alert wakes nobody, so an escalation gets a key of its own.
-        ticket, page = f"chainslo-{message.id}", f"chainslo-{message.id}-page"
-        if message.status == "firing":
-            self._enqueue(page if message.escalated else ticket, _trigger(message), now)
-            return
-        for dedup_key in (ticket, page) if message.escalated else (ticket,):
-            self._enqueue(dedup_key, {"event_action": "resolve"}, now)
+        event = _trigger(message) if message.status == "firing" else {"event_action": "resolve"}
+        for dedup_key in dedup_keys(message):
+            body = {"routing_key": self.routing_key, "dedup_key": dedup_key, **event}
+            http.post(self.url, http.encode(body), now)
 
-    def _enqueue(self, dedup_key: str, event: dict[str, Any], now: datetime) -> None:
-        body = {"routing_key": self.routing_key, "dedup_key": dedup_key, **event}
-        http.post(self.url, http.encode(body), now)
+    @property
+    def address(self) -> str:
+        return f"{super().address} {self.routing_key}"
+
+    def how_to_quiet(self, alert_id: str) -> str:
+        return "Acknowledge it there."
 
 
 def _trigger(alert: Alert) -> dict[str, Any]:

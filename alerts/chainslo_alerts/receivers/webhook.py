@@ -4,13 +4,15 @@ import hmac
 from base64 import b64decode, b64encode
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from chainslo_alerts.messages import Message
 from chainslo_alerts.receivers import http
-from chainslo_alerts.receivers.base import Receiver
+from chainslo_alerts.receivers.base import Receiver, Undelivered
 
-_ENCODED = "whsec_"
+SECRET_PREFIX = "whsec_"
+# Verifiers reject a timestamp that is further than this from their own clock.
+_TOLERANCE = timedelta(minutes=5)
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,6 +24,14 @@ class Webhook(Receiver):
     headers: Mapping[str, str] = field(default_factory=dict)
 
     def send(self, message: Message, key: str, now: datetime) -> None:
+        try:
+            self._post(message, key, now)
+        except Undelivered as failure:
+            if not (self.secret and failure.their_now) or abs(failure.their_now - now) < _TOLERANCE:
+                raise
+            self._post(message, key, failure.their_now)
+
+    def _post(self, message: Message, key: str, now: datetime) -> None:
         body, stamp = http.encode(message.as_json()), str(int(now.timestamp()))
         headers = {**self.headers, "webhook-id": key, "webhook-timestamp": stamp}
         if self.secret:
@@ -36,7 +46,7 @@ def sign(secret: str, key: str, stamp: str, body: bytes) -> str:
 
 def signing_key(secret: str) -> bytes:
     """Raise ValueError if a secret has the specification's prefix and is not base64 after it."""
-    if not secret.startswith(_ENCODED):
+    if not secret.startswith(SECRET_PREFIX):
         return secret.encode()
-    encoded = secret.removeprefix(_ENCODED).rstrip("=")
+    encoded = secret.removeprefix(SECRET_PREFIX).rstrip("=")
     return b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)

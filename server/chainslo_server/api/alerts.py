@@ -9,7 +9,14 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from chainslo_alerts import incidents, objectives, silences
 from chainslo_alerts.backtest import WouldFire, backtest
-from chainslo_alerts.drill import LONGEST_HOLD_SECONDS, DrillResult, NobodyToTest, run_drill
+from chainslo_alerts.drill import (
+    LONGEST_HOLD_SECONDS,
+    DrillResult,
+    NobodyToTest,
+    check_chain,
+    run_drill,
+)
+from chainslo_alerts.known_names import known_names
 from chainslo_alerts.messages import Alert
 from chainslo_analysis.errors import BadQuestion
 from chainslo_server.api.dependencies import Admin, Wired
@@ -56,11 +63,18 @@ class Receivers:
 @dataclass(frozen=True)
 class Drill:
     receivers: list[DrillResult]
+    warnings: list[str]
 
 
 @dataclass(frozen=True)
 class Silences:
     silences: list[silences.Silence]
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewSilence(silences.Silence):
+    warnings: list[str]
+    """Names that match nothing, and alerts that are left to be quieted in a receiver."""
 
 
 class DrillRequest(BaseModel):
@@ -72,7 +86,10 @@ class DrillRequest(BaseModel):
 
 
 class SilenceRequest(BaseModel):
-    """Give `duration` or `ends_at`. A matcher that is left out matches everything."""
+    """Give `duration` or `ends_at`.
+
+    A matcher that is left out matches everything, and an empty one the alerts that have none.
+    """
 
     # A misspelt matcher would otherwise silence every chain.
     model_config = ConfigDict(extra="forbid")
@@ -83,6 +100,7 @@ class SilenceRequest(BaseModel):
     chain: str | None = None
     environment: str | None = None
     kind: str | None = None
+    alert: str | None = Field(None, description="An alert's id, in place of the matchers.")
 
 
 @router.get("/slos")
@@ -149,9 +167,11 @@ def run_backtest(
 @router.post("/alerts/test", dependencies=[Admin])
 def send_test_page(services: Wired, request: DrillRequest | None = None) -> Drill:
     """Send a marked test page, and resolve it."""
-    options = (request or DrillRequest()).model_dump()
+    request, policy = request or DrillRequest(), services.policy()
+    known = known_names(services.database, policy, services.clock()) if request.chain else None
     try:
-        return Drill(run_drill(services.policy(), services.clock, **options))
+        warnings = check_chain(policy, request.chain, known.chains if known else None)
+        return Drill(run_drill(policy, services.clock, **request.model_dump()), warnings)
     except NobodyToTest as error:
         raise BadQuestion(str(error)) from None
 
@@ -180,7 +200,7 @@ def list_silences(services: Wired) -> Silences:
 
 
 @router.post("/silences", dependencies=[Admin], status_code=201)
-def add_silence(services: Wired, calendar: Dated, request: SilenceRequest) -> silences.Silence:
+def add_silence(services: Wired, calendar: Dated, request: SilenceRequest) -> NewSilence:
     """Hold back matching alerts. One that is still firing when the silence ends is sent then."""
     if request.duration and not request.ends_at:
         ends_at = calendar.now + request.duration
@@ -194,7 +214,8 @@ def add_silence(services: Wired, calendar: Dated, request: SilenceRequest) -> si
     except silences.BadSilence as error:
         raise BadQuestion(str(error)) from None
     services.pager.wake()
-    return silence
+    warnings = silences.warnings(services.database, services.policy(), silence)
+    return NewSilence(**vars(silence), warnings=list(warnings))
 
 
 @router.delete("/silences/{silence_id}", dependencies=[Admin])

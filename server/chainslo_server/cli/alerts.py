@@ -1,6 +1,7 @@
 """`chainslo alerts`: for the person on call."""
 
 import json
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -25,6 +26,8 @@ Chain = Annotated[str | None, typer.Option(help="Only this chain.")]
 Since = Annotated[str, typer.Option(help="A time ago such as 7d, or an RFC 3339 time.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the API's answer.")]
 
+_STUCK = ("retrying", "failed")
+
 
 @alerts.command("list")
 def list_alerts(
@@ -41,10 +44,11 @@ def list_alerts(
         print(json.dumps(answer, indent=2))
         return
     notes = [
-        f"{alert['id']} has not reached {delivery['receiver']}: {delivery['error']}"
+        f"{alert['id']} {'has not reached' if delivery['state'] in _STUCK else 'at'} "
+        f"{delivery['receiver']}: {delivery['error']}"
         for alert in answer["alerts"]
         for delivery in alert["deliveries"]
-        if delivery["state"] in ("retrying", "failed")
+        if delivery["state"] in _STUCK or (delivery["change"] == "resolved" and delivery["error"])
     ]
     rows = [[alert["id"], *_cells(alert)] for alert in answer["alerts"]]
     _show(["Id", *_HEADINGS], rows, notes, "No alerts.")
@@ -67,14 +71,15 @@ def drill(
     """Send a marked test page, and resolve it. Exits with 1 if a receiver did not take it."""
     asked = {"receiver": receiver, "chain": chain, "hold_seconds": hold}
     if config:
-        results = _test_from_here(config, url, asked)
+        answer = _test_from_here(config, url, asked)
     else:
-        results = Api(url, token, data_dir).post("/alerts/test", asked)["receivers"]
-    for result in results:
+        answer = Api(url, token, data_dir).post("/alerts/test", asked)
+    for result in answer["receivers"]:
         failure = "sent, but not resolved" if result["delivered"] else "not delivered"
         outcome = f"{failure}. {result['error']}" if result["error"] else "sent and resolved."
         print(printable(f"{result['receiver']} ({result['type']}): {outcome}"))
-    if any(result["error"] for result in results):
+    _warn(answer)
+    if any(result["error"] for result in answer["receivers"]):
         raise typer.Exit(1)
 
 
@@ -104,8 +109,13 @@ def backtest(
 
 @alerts.command()
 def silence(
-    chain: Chain = None,
-    environment: Annotated[str | None, typer.Option(help="Only this environment.")] = None,
+    alert: Annotated[
+        str | None, typer.Option(metavar="ID", help="Only this alert, from `chainslo alerts list`.")
+    ] = None,
+    chain: Annotated[str | None, typer.Option(help="Only this chain, or '' for none.")] = None,
+    environment: Annotated[
+        str | None, typer.Option(help="Only this environment, or '' for none.")
+    ] = None,
     kind: Annotated[str | None, typer.Option(help="Only this kind, such as no_data.")] = None,
     duration: Annotated[str | None, typer.Option("--for", help="How long, such as 2h.")] = None,
     until: Annotated[str | None, typer.Option(help="When it ends, in RFC 3339.")] = None,
@@ -117,7 +127,7 @@ def silence(
 ) -> None:
     """Hold back matching alerts for a while. With no options, list the silences in force."""
     api = Api(url, token, data_dir)
-    matchers = {"chain": chain, "environment": environment, "kind": kind}
+    matchers = {"alert": alert, "chain": chain, "environment": environment, "kind": kind}
     if end:
         print(f"Ended silence {api.delete('/silences/' + quote(end, safe=''))['id']}.")
     elif all(given is None for given in (*matchers.values(), duration, until, reason)):
@@ -136,6 +146,7 @@ def silence(
                 f"Silence {made['id']} covers {_scope(made)} until {minute(made['ends_at'])} UTC."
             )
         )
+        _warn(made)
 
 
 @alerts.command()
@@ -166,9 +177,18 @@ def _cells(alert: dict[str, Any]) -> list[str]:
 
 
 def _scope(silence: dict[str, Any]) -> str:
-    matchers = ("chain", "environment", "kind")
-    given = [f"{key} {silence[key]}" for key in matchers if silence[key] is not None]
-    return ", ".join(given) or "every alert"
+    given = [
+        f"{key} {silence[key]}" if silence[key] else f"no {key}"
+        for key in ("chain", "environment", "kind")
+        if silence[key] is not None
+    ]
+    rule = f" ({silence['rule']})" if silence["rule"] else ""
+    return ", ".join(given) + rule or "every alert"
+
+
+def _warn(answer: dict[str, Any]) -> None:
+    for warning in answer["warnings"]:
+        print(printable(f"Warning: {warning}"), file=sys.stderr)
 
 
 def _show(headings: list[str], rows: list[list[str]], notes: list[str], if_none: str) -> None:
@@ -178,14 +198,15 @@ def _show(headings: list[str], rows: list[list[str]], notes: list[str], if_none:
         print(if_none)
 
 
-def _test_from_here(config: Path, url: str, asked: dict[str, Any]) -> list[dict[str, Any]]:
-    from chainslo_alerts.drill import NobodyToTest, run_drill
+def _test_from_here(config: Path, url: str, asked: dict[str, Any]) -> dict[str, Any]:
+    from chainslo_alerts.drill import NobodyToTest, check_chain, run_drill
     from chainslo_server.config import ConfigError, load_config
     from chainslo_server.config.alerting import alert_policy
     from chainslo_storage.clock import utc_now
 
     try:
         policy = alert_policy(load_config(config), url.rstrip("/"))
-        return [asdict(result) for result in run_drill(policy, utc_now, **asked)]
+        results = [asdict(result) for result in run_drill(policy, utc_now, **asked)]
+        return {"receivers": results, "warnings": check_chain(policy, asked["chain"], None)}
     except (ConfigError, NobodyToTest) as error:
         fail(error)

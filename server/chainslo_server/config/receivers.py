@@ -50,7 +50,7 @@ def _signing_secret(given: SecretStr) -> SecretStr:
     try:
         signing_key(given.get_secret_value())
     except ValueError:
-        raise ValueError("is not base64 after whsec_. Copy it again, or drop the prefix.") from None
+        raise ValueError("is not base64 after whsec_. Copy it again.") from None
     return given
 
 

@@ -1,13 +1,13 @@
 """How far each message has got with each receiver."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from datetime import datetime
 from itertools import islice
 from typing import Literal
 
 from chainslo_storage.alerting.incidents import STAMP
-from chainslo_storage.database import Database
+from chainslo_storage.database import Database, Row
 
 _TYPES = {
     "message": "String",
@@ -17,7 +17,10 @@ _TYPES = {
     "tried_at": STAMP,
     "retry_at": STAMP,
     "error": "String",
-    "settings": "String",
+    "settings_hash": "String",
+    "destination": "String",
+    "earlier_destinations": "Array(String)",
+    "maybe_arrived": "Bool",
 }
 # Their keys travel in the URL when ClickHouse is a server.
 _MESSAGES_PER_QUERY = 2000
@@ -32,12 +35,28 @@ class Delivery:
     tried_at: datetime
     retry_at: datetime
     error: str = ""
-    settings: str = ""
+
+    settings_hash: str = ""
+    """A refused message is tried again once this changes."""
+
+    destination: str = ""
+
+    earlier_destinations: tuple[str, ...] = ()
+    """Those that took the message before the receiver was pointed elsewhere."""
+
+    maybe_arrived: bool = False
+    """A try got no clear answer."""
+
+    @property
+    def reached(self) -> tuple[str, ...]:
+        """Every destination that took the message."""
+        return self.earlier_destinations + (self.destination,) * (self.state == "delivered")
 
     @property
     def progress(self) -> int:
-        """Of two records of one delivery the higher stands, so a success is never undone."""
-        return ((self.state == "delivered") << 40) + 2 * self.attempts + (self.state != "retrying")
+        """Of two records of one delivery the higher stands. Only a move undoes a success."""
+        tries = 2 * self.attempts + (self.state != "retrying")
+        return (len(self.earlier_destinations) << 41) + ((self.state == "delivered") << 40) + tries
 
 
 def write_deliveries(database: Database, deliveries: Sequence[Delivery]) -> None:
@@ -52,14 +71,22 @@ def read_deliveries(database: Database, messages: Sequence[str]) -> list[Deliver
     found: list[Delivery] = []
     remaining = iter(messages)
     while keys := list(islice(remaining, _MESSAGES_PER_QUERY)):
-        found += [Delivery(**row) for row in database.rows(sql, {"keys": keys})]
+        found += map(_delivery, database.rows(sql, {"keys": keys}))
     return found
 
 
 def latest_attempts(database: Database) -> dict[str, Delivery]:
-    """Return each receiver's most recent attempt."""
+    """Return each receiver's most recent attempt, with an error only if that failed."""
     rows = database.rows(
-        f"SELECT {', '.join(_TYPES)} FROM deliveries FINAL WHERE state != 'skipped' "
+        f"SELECT {', '.join(_TYPES)} FROM deliveries FINAL WHERE attempts > 0 "
         "ORDER BY tried_at DESC, message DESC LIMIT 1 BY receiver"
     )
-    return {row["receiver"]: Delivery(**row) for row in rows}
+    return {
+        each.receiver: replace(each, error="") if each.state == "delivered" else each
+        for each in map(_delivery, rows)
+    }
+
+
+def _delivery(row: Row) -> Delivery:
+    row.update(earlier_destinations=tuple(row["earlier_destinations"]))
+    return Delivery(**row)

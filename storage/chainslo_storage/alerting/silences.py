@@ -14,12 +14,14 @@ _TYPES = {
     "reason": "String",
     "starts_at": STAMP,
     "ends_at": STAMP,
+    "rule": "Nullable(String)",
+    "lifted": "UInt8",
 }
 
 
 @dataclass(frozen=True)
 class Silence:
-    """None matches any chain, environment or kind."""
+    """A matcher of None matches any alert. An empty one matches those that have no such thing."""
 
     id: str
     chain: str | None
@@ -28,18 +30,24 @@ class Silence:
     reason: str
     starts_at: datetime
     ends_at: datetime
+    rule: str | None = None
+
+    lifted: bool = False
+    """It was ended early, and stays so even if the clock is set back to before `ends_at`."""
 
     def covers(self, topic: Topic, moment: datetime) -> bool:
+        """It starts when it is made: only a clock that was set back is before `starts_at`."""
         return (
-            self.starts_at <= moment < self.ends_at
+            moment < self.ends_at
             and self.chain in (None, topic.chain)
             and self.environment in (None, topic.environment)
             and self.kind in (None, topic.kind)
+            and self.rule in (None, topic.rule)
         )
 
 
-def write_silence(database: Database, silence: Silence, *, lifted: bool = False) -> None:
-    database.insert("silences", {**_TYPES, "lifted": "UInt8"}, [(*astuple(silence), int(lifted))])
+def write_silence(database: Database, silence: Silence) -> None:
+    database.insert("silences", _TYPES, [astuple(silence)])
 
 
 def read_silences(database: Database, ending_after: datetime) -> list[Silence]:
@@ -48,4 +56,6 @@ def read_silences(database: Database, ending_after: datetime) -> list[Silence]:
         "ORDER BY ends_at, id",
         {"after": ending_after},
     )
+    for row in rows:
+        row.update(lifted=bool(row["lifted"]))
     return [Silence(**row) for row in rows]

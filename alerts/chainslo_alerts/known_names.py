@@ -1,0 +1,34 @@
+"""The chains and environments that exist, to catch a misspelt one."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from difflib import get_close_matches
+from typing import NamedTuple
+
+from chainslo_alerts.policy import Policy
+from chainslo_storage.alerting.signals import last_heard
+from chainslo_storage.database import Database
+
+_LOOK_BACK = timedelta(days=30)
+NOWHERE = f"is in neither the config nor the last {_LOOK_BACK.days} days' runs"
+
+
+class KnownNames(NamedTuple):
+    chains: set[str]
+    environments: set[str]
+
+
+def known_names(database: Database, policy: Policy, now: datetime) -> KnownNames:
+    heard = last_heard(database, now - _LOOK_BACK)
+    judged = (chain.environment for chain in policy.each() if chain.environment)
+    return KnownNames(
+        {*policy.chains, *(series.chain for series in heard)},
+        {*judged, *(series.environment for series in heard)},
+    )
+
+
+def did_you_mean(name: str, names: Iterable[str]) -> str:
+    """Return a sentence to add to another, or nothing if no name is near."""
+    by_lower = {each.lower(): each for each in sorted(names)}
+    near = get_close_matches(name.lower(), by_lower, n=1, cutoff=0.55)
+    return f" Did you mean {by_lower[near[0]]}?" if near else ""
