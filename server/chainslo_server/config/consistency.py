@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from chainslo_alerts.receivers.webhook import SECRET_PREFIX
 from chainslo_server.config.chains import Chain
 from chainslo_server.config.mistakes import Key, Mistake, suggestion
 from chainslo_server.config.model import Config
@@ -59,5 +60,13 @@ def cautions(config: Config) -> Iterator[str]:
         reached = chain.notify if chain.notify is not None else config.receivers
         if pages and not any("page" in config.receivers[name].severities for name in reached):
             yield f"no receiver takes the pages of {key}, so they show only on the dashboard."
+    for name, receiver in config.receivers.items():
+        secret = receiver.secret if receiver.type == "webhook" else None
+        if secret and not secret.get_secret_value().startswith(SECRET_PREFIX):
+            yield (
+                f"receivers.{name}.secret does not start with whsec_, so a Standard Webhooks "
+                "library that is given it will reject every signature. Write whsec_ and the "
+                'secret in base64, which signs the same: printf %s "$SECRET" | openssl base64 -A'
+            )
     if config.receivers and not config.public_url:
         yield "public_url is not set, so links in alerts use the address that the server binds."
