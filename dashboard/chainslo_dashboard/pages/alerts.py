@@ -88,7 +88,7 @@ def _incident(visit: Visit, alert: incidents.TrackedAlert) -> Node:
         alert.runbook and html.A("Runbook", href=alert.runbook, target="_blank", rel="noreferrer"),
     ]
     if alert.status == "firing" and not alert.silenced:
-        command = _silence_command(visit, alert.chain, alert.environment, alert.kind)
+        command = _silence_command(visit, f"--alert={alert.id}")
         actions.append(html.Details([html.Summary("Silence"), parts.copyable(command)]))
     story = [
         marks,
@@ -107,9 +107,7 @@ def _incident(visit: Visit, alert: incidents.TrackedAlert) -> Node:
 
 def _delivery(visit: Visit, delivery: incidents.DeliveryState) -> Node:
     state = parts.badge(delivery.state.capitalize(), _DELIVERY_TONES.get(delivery.state, "plain"))
-    remarks = (
-        [delivery.error.rstrip(".")] if delivery.error and delivery.state != "delivered" else []
-    )
+    remarks = [delivery.error.rstrip(".")] if delivery.error else []
     if delivery.attempts > 1:
         remarks.append(f"{delivery.attempts:,} tries")
     if due := delivery.retry_at:
@@ -122,10 +120,8 @@ def _delivery(visit: Visit, delivery: incidents.DeliveryState) -> Node:
     return html.Div([told, parts.note(" · ".join(remarks))])
 
 
-def _silence_command(visit: Visit, chain: str, environment: str = "", kind: str = "") -> str:
-    words = ["chainslo", "alerts", "silence", f"--url={visit.origin}"]
-    matchers = {"chain": chain, "environment": environment, "kind": kind}
-    words += [f"--{flag}={value}" for flag, value in matchers.items() if value]
+def _silence_command(visit: Visit, matcher: str) -> str:
+    words = ["chainslo", "alerts", "silence", f"--url={visit.origin}", matcher]
     return shlex.join([*words, "--for=2h", "--reason", "Looking into it"])
 
 
@@ -161,12 +157,13 @@ def _silences(visit: Visit) -> Node:
         "silences",
         "Silences",
         tables.table(_SILENCES, rows) if rows else parts.empty("No silence is in force"),
-        parts.copyable(_silence_command(visit, visit.address.get("chain") or "NAME")),
+        parts.copyable(_silence_command(visit, f"--chain={visit.address.get('chain') or 'NAME'}")),
         about=["Start one with the command below, and end it with ", html.Code("--end ID")],
     )
 
 
 def _covered(silence: silences.Silence) -> str:
     kind = f"{silence.kind.replace('_', ' ')} alerts" if silence.kind else "alerts"
-    where = f" in {silence.environment}" if silence.environment else ""
-    return f"{silence.chain or 'Every chain'}{where}: all {kind}"
+    chain = "Every chain" if silence.chain is None else silence.chain or "No single chain"
+    where = "" if silence.environment is None else f" in {silence.environment or 'no environment'}"
+    return f"{chain}{where}: all {kind}" + (f" ({silence.rule})" if silence.rule else "")
