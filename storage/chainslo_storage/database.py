@@ -148,7 +148,7 @@ class Database:
 
     def column_blocks(self, sql: str, parameters: Parameters) -> Iterator[Sequence[Sequence[Any]]]:
         """Yield the same values by column, a few thousand rows at a time."""
-        bound, small = _bound(sql, parameters), {"max_block_size": 8192}
+        bound, small = _bound(sql, parameters), {"max_block_size": 8192, "max_threads": 1}
         with (
             self.client() as client,
             client.query_column_block_stream(*bound, small, query_formats=_PLAIN) as blocks,

@@ -6,7 +6,8 @@ its parent often has not come yet.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from operator import attrgetter, lt
 
 from chainslo._judging.spans import Flag, ForeignKind, PlacedSpan, SpanRow
 from chainslo._judging.vocabulary import STEP_SEPARATOR, Kind, Outcome
@@ -15,99 +16,111 @@ from chainslo._judging.vocabulary import STEP_SEPARATOR, Kind, Outcome
 _AGENT, _GROUP, _RUNNER, _OTHER = (kind.value for kind in ForeignKind)
 _ATTEMPT, _STEP = Kind.ATTEMPT.value, Kind.STEP.value
 _MODEL, _TOOL = Kind.MODEL.value, Kind.TOOL.value
-_COMPLETED = Outcome.COMPLETED.value
+_HEARTBEAT, _COMPLETED = Kind.HEARTBEAT.value, Outcome.COMPLETED.value
+_ENTRY_POINT, _REMOTE_PARENT = Flag.ENTRY_POINT.value, Flag.REMOTE_PARENT.value
 _HAS_USAGE, _SIDE_CALL, _BLOCKED = Flag.HAS_USAGE.value, Flag.SIDE_CALL.value, Flag.BLOCKED.value
 _CAN_BE_A_RUN = frozenset({_AGENT, _GROUP, _RUNNER})
+_PLUMBING = frozenset({_GROUP, _RUNNER})
 _BROKEN = (Outcome.FAILED.value, Outcome.CANCELLED.value)
 # Unbounded, the paths of a deeply nested trace would grow with the square of its depth.
 _MAX_PATH_BYTES = 511
+_NONE = -1
+_NUMBER = attrgetter("number")
 
 
-class _Node:
-    __slots__ = (
-        *("awaited_id", "entered", "handled", "inner", "kind", "number", "owner", "parent"),
-        *("path", "root", "row", "run"),
-    )
+class _Node(PlacedSpan):
+    """A span in its tree. Numbers are places in start order, and `_NONE` is no span."""
 
+    __slots__ = ("awaited_id", "entered", "handled", "inner", "number", "owner", "parent", "root")
+
+    number: int
     parent: "_Node | None"
-    root: "_Node | None"
+    owner: "_Node | None"
+    """The nearest span around it that is agent work, and no plain span."""
+    root: int
     """The outermost span that could be a run, of itself and those around it."""
     entered: bool
     """That root is where a framework was called, so it is a run even without its parent."""
     awaited_id: int
     """The parent of the outermost span around it, if that should come and has not."""
-    owner: "_Node | None"
-    """The nearest span around it that is agent work, and no plain span."""
-    run: "_Node | None"
-    kind: str
-    path: str
+    inner: int
+    """A span inside it that describes the same work better, as a model client's span does
+    inside a framework's span for that call."""
     handled: bool
     """It is or lies in a step that succeeded, so an error in it did not end the run."""
 
-    def __init__(self, number: int, row: SpanRow) -> None:
-        self.number, self.row = number, row
-        self.inner: _Node | None = None
-        """A span inside it that describes the same work better, as a model client's span does
-        inside a framework's span for that call."""
+    def __init__(self, number: int, row: SpanRow, parent: "_Node | None") -> None:
+        self.number, self.row, self.parent, self.inner = number, row, parent, _NONE
+        self.kind = kind = row.kind
+        self.fingerprint = row.fingerprint
+        self.root_id = self.nanodollars = 0
+        self.unpriced = False
+        if parent is None:
+            self.owner, self.root, self.entered = None, _NONE, False
+            is_awaited = not row.flags & _REMOTE_PARENT and row.parent_id != row.span_id
+            self.awaited_id = row.parent_id if is_awaited else 0
+        else:
+            self.owner = parent.owner if parent.kind == _OTHER else parent
+            self.root, self.entered = parent.root, parent.entered
+            self.awaited_id = parent.awaited_id
+        if self.root == _NONE and kind in _CAN_BE_A_RUN:
+            self.root, self.entered = number, bool(row.flags & _ENTRY_POINT)
 
 
 def arrange(rows: Sequence[SpanRow]) -> list[PlacedSpan]:
     """Place one trace's spans, given in the order they started. Those in no run are left out."""
-    nodes, top_down = _link(rows)
-    for node in nodes:
-        owner = node.owner
-        if owner and not owner.inner and _describes_better(node.row, owner.row):
-            owner.inner = node
-    opener = _first_of_open_run(nodes)
-    for node in top_down:
-        _assign(node, opener)
-    runs: dict[_Node, list[_Node]] = defaultdict(list)
-    for node in nodes:
-        if node.run:
-            runs[node.run].append(node)
+    nodes = _link(rows)
+    opener = _first_of_open_run(nodes.values())
+    runs: dict[int, list[_Node]] = defaultdict(list)
+    for node in nodes.values():
+        runs[_assign(node, opener)].append(node)
+    runs.pop(_NONE, None)
+    for members in runs.values():
+        members.sort(key=_NUMBER)
 
-    placed = []
-    for count, (run, members) in enumerate(runs.items()):
-        root_id = 0 if not count else run.awaited_id if run is opener else run.row.span_id
-        head = _announcement(run, members) if run is opener else _attempt(run, members)
-        placed.append(PlacedSpan(head, head.kind, head.step, 0, root_id))
-        for node in members:
-            if node.kind != _ATTEMPT:
-                row, owner = node.row, node.owner
-                fingerprint = row.fingerprint or (owner and owner.inner and owner.row.fingerprint)
-                placed.append(PlacedSpan(row, node.kind, node.path, fingerprint or 0, root_id))
+    placed: list[PlacedSpan] = []
+    for run in sorted(runs, key=lambda run: runs[run][0].number):
+        root, members = nodes[run], runs[run]
+        root_id = 0 if not placed else root.awaited_id if run == opener else root.row.span_id
+        if run == opener:
+            placed.append(PlacedSpan(_announcement(root, members), _HEARTBEAT, "", 0, root_id))
+        else:
+            named = root.row if root.inner == _NONE else rows[root.inner]
+            root.row = _attempt(root, named.chain, members)
+            root.step = root.row.step
+        for node in members if root_id else ():
+            node.root_id = root_id
+        placed += members
     return placed
 
 
-def _link(rows: Sequence[SpanRow]) -> tuple[list[_Node], list[_Node]]:
-    """Return the spans in their order, and again with each after its parent.
+def _link(rows: Sequence[SpanRow]) -> dict[int, _Node]:
+    """Return the spans by number, each after its parent."""
+    numbers = {row.span_id: number for number, row in enumerate(rows)}
+    parents = [numbers.get(row.parent_id, _NONE) for row in rows]
+    nodes: dict[int, _Node] = {}
+    for number in _top_down(parents):
+        row = rows[number]
+        nodes[number] = node = _Node(number, row, nodes.get(parents[number]))
+        owner = node.owner
+        if owner and (owner.kind == node.kind or owner.kind == _RUNNER):  # noqa: SIM102
+            if _describes_better(row, owner.row) and not _NONE < owner.inner < number:
+                owner.inner = number
+    return nodes
 
-    Spans whose parents form a ring are left out of both.
-    """
-    nodes = {row.span_id: _Node(number, row) for number, row in enumerate(rows)}
-    children: dict[int, list[_Node]] = defaultdict(list)
-    top_down = []
-    for node in nodes.values():
-        row = node.row
-        parent_id = 0 if row.parent_id == row.span_id else row.parent_id
-        if parent_id in nodes:
-            children[parent_id].append(node)
-        else:
-            node.parent = node.owner = node.root = None
-            node.entered = False
-            node.awaited_id = 0 if row.flags & Flag.REMOTE_PARENT.value else parent_id
-            top_down.append(node)
-    for node in top_down:
-        row = node.row
-        if node.root is None and row.kind in _CAN_BE_A_RUN:
-            node.root, node.entered = node, bool(row.flags & Flag.ENTRY_POINT.value)
-        for child in children.get(row.span_id, ()):
-            child.parent, child.owner = node, node.owner if row.kind == _OTHER else node
-            child.root, child.entered, child.awaited_id = node.root, node.entered, node.awaited_id
-            top_down.append(child)
-    if len(top_down) < len(nodes):
-        return sorted(top_down, key=lambda node: node.number), top_down
-    return list(nodes.values()), top_down
+
+def _top_down(parents: Sequence[int]) -> Iterable[int]:
+    """Spans whose parents form a ring are left out. One that is its own parent has none."""
+    in_order = range(len(parents))
+    if all(map(lt, parents, in_order)):
+        return in_order
+    children: dict[int, list[int]] = defaultdict(list)
+    for number, parent in enumerate(parents):
+        children[_NONE if parent == number else parent].append(number)
+    order = children[_NONE]
+    for number in order:
+        order += children.get(number, ())
+    return order
 
 
 def _describes_better(row: SpanRow, outer: SpanRow) -> bool:
@@ -118,46 +131,47 @@ def _describes_better(row: SpanRow, outer: SpanRow) -> bool:
     return row.kind == _TOOL and row.name == outer.name
 
 
-def _first_of_open_run(nodes: Sequence[_Node]) -> _Node | None:
+def _first_of_open_run(nodes: Iterable[_Node]) -> int:
     """Agent work that awaits its root forms one open run. Return the span that begins it."""
-    awaiting = [node for node in nodes if node.awaited_id]
+    awaiting = sorted([node for node in nodes if node.awaited_id], key=_NUMBER)
     # The missing parent of an entry point is most likely a request that nobody exports. A call
     # with the same parent is that request's own, and shows no run under way.
     requests = {node.awaited_id for node in awaiting if node.entered and not node.owner}
     for node in awaiting:
-        kind = node.row.kind
-        requests_own = kind in (_MODEL, _TOOL) and node.awaited_id in requests
-        if not (node.entered or kind == _OTHER or requests_own):
-            return node
-    return None
+        requests_own = node.kind in (_MODEL, _TOOL) and node.awaited_id in requests
+        if not (node.entered or node.kind == _OTHER or requests_own):
+            return node.number
+    return _NONE
 
 
-def _assign(node: _Node, opener: _Node | None) -> None:
-    """Give a span its run, its kind and its step. Its parent has them already."""
-    row, parent, owner = node.row, node.parent, node.owner
-    run = node.root if node.entered or not node.awaited_id else None
-    # An entry point joins the open run only if that began first, since it may then be a delegate.
-    if opener and node.awaited_id and (run or node).number >= opener.number:
-        run = opener
-    kind = row.kind
-    if node is run and node is not opener:
+def _assign(node: _Node, opener: int) -> int:
+    """Give a span its kind and its step, and return its run. Its parent has had its turn."""
+    row, kind, parent, owner, run = node.row, node.kind, node.parent, node.owner, node.root
+    if node.awaited_id:
+        # An entry point joins the open run only if that began first: it may then be a delegate.
+        if opener != _NONE and (run if node.entered else node.number) >= opener:
+            run = opener
+        elif not node.entered:
+            run = _NONE
+    if run == node.number and run != opener:
         kind = _ATTEMPT
-    elif node.inner or kind in (_GROUP, _RUNNER):
+    elif node.inner != _NONE or kind in _PLUMBING:
         kind = _OTHER
-    elif kind == _MODEL:
-        # The span around it has the usage, and so is the call.
-        if owner and owner.row.kind == _MODEL and not owner.inner and row.outcome == _COMPLETED:
-            kind = _OTHER
     elif kind == _AGENT:
         # Frameworks open several spans for one agent, and a runner's agent is the run itself.
         repeated = owner and owner.row.name == row.name and owner.row.kind in (_AGENT, _STEP)
-        names_run = owner and owner.inner is node and owner is run and owner is not opener
+        names_run = owner and owner.inner == node.number and owner.number == run != opener
         kind = _OTHER if repeated or names_run else _STEP
-    path, handled = (parent.path, parent.handled) if parent else ("", False)
+    elif owner and owner.inner != _NONE:
+        node.fingerprint = node.fingerprint or owner.row.fingerprint
+    elif kind == _MODEL and owner and owner.row.kind == _MODEL and row.outcome == _COMPLETED:
+        kind = _OTHER  # The span around it has the usage, and so is the call.
+    node.kind = kind
+    node.step, node.handled = (parent.step, parent.handled) if parent else ("", False)
     if kind == _STEP:
-        path = _joined(path, row.name) if path else _cut(row.name)
-        handled = handled or row.outcome == _COMPLETED
-    node.run, node.kind, node.path, node.handled = run, kind, path, handled
+        node.step = _joined(node.step, row.name) if node.step else _cut(row.name)
+        node.handled = node.handled or row.outcome == _COMPLETED
+    return run
 
 
 def _joined(path: str, name: str) -> str:
@@ -168,7 +182,7 @@ def _cut(path: str) -> str:
     return path.encode()[:_MAX_PATH_BYTES].decode(errors="replace")
 
 
-def _attempt(root: _Node, members: Sequence[_Node]) -> SpanRow:
+def _attempt(root: _Node, chain: str, members: Sequence[_Node]) -> SpanRow:
     """Rewrite a run's root as its one attempt.
 
     Nothing ties a resume to the run that paused, so a pause is `completed`: a run that waited
@@ -182,9 +196,9 @@ def _attempt(root: _Node, members: Sequence[_Node]) -> SpanRow:
     # A caller who leaves the stream at a pause cancels nothing.
     elif cause.row.outcome != Outcome.WAITING and (row.outcome in _BROKEN or cause.row.error_type):
         outcome = row.outcome if row.outcome in _BROKEN else Outcome.FAILED.value
-        step, error_type = cause.path, row.error_type or cause.row.error_type
+        step, error_type = cause.step, row.error_type or cause.row.error_type
         http_status = row.http_status or cause.row.http_status
-    chain = _chain((root.inner or root).row.chain, row)
+    chain = _chain(chain, row)
     return row._replace(
         kind=_ATTEMPT,
         parent_id=0,
@@ -212,7 +226,7 @@ def _cause(root: _Node, members: Sequence[_Node]) -> _Node | None:
         key=lambda node: (
             node.row.error_type == root.row.error_type,
             node.row.started_at,
-            len(node.path.encode()),
+            len(node.step.encode()),
             node.number,
         ),
         default=None,
@@ -226,7 +240,7 @@ def _announcement(opener: _Node, members: Sequence[_Node]) -> SpanRow:
     named = (each.chain for each in rows if each.chain and each.kind in (_STEP, _MODEL, _TOOL))
     chain = _chain(next(named, ""), row)
     return row._replace(
-        kind=Kind.HEARTBEAT.value,
+        kind=_HEARTBEAT,
         span_id=opener.awaited_id,
         parent_id=opener.awaited_id,
         duration_ns=max(each.started_at + each.duration_ns for each in rows) - row.started_at,

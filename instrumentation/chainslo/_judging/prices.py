@@ -98,13 +98,16 @@ def nanodollars(
     else:
         return None
     read, written = used.cache_read_tokens or 0, used.cache_write_tokens or 0
-    written_1h, reasoning = used.cache_write_1h_tokens or 0, used.reasoning_tokens or 0
+    outputs, reasoning = used.output_tokens or 0, used.reasoning_tokens or 0
+    if not (read or written or reasoning or used.cache_write_1h_tokens):  # The quick, usual case.
+        return round((inputs * rate.input + outputs * rate.output + rate.request) * 1e9)
+    written_1h = used.cache_write_1h_tokens or 0
     dollars = (
         max(inputs - read - written, 0) * rate.input
         + read * rate.cache_read
         + max(written - written_1h, 0) * rate.cache_write
         + written_1h * rate.cache_write_1h
-        + max((used.output_tokens or 0) - reasoning, 0) * rate.output
+        + max(outputs - reasoning, 0) * rate.output
         + reasoning * rate.reasoning
         + rate.request
     )

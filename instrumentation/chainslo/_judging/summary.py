@@ -2,9 +2,10 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from chainslo._judging.ancestry import arrange
@@ -22,6 +23,7 @@ _MODEL, _CANCELLATION = Kind.MODEL.value, Kind.CANCELLATION.value
 _HAS_USAGE, _REPLAYED = Flag.HAS_USAGE.value, Flag.REPLAYED.value
 _RUNNING, _ABANDONED = Outcome.RUNNING.value, Outcome.ABANDONED.value
 _WAITING = Outcome.WAITING.value
+_STARTED_AT, _RECEIVED_AT = attrgetter("started_at"), attrgetter("received_at")
 
 
 class Summary(NamedTuple):
@@ -29,7 +31,7 @@ class Summary(NamedTuple):
     spans: list[PlacedSpan]
 
 
-def summarise(rows: Iterable[SpanRow], rules: Rules, rates: RateSource) -> Summary:
+def summarise(rows: Sequence[SpanRow], rules: Rules, rates: RateSource) -> Summary:
     """The spans may come in any order, and more than once. Of `rules`, only runaways' are used."""
     spans = _place(rows)
     by_run: dict[int, list[PlacedSpan]] = defaultdict(list)
@@ -42,11 +44,9 @@ def summarise(rows: Iterable[SpanRow], rules: Rules, rates: RateSource) -> Summa
     return Summary(runs, spans)
 
 
-def _place(rows: Iterable[SpanRow]) -> list[PlacedSpan]:
-    latest: dict[int, SpanRow] = {}
-    for row in rows:
-        if row.span_id not in latest or row.received_at > latest[row.span_id].received_at:
-            latest[row.span_id] = row
+def _place(rows: Sequence[SpanRow]) -> list[PlacedSpan]:
+    # Of a span's copies, the last to come stands.
+    latest = {row.span_id: row for row in sorted(rows, key=_RECEIVED_AT)}
     ordered = sorted(latest.values(), key=start_order)
     foreign = [row for row in ordered if row.source != OWN_SOURCE]
     if len(foreign) == len(ordered):
@@ -79,7 +79,8 @@ def _hide_fingerprints(spans: Sequence[PlacedSpan]) -> None:
 
 
 def _facts(spans: Sequence[PlacedSpan], rules: Rules) -> Facts | None:
-    reports = [span.row for span in spans if span.kind in (_ATTEMPT, _HEARTBEAT)]
+    tally = Tally(spans)
+    reports, replacements = tally.reports, tally.replacements
     if not reports:
         return None  # Until an attempt is announced, its spans belong to no chain.
     reports.sort(key=_report_order)
@@ -91,11 +92,9 @@ def _facts(spans: Sequence[PlacedSpan], rules: Rules) -> Facts | None:
     attempts = [_attempt(row, never_ended if row is latest else _ABANDONED) for row in words]
     said_first, said_last = _parsed(first.facts), _parsed(latest.facts)
 
-    replacements = [span.row for span in spans if span.kind == _CANCELLATION]
     rows = [span.row for span in spans if span.kind != _CANCELLATION]
-    started_at = min([row.started_at for row in rows + replacements]) // 1000
+    started_at = min(map(_STARTED_AT, rows + replacements)) // 1000
     offset = _clock_offset(latest)
-    tally = Tally(spans)
     models, tools = tally.models(), tally.tools()
     return Facts(
         trace_id=first.trace_id,
@@ -115,7 +114,7 @@ def _facts(spans: Sequence[PlacedSpan], rules: Rules) -> Facts | None:
         active_seconds=sum([each.ended_at - each.started_at for each in attempts]) / 1e6,
         waited_seconds=_waited(attempts) / 1e6,
         clock_offset=offset,
-        received_at=max([row.received_at for row in rows + replacements]),
+        received_at=max(map(_RECEIVED_AT, rows + replacements)),
         progress_at=latest.received_at if latest.kind == _ATTEMPT else _progress(spans, reports),
         replaced=any(row.started_at // 1000 >= attempts[-1].started_at for row in replacements),
         succeeded_steps=tally.succeeded_steps(),
@@ -193,7 +192,7 @@ def _spend(spans: Sequence[PlacedSpan], usual_offset: int) -> list[tuple[int, fl
         if span.nanodollars:
             row = span.row
             second = row.started_at // 10**9
-            if offset := _clock_offset(row) if row.sent_at else usual_offset:
+            if offset := (_clock_offset(row) if row.sent_at else usual_offset):
                 second = min(second + offset, row.received_at // 10**6)
             by_minute[second - second % 60] += span.nanodollars
     return [(minute, spent / 1e9) for minute, spent in sorted(by_minute.items())]

@@ -10,6 +10,7 @@ from chainslo._judging.vocabulary import Kind, Outcome
 
 # Plain values, since this runs for every span and enum members are slow to look up.
 _STEP, _MODEL, _TOOL = Kind.STEP.value, Kind.MODEL.value, Kind.TOOL.value
+_ATTEMPT, _CANCELLATION = Kind.ATTEMPT.value, Kind.CANCELLATION.value
 _HEARTBEAT, _COMPLETED = Kind.HEARTBEAT.value, Outcome.COMPLETED.value
 _BLOCKED, _RETRY, _REPLAYED = Flag.BLOCKED.value, Flag.RETRY.value, Flag.REPLAYED.value
 FAILURES = (Outcome.FAILED.value, Outcome.LIMITED.value)
@@ -20,8 +21,9 @@ _ENDINGS = ("", "cancelled", "waiting", "completed", "limited", "failed")
 @dataclass(slots=True)
 class _StepSums:
     start: int
-    last: tuple[int, int]
-    """When it was last heard of, and how it stood then: a place in `_ENDINGS`."""
+    end: int
+    ending: int = 0
+    """How it stood when it was last heard of: a place in `_ENDINGS`."""
     executions: int = 0
     failures: int = 0
     retries: int = 0
@@ -53,28 +55,40 @@ class Tally:
         self._tools: dict[str, _CallSums] = defaultdict(_CallSums)
         self._effects: set[tuple[str, int]] = set()
         self.repeated_effects: set[str] = set()
-        self.cached_tokens = self.reasoning_tokens = self.nanodollars = 0
+        self.cached_tokens = self.reasoning_tokens = 0
+        self.reports: list[SpanRow] = []
+        """The attempts and their heartbeats."""
+        self.replacements: list[SpanRow] = []
         for span in spans:
-            kind = span.kind
+            kind, row = span.kind, span.row
             if kind == _MODEL:
-                self._add_model_call(span)
+                self._add_model_call(span, row)
             elif kind == _TOOL:
-                self._add_tool_call(span.row)
-            elif kind != _STEP and kind != _HEARTBEAT:
-                continue
+                self._add_tool_call(row)
+            elif kind != _STEP:
+                if kind == _CANCELLATION:
+                    self.replacements.append(row)
+                elif kind in (_ATTEMPT, _HEARTBEAT):
+                    self.reports.append(row)
+                if kind != _HEARTBEAT:
+                    continue
             if span.step:
-                self._add_to_step(span)
+                self._add_to_step(span, row)
+
+    @property
+    def nanodollars(self) -> int:
+        return sum([sums.nanodollars for sums in self._models.values()])
 
     def steps(self, run_start: int, never_ended: str) -> list[StepFacts]:
         return [
             StepFacts(
                 name,
-                _ENDINGS[sums.last[1]] or never_ended,
+                _ENDINGS[sums.ending] or never_ended,
                 sums.executions,
                 sums.failures,
                 sums.retries,
                 (sums.start - run_start) / 1e6,
-                (sums.last[0] - run_start) / 1e6,
+                (sums.end - run_start) / 1e6,
                 sums.nanoseconds / 1e9,
                 sums.nanodollars / 1e9,
             )
@@ -107,8 +121,7 @@ class Tally:
     def succeeded_tools(self) -> list[str]:
         return sorted([name for name, sums in self._tools.items() if sums.successes])
 
-    def _add_model_call(self, span: PlacedSpan) -> None:
-        row = span.row
+    def _add_model_call(self, span: PlacedSpan, row: SpanRow) -> None:
         sums = self._models[row.name]
         sums.calls += 1
         if row.outcome == _COMPLETED:
@@ -119,7 +132,6 @@ class Tally:
         sums.input_tokens += row.input_tokens
         sums.output_tokens += row.output_tokens
         sums.nanodollars += span.nanodollars
-        self.nanodollars += span.nanodollars
         self.cached_tokens += row.cache_read_tokens
         self.reasoning_tokens += row.reasoning_tokens
 
@@ -135,27 +147,26 @@ class Tally:
                 self.repeated_effects.add(row.name)
             self._effects.add((row.name, row.effect_key))
 
-    def _add_to_step(self, span: PlacedSpan) -> None:
+    def _add_to_step(self, span: PlacedSpan, row: SpanRow) -> None:
         """A step that was killed has no span, only the calls and heartbeats that name it."""
-        row, kind = span.row, span.kind
-        start = row.started_at // 1000
-        if kind == _STEP:
-            last = (row.started_at + row.duration_ns) // 1000, _ENDINGS.index(row.outcome)
-        else:
-            if kind == _HEARTBEAT:
-                start = (row.started_at + row.duration_ns) // 1000
-            last = start, 0
+        kind, start = span.kind, row.started_at
+        if kind == _HEARTBEAT:
+            start += row.duration_ns
         sums = self._steps.get(span.step)
+        start //= 1000
         if sums is None:
-            sums = self._steps[span.step] = _StepSums(start, last)
-        if start < sums.start:
+            sums = self._steps[span.step] = _StepSums(start, start)
+        elif start < sums.start:
             sums.start = start
-        if last > sums.last:
-            sums.last = last
-        sums.nanodollars += span.nanodollars
-        if kind == _STEP:
-            sums.executions += 1
-            sums.failures += row.outcome in FAILURES
-            sums.retries += bool(row.flags & _RETRY)
-            sums.succeeded |= row.outcome == _COMPLETED
-            sums.nanoseconds += row.duration_ns
+        if kind != _STEP:
+            sums.nanodollars += span.nanodollars
+            if start > sums.end:
+                sums.end, sums.ending = start, 0
+            return
+        outcome, end = row.outcome, (row.started_at + row.duration_ns) // 1000
+        sums.end, sums.ending = max((sums.end, sums.ending), (end, _ENDINGS.index(outcome)))
+        sums.executions += 1
+        sums.failures += outcome in FAILURES
+        sums.retries += bool(row.flags & _RETRY)
+        sums.succeeded |= outcome == _COMPLETED
+        sums.nanoseconds += row.duration_ns

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from chainslo._judging.outcome import judge, verdict
+from chainslo._judging.facts import Facts
+from chainslo._judging.outcome import Judgement, judge, verdict
 from chainslo._judging.prices import RateSource
 from chainslo._judging.rules import Rules
 from chainslo._judging.summary import summarise
 from chainslo_storage.clock import microseconds
-from chainslo_storage.database import Database, Row
-from chainslo_storage.rollup.tables import RunTables, place_rows, run_row, stored_facts
+from chainslo_storage.database import Database
+from chainslo_storage.rollup.tables import JudgedRun, RunTables, place_rows
 from chainslo_storage.traces import Trace, TraceHour, read_traces
 from chainslo_storage.uptime import Uptime
 
@@ -24,8 +25,7 @@ class Recomputation:
         self._now = microseconds(uptime.listened_until)
         self._outages = [(microseconds(start), microseconds(end)) for start, end in uptime.outages]
         self._summarised: list[TraceHour] = []
-        self._runs: list[Row] = []
-        self._judged_again: list[Row] = []
+        self._runs: list[JudgedRun] = []
         self._places: list[tuple[object, ...]] = []
 
     def from_spans(self, database: Database, rates: RateSource) -> None:
@@ -33,27 +33,28 @@ class Recomputation:
             trace, summary = self._traces[rows[0].trace_id], summarise(rows, self._rules, rates)
             self._summarised += trace.live_hours()
             self._places += place_rows(trace, summary.spans)
-            for facts in summary.runs:
-                judgement = judge(facts, self._rules.of(facts.chain), self._now, self._outages)
-                self._runs.append(run_row(facts, judgement))
+            self._runs += [(facts, self._judge(facts)) for facts in summary.runs]
 
     def from_facts(self) -> None:
         """Judge again the runs whose spans have expired. Their prices and loops stay."""
         hours = {(trace.id, hour) for trace in self._traces.values() for hour in trace.hours}
         expired = list(hours.difference(self._summarised))
-        for run in self._tables.read_runs(expired) if expired else ():
-            rules = self._rules.of(run["chain"])
-            if run["progress_at"]:
-                change = judge(stored_facts(run), rules, self._now, self._outages)._asdict()
+        for facts, before in self._tables.read_runs(expired) if expired else ():
+            if facts.progress_at:
+                after = self._judge(facts)
             else:  # It was stored without all its facts, so its outcome stands.
-                change = {"verdict": verdict(run["outcome"], rules)}
-            if run | change != run:
-                self._judged_again.append(run | change)
+                after = before._replace(
+                    verdict=verdict(before.outcome, self._rules.of(facts.chain))
+                )
+            if after != before:
+                self._runs.append((facts, after))
 
     def write(self, revision: int) -> None:
         # Places first, so that a run in the API has its spans in SQL.
         self._tables.write_places(self._places, revision)
         self._tables.write_runs(self._runs, revision)
-        self._tables.write_runs(self._judged_again, revision)
         if self._summarised:
-            self._tables.remove_others(self._runs, self._summarised, revision)
+            self._tables.remove_others(self._summarised, revision)
+
+    def _judge(self, facts: Facts) -> Judgement:
+        return judge(facts, self._rules.of(facts.chain), self._now, self._outages)
