@@ -1,11 +1,10 @@
-"""What runs on a timer."""
+"""What runs on a timer. Timers use the monotonic clock, so setting the time stops no job."""
 
 import logging
+import math
+import threading
+import time
 from collections.abc import Callable
-from datetime import UTC, datetime
-
-from apscheduler.executors.pool import ThreadPoolExecutor
-from apscheduler.schedulers.background import BackgroundScheduler
 
 from chainslo_collector.committer import PULSE_EVERY, Committer
 from chainslo_server.access.gate import Gate
@@ -18,11 +17,10 @@ from chainslo_storage.retention import apply_retention
 
 _log = logging.getLogger(__name__)
 
-# More than there are jobs, so that a stuck one holds up no other.
-_THREADS = 16
-
 
 class Jobs:
+    """Each has a thread of its own, so that a stuck one holds up no other."""
+
     def __init__(
         self,
         services: Services,
@@ -31,13 +29,8 @@ class Jobs:
         committer: Committer | None,
         tls: Tls | None,
     ) -> None:
-        # It would warn each time that a slow job is still going at its next turn.
-        logging.getLogger("apscheduler").setLevel(logging.ERROR)
-        self._scheduler = BackgroundScheduler(
-            timezone=UTC,
-            executors={"default": ThreadPoolExecutor(_THREADS)},
-            job_defaults={"coalesce": True, "max_instances": 1, "misfire_grace_time": None},
-        )
+        self._stopping = threading.Event()
+        self._threads: list[threading.Thread] = []
         self._pager = services.pager
         self._every(1, "config check", lambda: _follow_config(services, gate))
         if tls:
@@ -62,20 +55,32 @@ class Jobs:
         self._every(30, "weekly digest", self._pager.digest)
 
     def start(self) -> None:
-        self._scheduler.start()
+        for thread in self._threads:
+            thread.start()
 
     def stop(self) -> None:
-        self._scheduler.shutdown(wait=True)
+        self._stopping.set()
+        for thread in self._threads:
+            thread.join()
         self._pager.close()
 
     def _every(self, seconds: float, name: str, work: Callable[[], object]) -> None:
-        self._scheduler.add_job(
-            _logged(name, work),
-            "interval",
-            seconds=seconds,
-            name=name,
-            next_run_time=datetime.now(UTC),
-        )
+        job = (seconds, name, work, self._stopping)
+        self._threads.append(threading.Thread(target=repeat, args=job, name=name, daemon=True))
+
+
+def repeat(seconds: float, name: str, work: Callable[[], object], stop: threading.Event) -> None:
+    """Work now, and then every `seconds`. A failure is logged once a minute at most."""
+    due, logged_at = time.monotonic(), -math.inf
+    while not stop.wait(max(due - time.monotonic(), 0)):
+        due = time.monotonic() + seconds
+        try:
+            work()
+        except Exception as error:
+            if time.monotonic() - logged_at >= 60:
+                logged_at = time.monotonic()
+                expected = isinstance(error, StorageError)
+                _log.error("The %s failed: %s", name, error, exc_info=not expected)
 
 
 def _follow_config(services: Services, gate: Gate) -> None:
@@ -86,21 +91,3 @@ def _follow_config(services: Services, gate: Gate) -> None:
 def _expire(services: Services) -> None:
     retention = services.config.current.retention
     apply_retention(services.database, services.clock(), retention.spans, retention.runs)
-
-
-def _logged(name: str, work: Callable[[], object]) -> Callable[[], None]:
-    """Log a job's failure once a minute at most, however often it runs."""
-    logged_at: datetime | None = None
-
-    def run() -> None:
-        nonlocal logged_at
-        try:
-            work()
-        except Exception as error:
-            now = datetime.now(UTC)
-            if logged_at is None or (now - logged_at).total_seconds() >= 60:
-                logged_at = now
-                expected = isinstance(error, StorageError)
-                _log.error("The %s failed: %s", name, error, exc_info=not expected)
-
-    return run
