@@ -104,11 +104,17 @@ class Database:
     @classmethod
     def remote(cls, url: str, name: str | None = None) -> Self:
         """Connect to `http[s]://user:password@host:port/database`."""
-        parts = urlsplit(url)
+        # No message quotes the URL, or `urlsplit`, since any part of a bad one may be the password.
         try:
-            port = parts.port
+            parts = urlsplit(url)
+            port, readable = parts.port, "@" not in parts.path + parts.query + parts.fragment
         except ValueError:
-            raise StorageError("The port in the ClickHouse URL is not a number.") from None
+            readable = False
+        if not readable:
+            raise StorageError(
+                "The ClickHouse URL cannot be read. Its port must be a number, and special "
+                "characters in its password percent-encoded."
+            )
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise StorageError(
                 "The ClickHouse URL must name its HTTP interface, "
@@ -230,6 +236,7 @@ def _claim(folder: Path, name: str, resources: ExitStack) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = resources.enter_context((folder / f"{name}.lock").open("w"))
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        (folder / "clickhouse").mkdir(mode=0o700, exist_ok=True)
     except BlockingIOError:
         raise DataFolderInUse(
             f"Another chainslo server is using {folder}. Stop it, or choose another --data-dir."

@@ -20,8 +20,9 @@ def check_tokens(config: Config, options: ServerOptions) -> None:
         keys.append("read_token")
     missing = " and ".join(f"auth.{key}" for key in keys if not getattr(auth, key))
     if is_loopback(options.host):
-        url = config.public_url
-        if missing and url and not is_loopback(urlsplit(url).hostname or ""):
+        public = urlsplit(config.public_url or "")
+        if missing and public.hostname and not is_loopback(public.hostname):
+            url = f"{public.scheme}://{public.netloc.rpartition('@')[2]}"
             _log.warning("Whoever reaches %s needs no token until you set %s.", url, missing)
     elif missing:
         raise CannotStart(

@@ -4,7 +4,7 @@ import os
 import ssl
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
@@ -47,12 +47,12 @@ class Api:
     """Paths are relative to /api/v1. Any failure ends the command with its cause."""
 
     def __init__(self, url: str, token: str | None = None, data_dir: Path | None = None) -> None:
-        self._url = url.rstrip("/")
+        self._base = _server_url(url)
+        # Errors show this one, which has no password.
+        self._url = str(self._base.copy_with(userinfo=b"")).rstrip("/")
+        local = self._base.host in LOOPBACK
         try:
-            local = httpx.URL(url).host in LOOPBACK
-            transport = transport_for(url, _trusted())
-        except httpx.InvalidURL as error:
-            fail(f"{url} is not a URL: {error}")
+            transport = transport_for(self._url, _trusted())
         except BadProxy as error:
             fail(error)
         # The folder's secret belongs to the server on this machine, and goes nowhere else.
@@ -83,13 +83,13 @@ class Api:
         given = {name: value for name, value in (params or {}).items() if value is not None}
         try:
             with self._client.stream(
-                method, f"{self._url}/api/v1{path}", params=given, **body
+                method, f"{str(self._base).rstrip('/')}/api/v1{path}", params=given, **body
             ) as response:
                 if not response.is_success:
                     response.read()
                     fail(_cause(response))
                 yield response
-        except (httpx.ConnectError, httpx.UnsupportedProtocol) as error:
+        except httpx.ConnectError as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 fail(f"{self._url} is not trusted: {error}\nName its CA in CHAINSLO_CA_BUNDLE.")
             fail(f"No chainslo server answers at {self._url}: {error}\nStart one, or pass --url.")
@@ -104,6 +104,16 @@ class Api:
                 return response.json()
             except ValueError:
                 fail(f"{self._url} did not answer in JSON. Is it a chainslo server?")
+
+
+def _server_url(given: str) -> httpx.URL:
+    """A bad one is not quoted: any part of it may be a password, or a token in the wrong place."""
+    with suppress(httpx.InvalidURL, ValueError):
+        url = httpx.URL(given)
+        stray = url.query or url.fragment or "@" in url.path
+        if url.scheme in ("http", "https") and url.host and not stray:
+            return url
+    fail(f"--url is not a server's URL. Write one such as {DEFAULT_URL}.")
 
 
 def _trusted() -> ssl.SSLContext | bool:

@@ -1,11 +1,12 @@
 """Who may use the server, and how long it keeps what it is sent."""
 
 from datetime import timedelta
+from typing import Annotated
 
-from pydantic import SecretStr, field_validator
+from pydantic import AfterValidator, Field, SecretStr, field_validator
 
 from chainslo_server.config.section import Section
-from chainslo_server.config.values import Duration, Secrets
+from chainslo_server.config.values import LongDuration, Secrets
 
 
 class Auth(Section):
@@ -29,8 +30,19 @@ class Auth(Section):
         return tokens
 
 
+def _whole_day(kept: timedelta) -> timedelta:
+    if kept < timedelta(days=1):
+        raise ValueError("is under a day, and M means minutes. Write days or weeks, as in 90d.")
+    return kept
+
+
+_Kept = Annotated[LongDuration, AfterValidator(_whole_day)]
+_SPANS, _RUNS = timedelta(days=30), timedelta(days=400)
+
+
 class Retention(Section):
     """How long data is kept."""
 
-    spans: Duration = timedelta(days=30)
-    runs: Duration = timedelta(days=400)
+    spans: _Kept = _SPANS
+    runs: _Kept = Field(default_factory=lambda given: max(given.get("spans", _SPANS), _RUNS))
+    """Unless set, 400 days, or as long as spans if that is longer."""

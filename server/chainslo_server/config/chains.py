@@ -13,6 +13,7 @@ from chainslo_server.config.values import (
     Count,
     DollarLimit,
     Duration,
+    LongDuration,
     Name,
     Names,
     Share,
@@ -74,7 +75,7 @@ class DurationObjective(Section):
 class Slo(Section):
     """A chain's objectives. Set one to null to turn off what `defaults` gives."""
 
-    window: Annotated[Duration, AfterValidator(_window)] = timedelta(days=28)
+    window: Annotated[LongDuration, AfterValidator(_window)] = timedelta(days=28)
     """The trailing period over which the error budget is counted."""
 
     environment: Name | None = None
@@ -141,7 +142,7 @@ class Chain(Section):
     stall_after: Duration = _USUAL.stall_after
     """A running run is abandoned after this long without a span ending."""
 
-    max_wait: Duration = _USUAL.max_wait
+    max_wait: LongDuration = _USUAL.max_wait
     """A paused run is abandoned after this long."""
 
     loop_repeats: Annotated[int, Field(ge=2, le=1000)] = _USUAL.loop_repeats

@@ -4,11 +4,15 @@ from collections.abc import Iterator
 
 from chainslo_alerts.receivers.webhook import SECRET_PREFIX
 from chainslo_server.config.chains import Chain
-from chainslo_server.config.mistakes import Key, Mistake, suggestion
+from chainslo_server.config.mistakes import Key, Mistake, dotted, is_plain, shown, suggestion
 from chainslo_server.config.model import Config
 
 
 def contradictions(config: Config) -> Iterator[Mistake]:
+    retention = config.retention
+    if "spans" in retention.model_fields_set and retention.runs < retention.spans:
+        problem = "is shorter than retention.spans, and spans go with their run. Raise it."
+        yield Mistake(("retention", "runs"), problem)
     yield from _in_chain(config, ("defaults",), config.defaults, config.defaults)
     for name, written in config.chains.items():
         yield from _in_chain(config, ("chains", name), written, config.chain(name))
@@ -22,7 +26,9 @@ def contradictions(config: Config) -> Iterator[Mistake]:
         for name in config.digest.notify:
             receiver = config.receivers.get(name)
             if receiver and receiver.type in ("pagerduty", "alertmanager"):
-                problem = f"names {name}, which takes only alerts. Use slack, webhook or apprise."
+                problem = (
+                    f"names {shown(name)}, which takes only alerts. Use slack, webhook or apprise."
+                )
                 yield Mistake(("digest", "notify"), problem)
 
 
@@ -33,25 +39,27 @@ def _in_chain(config: Config, key: Key, written: Chain, in_force: Chain) -> Iter
         problem = f"makes {both[0]} both good and ignored. Keep it in one of the two lists."
         yield Mistake((*key, own[-1]), problem)
     slo = in_force.slo
-    sets_window = written.slo and "window" in written.slo.model_fields_set
-    if sets_window and slo and slo.window > config.retention.runs:
+    if written.slo and slo and slo.window > config.retention.runs:
         problem = "is longer than runs are kept. Shorten it, or raise retention.runs."
-        yield Mistake((*key, "slo", "window"), problem)
+        if "window" in written.slo.model_fields_set:
+            yield Mistake((*key, "slo", "window"), problem)
+        elif "window" not in slo.model_fields_set and (slo.completion or slo.cost or slo.duration):
+            yield Mistake((*key, "slo", "window"), f"({slo.window.days}d by default) {problem}")
 
 
 def _unknown_receivers(config: Config, key: Key, names: tuple[str, ...]) -> Iterator[Mistake]:
     for name in names:
         if name not in config.receivers:
-            known = list(config.receivers)
+            known = list(filter(is_plain, config.receivers))
             fix = suggestion(name, known) if known else "Add it under receivers."
-            yield Mistake(key, f"names {name}, which is not a receiver. {fix}")
+            yield Mistake(key, f"names {shown(name)}, which is not a receiver. {fix}")
 
 
 def cautions(config: Config) -> Iterator[str]:
     """Yield what is allowed, but probably not meant."""
-    chains = {"defaults": config.defaults}
-    chains |= {f"chains.{name}": config.chain(name) for name in config.chains}
-    for key, chain in chains.items():
+    chains = [("defaults", config.defaults)]
+    chains += [(dotted(("chains", name)), config.chain(name)) for name in config.chains]
+    for key, chain in chains:
         slo = chain.slo
         has_objective = slo and (slo.completion or slo.cost or slo.duration)
         if slo and not has_objective and key != "defaults":

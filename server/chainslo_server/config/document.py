@@ -10,9 +10,11 @@ from typing import Any
 
 import yaml
 
-from chainslo_server.config.mistakes import Key, Mistake
+from chainslo_server.config.auth_and_retention import Auth
+from chainslo_server.config.mistakes import HIDDEN, Key, Mistake, is_plain
 
 _VARIABLE = re.compile(r"\$(\$?)\{(?:([A-Za-z_]\w*)(?::-([^}]*))?\})?")
+_COLON = re.compile(r"[ \t]*:")
 _TAG = "tag:yaml.org,2002:"
 _DEEPEST = 12
 
@@ -26,19 +28,20 @@ class Document:
         self.unresolved: set[Key] = set()
         """Keys whose value lacks a variable, and so is not worth checking further."""
 
-        self._environment = environment
+        self._text, self._environment = text, environment
+        self._bare: set[Key] = set()
         self._lines: dict[Key, int] = {}
         self.values: Any = None
-        self.readable = False
         try:
             roots = [root for root in yaml.compose_all(text, yaml.SafeLoader) if root.value]
             self.values = self._value(roots[0], ()) if roots else None
         except yaml.YAMLError as error:
             self.mistakes.append(_syntax_mistake(error, text))
+        except (ValueError, OverflowError):
+            self.mistakes.append(Mistake((), "has a broken \\U escape. Use single quotes."))
         except RecursionError:
             self.mistakes.append(Mistake((), "is nested too deeply, or an alias holds itself."))
         else:
-            self.readable = True
             for extra in roots[1:]:
                 self._note((), "starts a second document. Remove the --- above.", extra)
 
@@ -47,6 +50,13 @@ class Document:
         while key and key not in self._lines:
             key = key[:-1]
         return self._lines.get(key)
+
+    def masked(self, key: Key) -> Key:
+        """Hide what is no name, but a value that became a key: NEW in `{token: OLD, NEW}`."""
+        return tuple(
+            HIDDEN if key[: depth + 1] in self._bare or _is_among_secrets(key, depth) else part
+            for depth, part in enumerate(key)
+        )
 
     def _value(self, node: yaml.Node, key: Key) -> Any:
         if len(key) > _DEEPEST:
@@ -71,6 +81,8 @@ class Document:
         seen: dict[str, int] = {}
         for name_node, value_node in node.value:
             name = name_node.value
+            if isinstance(name, str) and not _COLON.match(self._text, name_node.end_mark.index):
+                self._bare.add((*key, name))
             if not isinstance(name, str):
                 self._note(key, "has a key that is not a name. Put it in quotes.", name_node)
             elif name_node.tag == f"{_TAG}merge":
@@ -104,12 +116,19 @@ class Document:
         if value is None:
             self.unresolved.add(key)
             state = "empty" if name in self._environment else "not set"
+            name = name if name.isupper() and is_plain(name.lower()) else HIDDEN
             fix = f"Set it, or write ${{{name}:-fallback}}."
             self._note(key, f"needs the variable {name}, which is {state}. {fix}", node)
         return value or ""
 
     def _note(self, key: Key, problem: str, node: yaml.Node) -> None:
         self.mistakes.append(Mistake(key, problem, node.start_mark.line + 1))
+
+
+def _is_among_secrets(key: Key, depth: int) -> bool:
+    if isinstance(key[depth], int) or depth == 0:
+        return False
+    return key[depth - 1] == "headers" or (key[0] == "auth" and key[depth] not in Auth.model_fields)
 
 
 def _syntax_mistake(error: yaml.YAMLError, text: str) -> Mistake:

@@ -8,12 +8,13 @@ from typing import Any, get_args, get_origin
 from pydantic_core import ErrorDetails
 
 from chainslo_server.config.document import Document
-from chainslo_server.config.mistakes import Key, Mistake, dotted, nearest, suggestion
+from chainslo_server.config.mistakes import Key, Mistake, nearest, suggestion
 from chainslo_server.config.model import Config
 from chainslo_server.config.section import Section
 
 _ANY = "NAME"
 _MAY_HOLD_SECRETS = ("auth", "receivers", "heartbeat_url")
+_FIGURE = r"[$-]?\d{1,5}(?:[-.,/:]\d{1,4}){0,2} ?(?:%|[A-Za-z]{1,2}| [a-z]{3,7})?"
 _PROBLEMS = {
     "missing": "is missing. Add it.",
     "int": "is not a whole number. Write digits only.",
@@ -33,9 +34,9 @@ def explain(error: ErrorDetails, document: Document) -> Mistake:
     key, kind, given = _as_written(error["loc"], document.values), error["type"], error["input"]
     context = error.get("ctx", {})
     if kind == "extra_forbidden":
-        # With no space after its colon, a key runs on into its value, which may be a secret.
-        shown = (*key[:-1], re.split(r"(?<=[:=])", str(key[-1]))[0])
-        return Mistake(shown, _unknown_key(error["loc"]), document.line(key))
+        return Mistake(key, _unknown_key(error["loc"]), document.line(key))
+    # Any value may be a secret in the wrong place, so only a figure or a typo is quoted.
+    quotable = bool(re.fullmatch(_FIGURE, str(given))) and not kind.startswith(("model", "dict"))
     if kind.startswith("union_tag"):
         key = (*key, "type")
         types = [place[-1] for place in _places() if len(place) == 3 and place[0] == "receivers"]
@@ -44,6 +45,7 @@ def explain(error: ErrorDetails, document: Document) -> Mistake:
     elif kind in ("enum", "literal_error"):
         choices = re.findall(r"'(\w+)'", context["expected"])
         problem = f"is not a choice here. {suggestion(str(given), choices)}"
+        quotable = nearest(str(given), choices, cutoff=0.85) is not None
     elif kind == "value_error":
         problem = str(context["error"])
     else:
@@ -51,8 +53,8 @@ def explain(error: ErrorDetails, document: Document) -> Mistake:
         problem = next(known, "").format(**context) or f"is wrong. {error['msg']}."
         if kind.startswith("model") and (keys := _keys_at(error["loc"])):
             problem += f" Its keys are: {', '.join(keys)}."
-    if isinstance(given, str) and given and _may_show(key, document):
-        problem = f"({given[:60]!r}) {problem}"
+    if isinstance(given, str) and quotable and _may_show(key, document):
+        problem = f"({given!r}) {problem}"
     return Mistake(key, problem, document.line(key))
 
 
@@ -80,13 +82,15 @@ def _unknown_key(location: Key) -> str:
     word, here = str(location[-1]), _keys_at(location[:-1])
     if ":" in word or "=" in word:
         return "is not a key. Write key: value, with a space after the colon."
+    if word.split(" ")[0] in here:
+        return f"is not a key. Write {word.split(' ')[0]}: value, with the colon."
     if "\u00a0" in word:
         return "is not a key. Replace its non-breaking spaces with plain ones."
     if not nearest(word, here, cutoff=0.8):
         homes = [place for place, keys in _places().items() if word in keys]
         near = [place for place in homes if place[:1] == location[:1]] or homes
         if near and near[0][:1] != ("receivers",):
-            home = f"under {dotted(near[0])}" if near[0] else "to the top level"
+            home = f"under {'.'.join(near[0])}" if near[0] else "to the top level"
             return f"is in the wrong place. Move it {home}."
     return f"is not a key. {suggestion(word, here)}"
 

@@ -1,10 +1,15 @@
 """What is wrong with a config file, and where."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
 Key = tuple[str | int, ...]
+
+HIDDEN = "***"
+# Words as in support-triage or SupportCrew, and short parts as in gpt-4o or v2.
+_WORD = re.compile(r"(?:[A-Z]?[a-z]{2,14}+){1,4}|[A-Za-z0-9]{0,3}|[0-9]{4}")
 
 
 @dataclass(frozen=True)
@@ -28,8 +33,20 @@ class ConfigError(Exception):
         super().__init__("\n".join(mistake.describe(file) for mistake in self.mistakes))
 
 
+def is_plain(name: str) -> bool:
+    """Whether text from the file reads as a name, and not as a token or a URL that strayed."""
+    # An accented letter counts as any other.
+    words = re.split(r"[-_./*]", re.sub(r"[^\W\x00-\x7f]", "a", name))
+    return len(words) <= 6 and all(len(w) <= 20 and _WORD.fullmatch(w) for w in words)
+
+
+def shown(name: str) -> str:
+    return name if is_plain(name) else HIDDEN
+
+
 def dotted(key: Key) -> str:
-    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key).lstrip(".")
+    parts = (f"[{part}]" if isinstance(part, int) else f".{shown(part)}" for part in key)
+    return "".join(parts).lstrip(".")
 
 
 def nearest(word: str, choices: Iterable[str], cutoff: float = 0.7) -> str | None:

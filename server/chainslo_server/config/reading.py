@@ -40,18 +40,19 @@ def parse_config(
 ) -> Config:
     document = Document(text.replace("\r\n", "\n").replace("\r", "\n"), environment)
     mistakes = document.mistakes
-    if not document.readable:
-        raise ConfigError(file, mistakes)
     try:
         config = Config.model_validate(document.values)
     except ValidationError as invalid:
-        explained = (explain(error, document) for error in invalid.errors())
-        found = mistakes + [each for each in explained if each.key not in document.unresolved]
-        raise ConfigError(file, _causes(found)) from None
-    mistakes += [replace(each, line=document.line(each.key)) for each in contradictions(config)]
-    if mistakes:
-        raise ConfigError(file, _causes(mistakes))
-    return config
+        # A default that depends on a wrong value is no mistake of its own.
+        errors = [each for each in invalid.errors() if each["type"] != "default_factory_not_called"]
+        explained = (explain(error, document) for error in errors)
+        mistakes += [each for each in explained if each.key not in document.unresolved]
+    else:
+        mistakes += [replace(each, line=document.line(each.key)) for each in contradictions(config)]
+        if not mistakes:
+            return config
+    masked = [replace(each, key=document.masked(each.key)) for each in _causes(mistakes)]
+    raise ConfigError(file, masked)
 
 
 def _causes(mistakes: list[Mistake]) -> list[Mistake]:

@@ -33,7 +33,9 @@ def parse_duration(given: Any) -> timedelta:
         return given
     text = str(given).strip().lower()
     if re.fullmatch(_NUMBER, text):
-        raise ValueError(f"has no unit. Write {text}s, {text}m, {text}h or {text}d.")
+        # A long number may be a secret in the wrong place.
+        n = text if len(text) <= 5 else "30"
+        raise ValueError(f"has no unit. Write {n}s, {n}m, {n}h or {n}d.")
     part = rf"({_NUMBER})\s*([a-z]+)\s*"
     parts = re.findall(part, text) if re.fullmatch(f"(?:{part})+", text) else []
     if not parts or any(unit not in _SECONDS for _, unit in parts):
@@ -42,6 +44,16 @@ def parse_duration(given: Any) -> timedelta:
     if not 0.001 <= seconds <= _LONGEST.total_seconds():
         raise ValueError("is out of range. Write a duration from 1ms to 36500d.")
     return timedelta(seconds=seconds)
+
+
+def _not_months(given: Any) -> Any:
+    found = re.fullmatch(rf"({_NUMBER})\s*M", str(given).strip())
+    if found and float(found[1]) <= 24:
+        count = float(found[1])
+        raise ValueError(
+            f"is ambiguous: M may be months or minutes. Write {count * 30:g}d or {count:g}min."
+        )
+    return given
 
 
 def _share(given: Any) -> float:
@@ -137,6 +149,9 @@ Duration = Annotated[
     BeforeValidator(parse_duration),
     WithJsonSchema({"type": "string", "examples": ["90s", "1h30m", "7d"]}),
 ]
+LongDuration = Annotated[Duration, BeforeValidator(_not_months)]
+"""One that is usually days or more, where `3M` is probably meant as months."""
+
 Share = Annotated[
     float,
     BeforeValidator(_share),
