@@ -1,11 +1,13 @@
 """What a reader must know before trusting the figures."""
 
+import math
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
 
 from chainslo_analysis.periods import Calendar
 from chainslo_storage.database import Database
+from chainslo_storage.expiring import HeldDeletion, held_deletion
 from chainslo_storage.queries.calls import unpriced_models
 from chainslo_storage.queries.losses import losses
 from chainslo_storage.queries.selection import Selection
@@ -17,7 +19,9 @@ _NAMES_SHOWN = 5
 
 @dataclass(frozen=True)
 class Notice:
-    kind: Literal["stalled_rollup", "dropped_spans", "broken_hook", "unpriced_calls"]
+    kind: Literal[
+        "held_deletion", "stalled_rollup", "dropped_spans", "broken_hook", "unpriced_calls"
+    ]
     message: str
     count: int
     """Seconds behind, spans, hooks or calls."""
@@ -27,7 +31,7 @@ class Notice:
 
 def notices(database: Database, calendar: Calendar, selection: Selection) -> list[Notice]:
     """Gravest first."""
-    found = []
+    found = [deletion_notice(held)] if (held := held_deletion(database)) else []
     if (behind := backlog(database, calendar.now)) > _STALLED_AFTER:
         seconds = int(behind.total_seconds())
         lag = f"{seconds} seconds" if seconds < 120 else f"{seconds // 60:,} minutes"
@@ -54,6 +58,16 @@ def notices(database: Database, calendar: Calendar, selection: Selection) -> lis
         )
         found.append(Notice("unpriced_calls", message, calls, names))
     return found
+
+
+def deletion_notice(held: HeldDeletion) -> Notice:
+    message = (
+        f"In {_counted(math.ceil(held.seconds_left / 60), 'minute')}, retention will delete up to "
+        f"{_counted(held.spans, 'span')} and {_counted(held.runs, 'run')}, from "
+        f"{_counted(held.days, 'day')}. To keep them, raise `retention` in the config, which is "
+        f"`{{spans: {held.spans_kept_days:g}d, runs: {held.runs_kept_days:g}d}}`."
+    )
+    return Notice("held_deletion", message, held.spans, [])
 
 
 def _counted(count: int, noun: str) -> str:

@@ -22,7 +22,8 @@ def notices(visit: Visit, selection: reports.Selection) -> Node:
         if notice.kind == "unpriced_calls":
             runs = visit.runs(unpriced="true", since=selection.since, until=selection.until)
             content += [" ", parts.link("See the runs", runs)]
-        shown.append(parts.banner(content, "bad" if notice.kind == "stalled_rollup" else "warn"))
+        grave = notice.kind in ("held_deletion", "stalled_rollup")
+        shown.append(parts.banner(content, "bad" if grave else "warn"))
     return html.Div(shown, id="notices", className="stack")
 
 

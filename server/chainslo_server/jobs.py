@@ -5,15 +5,17 @@ import math
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from chainslo_collector.committer import PULSE_EVERY, Committer
 from chainslo_server.access.gate import Gate
+from chainslo_server.expiry import Expiry
+from chainslo_server.last_config import ConfigMemory
 from chainslo_server.options import Role, ServerOptions
 from chainslo_server.rollup_job import RollupJob
 from chainslo_server.services import Services
 from chainslo_server.tls import Tls
 from chainslo_storage.errors import StorageError
-from chainslo_storage.retention import apply_retention
 
 _log = logging.getLogger(__name__)
 
@@ -45,14 +47,24 @@ class Jobs:
 
     def _add_once(self, services: Services) -> None:
         """The jobs that one process does for the whole installation."""
-        self._every(0.5, "rollup", RollupJob(services))
-        self._every(600, "retention", lambda: _expire(services))
-        self._every(1, "alert evaluation", self._pager.evaluate)
-        self._every(1, "outbox sync", self._pager.sync)
-        self._every(1, "alert delivery", self._pager.deliver)
-        self._every(2, "heartbeat", self._pager.beat)
-        self._every(5, "copy of unsaved alerts", self._pager.keep)
-        self._every(30, "weekly digest", self._pager.digest)
+        database, config, pager = services.database, services.config, self._pager
+        memory = ConfigMemory(database, config)
+        # Before any span is taken. On a full disk, the job below tries again.
+        with suppress(StorageError):
+            memory.store()
+        self._every(1, "copy of the config", memory.store)
+        self._every(5, "retention", Expiry(database, config, services.clock))
+        self._every(2, "heartbeat", pager.beat)
+
+        def once_settled(seconds: float, name: str, work: Callable[[], object]) -> None:
+            self._every(seconds, name, lambda: config.settled and work())
+
+        once_settled(0.5, "rollup", RollupJob(services))
+        once_settled(1, "alert evaluation", pager.evaluate)
+        once_settled(1, "outbox sync", pager.sync)
+        once_settled(1, "alert delivery", pager.deliver)
+        once_settled(5, "copy of unsaved alerts", pager.keep)
+        once_settled(30, "weekly digest", pager.digest)
 
     def start(self) -> None:
         for thread in self._threads:
@@ -86,8 +98,3 @@ def repeat(seconds: float, name: str, work: Callable[[], object], stop: threadin
 def _follow_config(services: Services, gate: Gate) -> None:
     services.config.refresh()
     gate.follow_config()
-
-
-def _expire(services: Services) -> None:
-    retention = services.config.current.retention
-    apply_retention(services.database, services.clock(), retention.spans, retention.runs)

@@ -1,6 +1,6 @@
 """How a server is asked to run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
@@ -24,7 +24,7 @@ ALL_ROLES = frozenset(Role)
 class ServerOptions:
     data_dir: Path
     config: Path | None = None
-    clickhouse_url: str | None = None
+    clickhouse_url: str | None = field(default=None, repr=False)
     host: str = "127.0.0.1"
     port: int = 4318
     grpc_port: int = 0
@@ -36,3 +36,5 @@ class ServerOptions:
     roles: frozenset[Role] = ALL_ROLES
     tls_cert: Path | None = None
     tls_key: Path | None = None
+    config_is_default: bool = False
+    """Nobody named `config`: it lay in the folder that the server was started from."""

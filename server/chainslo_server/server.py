@@ -13,8 +13,9 @@ from chainslo_server.access.origins import is_loopback
 from chainslo_server.access.start import check_tokens
 from chainslo_server.app import build_app
 from chainslo_server.config import ConfigFile
-from chainslo_server.data_folder import ensure_admin_secret
+from chainslo_server.data_folder import ensure_admin_secret, make_private
 from chainslo_server.jobs import Jobs
+from chainslo_server.last_config import check_against_last
 from chainslo_server.listening import DRAIN_SECONDS, listen, own_url, serving_http, start_grpc
 from chainslo_server.options import ALL_ROLES, CannotStart, Role, ServerOptions
 from chainslo_server.services import Services
@@ -36,8 +37,10 @@ def running(options: ServerOptions, stop: threading.Event | None = None) -> Iter
     config = ConfigFile(options.config)
     check_tokens(config.current, options)
     tls = check_tls(options.tls_cert, options.tls_key)
+    folder_secret = _prepare_folder(options)
     with ExitStack() as stack:
         database = stack.enter_context(closing(_open_database(options, stop or threading.Event())))
+        check_against_last(database, config, options)
         migrate(database)
         listener = stack.enter_context(listen(options.host, options.port))
         host = listener.getsockname()[0]
@@ -45,7 +48,7 @@ def running(options: ServerOptions, stop: threading.Event | None = None) -> Iter
             database, config, options.data_dir, own_url(options.host, listener, tls)
         )
         loopback = is_loopback(options.host) and is_loopback(host)
-        gate = Gate(config, _folder_secret(options), loopback=loopback)
+        gate = Gate(config, folder_secret, loopback=loopback)
 
         intake = None
         if Role.COLLECTOR in options.roles:
@@ -69,8 +72,9 @@ def running(options: ServerOptions, stop: threading.Event | None = None) -> Iter
         yield services
 
 
-def _folder_secret(options: ServerOptions) -> str:
+def _prepare_folder(options: ServerOptions) -> str:
     try:
+        make_private(options.data_dir)
         return ensure_admin_secret(options.data_dir)
     except OSError as error:
         raise CannotStart(

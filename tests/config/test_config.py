@@ -46,6 +46,16 @@ def test_spellings_and_encodings_that_mean_the_same(tmp_path, saved):
     assert (chain.stall_after, chain.slo.completion) == (timedelta(minutes=90), 0.95)
 
 
+def test_minutes_and_retentions_that_are_plainly_meant():
+    chain = parse_config("defaults: {stall_after: 3M, max_wait: 30M, slo: {window: 90M}}").defaults
+    minutes = [each.seconds / 60 for each in (chain.stall_after, chain.max_wait, chain.slo.window)]
+    assert minutes == [3, 30, 90]
+    assert parse_config("defaults: {max_wait: 1m}").defaults.max_wait.seconds == 60
+    assert parse_config("retention: {runs: 7d}").retention.runs.days == 7
+    # Spans go with their run, so the default for runs must not cut them short.
+    assert parse_config("retention: {spans: 730d}").retention.runs.days == 730
+
+
 def test_a_chain_overrides_defaults_key_by_key():
     config = parse_config("""
         defaults:
@@ -109,6 +119,17 @@ def test_a_model_has_one_price_or_dated_ones():
         ("defaults: {slo: 95%}", "Its keys are: window, environment, completion, cost, duration."),
         ("defaults: {slo: {cost: {under: 1}}}", "defaults.slo.cost.target is missing."),
         ("defaults: {slo: {window: 90d}}\nretention: {runs: 60d}", "longer than runs are kept"),
+        ("defaults: {slo: {completion: 9%}}\nretention: {runs: 7d}", "(28d by default) is longer"),
+        ("retention: {spans: 3M}", "('3M') is ambiguous: M may be months or minutes. Write 90d"),
+        ("retention: {runs: 12 M}", "is ambiguous"),
+        ("retention: {runs: 36M}", "is under a day, and M means minutes"),
+        ("retention: {spans: 6m}", "is under a day"),
+        ("retention: {spans: 23h}", "is under a day"),
+        ("retention: {spans: 365d, runs: 30d}", "runs is shorter than retention.spans"),
+        ("defaults: {slo: {window: 3M}}", "is ambiguous"),
+        ("defaults: {max_wait: 1M}", "Write 30d or 1min."),
+        ("auth:\n {admin_token: old,\n new}", ":3: auth.*** is not a key."),
+        ("receivers: {a: {type: slack, url: 'http://a', url x}}", "Write url: value, with the"),
         ("defaults: {max_wait: 90}", "has no unit. Write 90s"),
         ("defaults: {max_wait: 1 month}", "is not a duration"),
         ("defaults: {max_wait: 99999999999999d}", "is out of range"),
@@ -187,6 +208,8 @@ def test_a_file_is_followed_and_a_broken_one_changes_nothing(tmp_path, caplog):
     for spoil in (
         lambda: path.write_text("evaluate_evry: 2s"),
         lambda: path.write_text(""),
+        lambda: path.unlink() or path.mkdir(),
+        lambda: path.rmdir() or path.write_text("---\n# evaluate_every: 1s\n"),
         path.unlink,
     ):
         spoil()

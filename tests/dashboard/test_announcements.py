@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from chainslo_storage.database import Database
+from chainslo_storage.expiring import HeldDeletion, announce
 from tests.dashboard import scenes
 from tests.support.clickhouse_front import Front
 from tests.support.pipeline import Pipeline
@@ -40,6 +41,16 @@ def test_a_stalled_rollup_is_shown_until_it_catches_up(reader, storage_url):
     reader.go("/runs")
     expect(reader.page.locator("#body")).to_contain_text("checkout")
     expect(notices).not_to_contain_text("behind")
+
+
+def test_a_deletion_that_is_held_is_shown(reader, storage_url):
+    with closing(Database.remote(storage_url)) as database:
+        announce(database, HeldDeletion(335, 120_000, 0, 30, 400, 3000))
+        reader.go("/")
+        expect(reader.page.locator("#notices")).to_contain_text(
+            "In 50 minutes, retention will delete up to 120,000 spans and 0 runs, from 335 days."
+        )
+        announce(database, None)
 
 
 def test_a_mistake_in_the_config_is_shown_until_it_is_mended(reader, site):

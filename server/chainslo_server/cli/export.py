@@ -1,5 +1,6 @@
 """`chainslo export`."""
 
+import os
 import sys
 from collections.abc import Iterable
 from enum import StrEnum
@@ -59,7 +60,10 @@ def _save(pieces: Iterable[bytes], output: Path) -> None:
     in_place = output.is_symlink() or (output.exists() and not output.is_file())
     draft = output if in_place else output.with_name(f"{output.name}.partial")
     try:
-        with draft.open("wb") as file:
+        if not in_place:
+            draft.unlink(missing_ok=True)
+        # Runs hold labels and ids, so the file is its owner's alone.
+        with open(draft, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
             file.writelines(pieces)
         if not in_place:
             draft.replace(output)

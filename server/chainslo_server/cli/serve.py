@@ -65,11 +65,10 @@ def serve(
     # It warns, without a cause, of each failure that it then raises.
     logging.getLogger("clickhouse_connect").setLevel(logging.ERROR)
     logging.getLogger("urllib3").setLevel(logging.ERROR)
-    if config is None and _DEFAULT_CONFIG.exists():
-        config = _DEFAULT_CONFIG
+    found = config is None and _DEFAULT_CONFIG.exists()
     options = ServerOptions(
         data_dir or default_data_dir(),
-        config,
+        _DEFAULT_CONFIG if found else config,
         clickhouse_url,
         host,
         port,
@@ -78,6 +77,7 @@ def serve(
         roles=frozenset(role or ALL_ROLES),
         tls_cert=tls_cert,
         tls_key=tls_key,
+        config_is_default=found,
     )
     stop = stop_signal()
     with started(options, stop) as services:
@@ -102,6 +102,8 @@ def started(options: ServerOptions, stop: threading.Event | None = None) -> Iter
     from chainslo_server.server import running
     from chainslo_storage.errors import StorageError
 
+    # The embedded engine makes its files in this process.
+    os.umask(0o077)
     with ExitStack() as stack:
         try:
             services = stack.enter_context(running(options, stop))
