@@ -45,6 +45,18 @@ def test_a_backup_made_while_serving_restores_whole_and_only_once(source, backup
     assert stat.S_IMODE(backup.stat().st_mode) == 0o600
 
 
+def test_restored_spans_that_are_past_retention_are_announced_and_kept(start_server, target):
+    source = start_server("retention: {spans: 365d}")
+    source.send(Run("old", utc_now() - timedelta(days=200)).end().spans)
+    assert source.cli("backup", file := source.folder / "backup.zip").returncode == 0
+
+    assert target.cli("restore", file).returncode == 0
+
+    wait_for(
+        lambda: "In 60 minutes, retention will delete up to 1 span" in target.log(), target.log
+    )
+
+
 @pytest.fixture
 def target(start_server):
     return start_server()

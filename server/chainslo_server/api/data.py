@@ -13,6 +13,7 @@ from chainslo_server.api.dependencies import Admin, Wired
 from chainslo_storage.backup import back_up, restore
 from chainslo_storage.deletion import delete_runs
 from chainslo_storage.errors import BadBackup
+from chainslo_storage.expiring import restoring
 
 router = APIRouter(tags=["data"], dependencies=[Admin])
 
@@ -39,7 +40,8 @@ async def restore_backup(request: Request, services: Wired) -> None:
         with TemporaryFile(dir=services.data_dir) as file:
             async for chunk in request.stream():
                 await run_in_threadpool(file.write, chunk)
-            await run_in_threadpool(restore, services.database, file, services.clock())
+            held_off = restoring(services.database)(restore)
+            await run_in_threadpool(held_off, services.database, file, services.clock())
     except BadBackup as error:
         raise HTTPException(400, str(error)) from None
     except OSError as error:
