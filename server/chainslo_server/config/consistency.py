@@ -72,9 +72,10 @@ def cautions(config: Config) -> Iterator[str]:
         secret = receiver.secret if receiver.type == "webhook" else None
         if secret and not secret.get_secret_value().startswith(SECRET_PREFIX):
             yield (
-                f"receivers.{name}.secret does not start with whsec_, so a Standard Webhooks "
-                "library that is given it will reject every signature. Write whsec_ and the "
-                'secret in base64, which signs the same: printf %s "$SECRET" | openssl base64 -A'
+                f"receivers.{shown(name)}.secret does not start with whsec_, so a Standard "
+                "Webhooks library that is given it will reject every signature. Write whsec_ and "
+                "the secret in base64, which signs the same: "
+                'printf %s "$SECRET" | openssl base64 -A'
             )
     if config.receivers and not config.public_url:
         yield "public_url is not set, so links in alerts use the address that the server binds."
