@@ -48,7 +48,7 @@ class Run:
     def fail(self, reason: str | BaseException | None = None) -> None:
         """Count the run as failed even though it returns. This raises nothing.
 
-        A text is sent as it is. An exception is treated like one that was raised.
+        A text is always sent, after `redact`. An exception is treated like one that was raised.
         """
         if isinstance(reason, BaseException):
             self._mark(Outcome.FAILED, reason, None)
@@ -338,7 +338,8 @@ def _count(tokens: object) -> int | None:
     if isinstance(tokens, numbers.Real) and 0 <= float(tokens) < 2**63:
         return int(float(tokens))
     if tokens is not None:
-        warn_once("tokens", "a token count must be a number, 0 or more, not %r", tokens)
+        kind = type(tokens).__name__
+        warn_once("tokens", "a token count must be a number, 0 or more; ignoring this %s", kind)
     return None
 
 

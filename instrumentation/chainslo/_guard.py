@@ -3,6 +3,7 @@
 import functools
 import logging
 import os
+import traceback
 from collections.abc import Callable
 from types import TracebackType
 from typing import ParamSpec, TypeVar
@@ -24,12 +25,12 @@ _MAX_WARNINGS = 200
 _warned: set[str] = set()
 
 
-def warn_once(key: str, message: str, *args: object, error: BaseException | None = None) -> bool:
+def warn_once(key: str, message: str, *args: object) -> bool:
     """Log a warning the first time `key` is seen, and say whether this was it."""
     if key in _warned or len(_warned) >= _MAX_WARNINGS:
         return False
     _warned.add(key)
-    logger.warning("chainslo: " + message, *args, exc_info=error)
+    logger.warning("chainslo: " + message, *args)
     return True
 
 
@@ -37,10 +38,12 @@ def _report(error: Exception) -> None:
     if strict:
         faults.append(error)
         raise error
+    # Not the error's message, which may quote a prompt or a token.
     warn_once(
         f"fault:{type(error).__name__}",
-        "internal error; the agent is unaffected, but its telemetry may be incomplete",
-        error=error,
+        "internal error; the agent is unaffected, but its telemetry may be incomplete. %s at:\n%s",
+        type(error).__name__,
+        "".join(traceback.format_tb(error.__traceback__)).rstrip(),
     )
 
 

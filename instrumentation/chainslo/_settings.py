@@ -16,11 +16,20 @@ from chainslo._judging.vocabulary import ResourceAttribute
 
 _TRACES_PATH = "/v1/traces"
 _SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600}
+_CA_VARIABLES = ("CHAINSLO_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE")
+# Set by platforms that freeze or stop a process as soon as it has answered.
+_SERVERLESS_VARIABLES = (
+    "AWS_LAMBDA_FUNCTION_NAME",
+    "K_SERVICE",
+    "FUNCTION_TARGET",
+    "FUNCTIONS_WORKER_RUNTIME",
+    "VERCEL",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    endpoint: str = "http://127.0.0.1:4318" + _TRACES_PATH
+    endpoint: str = field(default="http://127.0.0.1:4318" + _TRACES_PATH, repr=False)
     token: str | None = field(default=None, repr=False)
     service: str
     version: str = ""
@@ -33,6 +42,7 @@ class Settings:
     flush_on_return: bool | None = None
     spool_dir: Path
     spool_max_mb: float = 64.0
+    ca_bundle: str | None = None
     resource: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -41,8 +51,13 @@ def _text(value: object) -> str:
 
 
 def _endpoint(value: object) -> str:
-    url = urlsplit(_text(value))
-    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
+    try:
+        url = urlsplit(_text(value))
+        # An "@" further on is the end of a password that holds a "/" or a "#".
+        is_url = url.hostname and url.port != 0 and "@" not in url.path + url.fragment
+    except ValueError:  # its message quotes the URL
+        is_url = False
+    if not is_url or url.scheme not in ("http", "https"):
         raise ValueError("must be a URL such as http://chainslo.internal:4318")
     path = url.path.rstrip("/").removesuffix(_TRACES_PATH)
     return url._replace(path=path + _TRACES_PATH).geturl()
@@ -58,23 +73,24 @@ def _token(value: object) -> str | None:
 def _flag(value: object) -> bool:
     word = _text(value).lower()
     if word not in ("1", "true", "yes", "on", "0", "false", "no", "off"):
-        raise ValueError(f"must be true or false, not {value!r}")
+        raise ValueError("must be true or false")
     return word in ("1", "true", "yes", "on")
 
 
 def _duration(value: object) -> float:
     match = re.fullmatch(r"(\d*\.?\d+)\s*(ms|s|m|h|)", _text(value))
     if match is None or float(match[1]) == 0:
-        raise ValueError(f"must be a positive duration such as 15s or 500ms, not {value!r}")
+        raise ValueError("must be a positive duration such as 15s or 500ms")
     return float(match[1]) * _SECONDS[match[2]]
 
 
 def _megabytes(value: object) -> float:
     if re.fullmatch(r"\d*\.?\d+", _text(value)) is None:
-        raise ValueError(f"must be a number of megabytes, not {value!r}")
+        raise ValueError("must be a number of megabytes")
     return float(_text(value))
 
 
+# No error quotes its value: a line of a `.env` file can run into the next, which holds a key.
 _PARSERS: dict[str, Callable[[object], object]] = {
     "endpoint": _endpoint,
     "token": _token,
@@ -94,20 +110,28 @@ class BadEndpoint(ValueError):
     """The environment names no usable server, and the default one is not what the user meant."""
 
 
-def disabled() -> bool:
-    return bool(_from_environment("disabled", _flag))
+def variables() -> dict[str, str]:
+    """The part of the environment that settings come from."""
+    prefixes = ("CHAINSLO_", "OTEL_", *_CA_VARIABLES, *_SERVERLESS_VARIABLES)
+    return {name: text for name, text in os.environ.copy().items() if name.startswith(prefixes)}
 
 
-def load(arguments: Mapping[str, Any]) -> Settings:
+def disabled(environ: Mapping[str, str]) -> bool:
+    return bool(_from_environment(environ, "disabled", _flag))
+
+
+def load(arguments: Mapping[str, Any], environ: Mapping[str, str] = os.environ) -> Settings:
     """A bad argument raises. A bad variable only warns: a deployment's typo must not stop it."""
-    resource = _otel_resource()
+    resource = _otel_resource(environ.get("OTEL_RESOURCE_ATTRIBUTES", ""))
     values: dict[str, Any] = {
-        "service": os.environ.get("OTEL_SERVICE_NAME")
+        "service": environ.get("OTEL_SERVICE_NAME")
         or resource.get(ResourceAttribute.SERVICE)
         or _program_name(),
         "version": resource.get(ResourceAttribute.VERSION, ""),
         "environment": resource.get(ResourceAttribute.ENVIRONMENT)
         or resource.get(ResourceAttribute.LEGACY_ENVIRONMENT, ""),
+        "flush_on_return": any(name in environ for name in _SERVERLESS_VARIABLES) or None,
+        "ca_bundle": next(filter(None, map(environ.get, _CA_VARIABLES)), None),
     }
     for name, parse in _PARSERS.items():
         if name in arguments:
@@ -115,7 +139,7 @@ def load(arguments: Mapping[str, Any]) -> Settings:
                 values[name] = parse(arguments[name])
             except ValueError as error:
                 raise ValueError(f"chainslo.instrument(): {name} {error}") from None
-        elif (value := _from_environment(name, parse)) is not None:
+        elif (value := _from_environment(environ, name, parse)) is not None:
             values[name] = value
     if "spool_dir" not in values:
         values["spool_dir"] = _default_spool_dir()
@@ -127,9 +151,11 @@ def load(arguments: Mapping[str, Any]) -> Settings:
     return Settings(**values, redact=redact, budget=budget, resource=resource)
 
 
-def _from_environment(name: str, parse: Callable[[object], object]) -> object:
+def _from_environment(
+    environ: Mapping[str, str], name: str, parse: Callable[[object], object]
+) -> object:
     variable = f"CHAINSLO_{name.upper()}"
-    if not (text := os.environ.get(variable, "").strip()):
+    if not (text := environ.get(variable, "").strip()):
         return None
     try:
         return parse(text)
@@ -140,10 +166,8 @@ def _from_environment(name: str, parse: Callable[[object], object]) -> object:
         return None
 
 
-def _otel_resource() -> dict[str, str]:
-    pairs = (
-        pair.partition("=") for pair in os.environ.get("OTEL_RESOURCE_ATTRIBUTES", "").split(",")
-    )
+def _otel_resource(text: str) -> dict[str, str]:
+    pairs = (pair.partition("=") for pair in text.split(","))
     return {key.strip(): unquote(value.strip()) for key, equals, value in pairs if equals}
 
 

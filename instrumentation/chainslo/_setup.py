@@ -34,7 +34,7 @@ def instrument(
     """Record every run of every supported framework, imported before or after this call.
 
     An option that is left out keeps its value from an earlier call, or else comes from the
-    variable `CHAINSLO_<NAME>`.
+    variable `CHAINSLO_<NAME>`. Variables are read again at the first run.
 
     Args:
         endpoint: The server's address; `http://127.0.0.1:4318` by default.
@@ -44,7 +44,8 @@ def instrument(
         environment: Such as `production`. Alerts judge each environment apart.
         capture_content: Send prompts, arguments, results and error messages.
         capture_errors: Send error messages.
-        redact: Is given each such text, and returns what to send, or None to send nothing.
+        redact: Is given each such text, and each label, id and name. Returns what to send, or
+            None to send nothing.
         budget: Caps for every run that has none of its own.
         heartbeat: How often an open run reports that it is alive: seconds, or text such as `15s`.
         flush_on_return: Send a run's spans before it returns. By default, only where the process
@@ -55,17 +56,29 @@ def instrument(
     given = {name: value for name, value in locals().items() if value is not None}
     global was_called
     was_called = True
-    if _settings.disabled():
-        return
-    try:
-        settings = _settings.load({**_arguments, **given})
-    except _settings.BadEndpoint as error:
-        warn_once("endpoint", "%s; nothing is recorded", error)
+    arguments, variables = {**_arguments, **given}, _settings.variables()
+    if (settings := _load(arguments, variables)) is None:
         return
     _arguments.update(given)
+
+    def reread() -> _settings.Settings | None:
+        # A variable that the program has removed since, as it may a token, still counts.
+        now = {**variables, **_settings.variables()}
+        return settings if now == variables else _load(arguments, now)
+
     with guard:
-        process.start(settings)
+        process.start(settings, reread)
         _frameworks.install()
+
+
+def _load(arguments: dict[str, Any], variables: dict[str, str]) -> _settings.Settings | None:
+    if _settings.disabled(variables):
+        return None
+    try:
+        return _settings.load(arguments, variables)
+    except _settings.BadEndpoint as error:
+        warn_once("endpoint", "%s; nothing is recorded", error)
+        return None
 
 
 def uninstrument() -> None:
@@ -79,8 +92,10 @@ def uninstrument() -> None:
 def flush(timeout: float = 5.0) -> bool:
     """Send what has been recorded, waiting at most `timeout` seconds.
 
-    Returns whether the server has it all. What it does not have is in the spool.
+    Returns whether the server has it all: False if some waits in the spool, or was rejected or
+    dropped since the last call.
     """
     with guard:
+        process.refresh()
         return process.exporter is None or process.exporter.flush(max(timeout, 0))
     return False

@@ -4,6 +4,7 @@ import pytest
 
 import chainslo
 from chainslo import _guard
+from tests.instrumentation.programs import starter
 from tests.instrumentation.wire import Wire
 
 
@@ -36,6 +37,11 @@ def wire(tmp_path, monkeypatch):
         chainslo.instrument(endpoint=receiver.url, service="tests")
         yield receiver
         chainslo.uninstrument()
+
+
+@pytest.fixture
+def start(tmp_path):
+    yield from starter(tmp_path)
 
 
 @pytest.fixture(scope="module")

@@ -2,17 +2,22 @@
 
 import gc
 import gzip
+import hashlib
 import logging
 import os
 import sys
 import threading
+import time
 from contextlib import closing, suppress
+from types import SimpleNamespace
 
 import pytest
 
 import chainslo
-from chainslo._export import delivery, exporter
+from chainslo._export import delivery, exporter, transport
+from chainslo._judging.vocabulary import SENT_AT_HEADER
 from tests.instrumentation.langgraph.graphs import asks, boom, line, model, ok
+from tests.instrumentation.programs import PLAIN
 from tests.instrumentation.wire import Wire, decode
 from tests.support.waiting import wait_for
 
@@ -34,6 +39,14 @@ def run(name="c"):
 
 def chains(spans):
     return [span["chainslo.chain"] for span in spans]
+
+
+def wait_until_quiet():
+    wait_for(lambda: all(t.name != "chainslo-send" for t in threading.enumerate()), "quiet")
+
+
+def losses(spans):
+    return [(span["chainslo.dropped_spans"], span["chainslo.drop_cause"]) for span in spans]
 
 
 def warnings(caplog):
@@ -94,7 +107,7 @@ def test_only_the_first_run_waits_for_a_hanging_server_where_runs_flush(wire, sp
         "drain",
         lambda self, timeout, **options: waits.append(timeout) or drain(self, timeout, **options),
     )
-    wait_for(lambda: sum(t.name == "chainslo-send" for t in threading.enumerate()) == 0, "quiet")
+    wait_until_quiet()
     waits.clear()
     wire.answering.clear()
     for count in range(1, 4):
@@ -143,7 +156,157 @@ def test_a_request_that_can_never_be_taken_does_not_block_the_rest(wire, status)
         chainslo.flush(60)
     wire.status = lambda body: status if b"poison" in body else 200
     assert chains(wire.wait_for("attempt", 2)) == ["before", "after"]
-    assert wire.wait_for("health")[0]["chainslo.dropped_spans"] == 2
+    assert losses(wire.wait_for("health")) == [(2, f"the server refused them with HTTP {status}")]
+
+
+def test_a_proxy_that_answers_500_to_everything_is_an_outage(wire):
+    wire.status = 500
+    run()
+    wait_for(lambda: len(wire.requests) > 12, "more tries than a bad request gets")
+    wire.status = 200
+    assert chains(wire.spans("attempt")) == ["c"]
+    assert wire.received("health") == []
+
+
+def test_rejected_spans_are_counted_with_a_cause_that_quotes_nothing(wire, caplog):
+    wire.rejects = lambda span: span["name"] == "a" and "too long 'SECRET'; the chain SECRET"
+    run()
+    assert not chainslo.flush(60)
+    assert losses(wire.received("health")) == [(1, "the server rejected them: too long")]
+    assert chains(wire.received("attempt")) == ["c"]
+    assert warnings(caplog) == [
+        "chainslo: dropping spans because the server rejected them: too long"
+    ]
+    assert chainslo.flush(60)
+
+
+def test_flush_is_false_for_a_loss_that_came_before_it(wire):
+    wire.rejects = lambda span: span["name"] == "a" and "too long"
+    run()
+    wire.wait_for("health")
+    assert not chainslo.flush(60)
+
+
+@pytest.mark.parametrize(
+    ("hours", "words"), [(25, "25 hours ahead"), (-9700, "9,700 hours behind")]
+)
+def test_a_wrong_clock_is_named_as_the_cause(wire, monkeypatch, hours, words):
+    monkeypatch.setattr(transport, "time", SimpleNamespace(time=lambda: time.time() + hours * 3600))
+    wire.rejects = lambda span: span["chainslo.kind"] in ("step", "attempt") and "bad times"
+    run()
+    assert not chainslo.flush(60)
+    cause = f"the agent's clock is {words}, and the server rejected them: bad times"
+    assert losses(wire.received("health")) == [(2, cause)]
+
+
+@pytest.mark.parametrize("refusal", [{"rejects": lambda span: "no"}, {"status": 400}], ids=list)
+def test_a_report_that_is_rejected_too_waits_for_the_next_spans(wire, refusal):
+    healthy = {name: getattr(wire, name) for name in refusal}
+    vars(wire).update(refusal)
+    run()
+    wait_for(lambda: chainslo.flush(60), "nothing to be left to send")
+    assert len(wire.requests) == 2
+    vars(wire).update(healthy)
+    run()
+    assert [count for count, _ in losses(wire.spans("health"))] == [2]
+
+
+def test_each_try_says_when_it_was_sent(wire):
+    wire.status = 503
+    began = time.time()
+    run()
+    chainslo.flush(60)
+    wait_for(lambda: len(wire.requests) > 2, "a retry")
+    times = [float(headers[SENT_AT_HEADER]) for _, headers in list(wire.requests)]
+    assert began - 0.001 <= times[0] < times[-1] <= time.time() + 0.001
+
+
+def leave_in_spool(wire, chain, status=401, **options):
+    chainslo.instrument(**{"endpoint": wire.url, **options})
+    wire.status = status
+    run(chain)
+    chainslo.uninstrument()
+    wait_until_quiet()
+    wire.status = 200
+
+
+@pytest.mark.parametrize("status", [401, 503])
+@pytest.mark.parametrize("token", ["revoked", ""])
+def test_another_tokens_spans_are_not_delivered_but_reported_once(wire, status, token):
+    leave_in_spool(wire, "theirs", status, token=token)
+    for _ in range(2):
+        chainslo.instrument(endpoint=wire.url, token="good")
+        run("ours")
+        chainslo.flush(60)
+        chainslo.uninstrument()
+    assert chains(wire.received("attempt")) == ["ours", "ours"]
+    assert losses(wire.received("health")) == [(2, "they were spooled under another token")]
+    chainslo.instrument(endpoint=wire.url, token=token)
+    assert chains(wire.spans("attempt")) == ["ours", "ours", "theirs"]
+
+
+def test_spans_under_a_token_that_never_came_back_go_after_a_week(wire, spooled):
+    leave_in_spool(wire, "theirs", token="revoked")
+    for age, files in [(8, 1), (6, 1), (8, 0)]:
+        os.utime(spooled()[0], (0, time.time() - age * 86400))
+        chainslo.instrument(endpoint=wire.url, token="good")
+        run()
+        chainslo.flush(60)
+        chainslo.uninstrument()
+        assert len(spooled()) == files
+
+
+def test_a_neighbour_that_is_still_running_has_lost_nothing(wire, start):
+    wire.status = lambda body: 503 if b"theirs" in body else 200
+    program = f"{PLAIN}run('theirs')\nprint(chainslo.flush(60), flush=True)\nsys.stdin.read()"
+    assert start(wire.url, program, CHAINSLO_TOKEN="other").stdout.readline() == "False\n"
+    run("ours")
+    assert wire.spans("health") == []
+
+
+def test_the_spool_that_all_tokens_once_shared_is_delivered(wire, spooled, tmp_path):
+    endpoint = wire.url.replace("//", "//user:password@") + "/v1/traces"
+    leave_in_spool(wire, "old")
+    shared = tmp_path / "spool" / hashlib.sha256(endpoint.encode()).hexdigest()[:16]
+    spooled()[0].parent.rename(shared)
+    chainslo.instrument(endpoint=endpoint, token="any")
+    assert chains(wire.spans("attempt")) == ["old"]
+    assert spooled() == []
+
+
+def test_no_secret_shows_in_the_spool_or_the_log(wire, spooled, caplog):
+    endpoint = wire.url.replace("//", "//user:SECRET@") + "/v1/traces?key=SECRET"
+    leave_in_spool(wire, "c", endpoint=endpoint, token="SECRET")
+    (file,) = spooled()
+    assert "SECRET" not in f"{file} {gzip.decompress(file.read_bytes())} {caplog.text}"
+    for secret in ("SECRET", endpoint):
+        assert hashlib.sha256(secret.encode()).hexdigest()[:8] not in str(file)
+
+
+def test_folders_that_were_made_beforehand_are_closed_to_others(wire, spooled, tmp_path):
+    leave_in_spool(wire, "first")
+    folder = spooled()[0].parent
+    for each in (folder, folder.parent):
+        each.chmod(0o755)
+    spooled()[0].unlink()
+    leave_in_spool(wire, "second")
+    modes = [path.stat().st_mode & 0o777 for path in (folder.parent, folder, *spooled())]
+    assert modes == [0o700, 0o700, 0o600]
+
+
+def test_a_folder_that_holds_other_things_keeps_its_mode(wire, tmp_path):
+    (tmp_path / "notes.txt").touch()
+    tmp_path.chmod(0o755)
+    leave_in_spool(wire, "c", spool_dir=tmp_path)
+    (file,) = tmp_path.rglob("*.gz")
+    assert [path.stat().st_mode & 0o777 for path in (tmp_path, file.parent)] == [0o755, 0o700]
+
+
+def test_somebody_elses_folder_is_not_written_to(wire, spooled, monkeypatch, caplog):
+    monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+    leave_in_spool(wire, "c")
+    assert spooled() == []
+    assert "not a folder of this user's" in caplog.text
 
 
 def test_the_spool_is_private_versioned_otlp_and_a_damaged_file_is_counted(wire, spooled):
@@ -161,7 +324,7 @@ def test_the_spool_is_private_versioned_otlp_and_a_damaged_file_is_counted(wire,
     ]
     damaged.write_bytes(b"not gzip")
     (future := sound.with_name(sound.name.replace("v1", "v2"))).write_bytes(b"a later format")
-    wait_for(lambda: sum(t.name == "chainslo-send" for t in threading.enumerate()) == 0, "quiet")
+    wait_until_quiet()
     wire.status = 200
     chainslo.instrument(endpoint=wire.url)
     assert chains(wire.wait_for("attempt")) == ["sound"]

@@ -4,7 +4,10 @@ import gzip
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTraceServiceRequest,
+    ExportTraceServiceResponse,
+)
 
 import chainslo
 from tests.support.waiting import wait_for
@@ -17,6 +20,8 @@ class Wire:
         self.requests = []
         """The path and headers of every request."""
         self.status = 200
+        self.rejects = lambda span: None
+        """Gives the cause for which a span is left out of a request that is otherwise taken."""
         self.answering = threading.Event()
         """Clear it to leave requests hanging."""
         self.answering.set()
@@ -60,20 +65,41 @@ class Wire:
 def _handler_for(wire):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            body = gzip.decompress(self.rfile.read(int(self.headers["Content-Length"])))
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            if self.headers["Content-Encoding"] == "gzip":
+                body = gzip.decompress(body)
             wire.requests.append((self.path, self.headers))
             wire.answering.wait()
             status = wire.status(body) if callable(wire.status) else wire.status
+            answer = b""
             if status == 200:
+                body, answer = _sift(body, wire.rejects)
                 wire.bodies.append(body)
             self.send_response(status)
-            self.send_header("Content-Length", "0")
+            self.send_header("Content-Length", str(len(answer)))
             self.end_headers()
+            self.wfile.write(answer)
 
         def log_message(self, *arguments):
             pass
 
     return Handler
+
+
+def _sift(body, rejects):
+    """What is kept of a request, and the answer to it."""
+    causes = [rejects(span) for span in decode(body)]
+    if not (rejected := list(filter(None, causes))):
+        return body, b""
+    request, verdicts = ExportTraceServiceRequest.FromString(body), iter(causes)
+    for resource in request.resource_spans:
+        for scope in resource.scope_spans:
+            for span in [span for span in scope.spans if next(verdicts)]:
+                scope.spans.remove(span)
+    answer = ExportTraceServiceResponse()
+    answer.partial_success.rejected_spans = len(rejected)
+    answer.partial_success.error_message = f"{len(rejected)} rejected: {rejected[0]}"
+    return request.SerializeToString(), answer.SerializeToString()
 
 
 def decode(body):

@@ -4,8 +4,9 @@ import random
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
+from chainslo._export.losses import Losses
 from chainslo._export.otlp import BATCH_BYTES
 from chainslo._export.spool import Batch, Spool
 from chainslo._export.transport import Answer, Result, Transport
@@ -25,10 +26,10 @@ _LOG_AGAIN_SECONDS = 600.0
 
 
 class Delivery:
-    def __init__(self, settings: Settings, on_dropped: Callable[[int, str], None]) -> None:
+    def __init__(self, settings: Settings, losses: Losses) -> None:
         self._transport = Transport(settings)
-        self._spool = Spool(settings, on_dropped)
-        self._on_dropped = on_dropped
+        self._spool = Spool(settings, losses.add)
+        self._losses = losses
         self._changed = threading.Condition()
         self._memory: dict[str, Batch] = {}
         self._on_disk: deque[str] = deque()
@@ -38,6 +39,8 @@ class Delivery:
         self._suspicions = 0
         self._retry_at = 0.0
         self._quiet_until = 0.0
+        self._look_at = 0.0
+        self._count_stranded_at = 0.0
         self._closed = False
         self._jitter = random.Random()
 
@@ -54,7 +57,11 @@ class Delivery:
         """Take on what other processes left in the spool."""
         with self._changed:
             self._on_disk = deque(self._spool.names())
+            self._look_at = time.monotonic() + _LOOK_SECONDS
             return self.has_backlog
+
+    def holds_lock(self) -> bool:
+        return bool(self._changed._is_owned())  # type: ignore[attr-defined]
 
     def submit(self, batch: Batch) -> None:
         with self._changed:
@@ -83,6 +90,7 @@ class Delivery:
                 )
                 if not settled and timeout >= _SLOW_SECONDS:
                     self._slow = True
+                    self._spill()
                     self._log_outage("no answer in time")
             self._spill()
             return not self.has_backlog
@@ -98,18 +106,32 @@ class Delivery:
         while not self._closed:
             with guard:
                 if batches := self._next_request():
-                    # Protobuf messages joined end to end are one message with all their spans.
-                    answer = self._transport.send(b"".join(batch.body for batch in batches))
+                    answer = self._send(batches)
                     with self._changed:
                         self._settle(batches, answer)
                         self._changed.notify_all()
         self._transport.close()
+        with self._changed:
+            self._spool.close()
+
+    def _send(self, batches: list[Batch]) -> Answer:
+        # Protobuf messages joined end to end are one message with all their spans.
+        answer = self._transport.send(b"".join(batch.body for batch in batches))
+        # A server that breaks on an empty request too is down, and the batch is not to blame.
+        is_last_try = (
+            answer.result is Result.SUSPECT and self._suspicions + 1 >= _TRIES_WHEN_SUSPECT
+        )
+        if is_last_try and self._transport.send(b"").result is not Result.SENT:
+            return Answer(Result.UNAVAILABLE, answer.problem)
+        return answer
 
     def _next_request(self) -> list[Batch]:
         with self._changed:
             if not self.has_backlog:
-                if not self._changed.wait(_LOOK_SECONDS):
+                if time.monotonic() >= self._look_at:
                     self.find_backlog()
+                elif not self._closed:
+                    self._changed.wait(_LOOK_SECONDS)
                 return []
             if (pause := self._retry_at - time.monotonic()) > 0:
                 self._changed.wait(pause)
@@ -150,18 +172,34 @@ class Delivery:
                 logger.info("chainslo: %s is taking spans again", self._transport.address)
             self._failures = 0
             self._forget(batches)
+            if answer.rejected:
+                self._count_rejected(batches, answer.rejected, answer.problem)
+            # Only now: a process whose own token is refused could tell nobody.
+            if time.monotonic() >= self._count_stranded_at:
+                self._count_stranded_at = time.monotonic() + _LOOK_SECONDS
+                self._spool.count_stranded()
             return
         if hopeless and len(batches) == 1:
             self._suspicions = 0
             self._forget(batches)
-            self._on_dropped(batches[0].spans, f"the server refused them with {answer.problem}")
-        elif not hopeless:
-            self._log_outage(answer.problem)
+            cause = f"the server refused them with {answer.problem}"
+            self._count_rejected(batches, batches[0].spans, cause)
         backoff = _FIRST_RETRY_SECONDS * 2 ** min(self._failures, 10)
         pause = min(max(backoff, answer.retry_after), _LAST_RETRY_SECONDS)
         self._retry_at = time.monotonic() + pause * self._jitter.uniform(1, 1.25)
         self._failures += 1
         self._spill()
+        # Last, since a thread that a signal has stopped may hold the log's lock.
+        if not hopeless:
+            self._log_outage(answer.problem)
+
+    def _count_rejected(self, batches: list[Batch], rejected: int, cause: str) -> None:
+        """The server says how many spans it left out, but not which."""
+        ordinary = sum(batch.spans for batch in batches if not batch.is_report)
+        if ordinary:
+            self._losses.add(min(rejected, ordinary), cause)
+        if rejected > ordinary:
+            self._losses.put_back(sum(batch.spans for batch in batches if batch.is_report), cause)
 
     def _forget(self, batches: list[Batch]) -> None:
         for batch in batches:
@@ -179,7 +217,7 @@ class Delivery:
         while size > _MEMORY_BYTES:
             oldest = self._memory.pop(next(iter(self._memory)))
             size -= len(oldest.body)
-            self._on_dropped(oldest.spans, "there is no spool and the memory buffer is full")
+            self._losses.add(oldest.spans, "there is no spool and the memory buffer is full")
 
     def _log_outage(self, problem: str) -> None:
         """One line for an outage, however long it lasts and however much it flaps."""

@@ -1,6 +1,5 @@
 """Collects ended spans and heartbeats into batches, off the agent's threads."""
 
-import contextvars
 import queue
 import threading
 import time
@@ -9,10 +8,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Protocol
 
+from chainslo._export import background
 from chainslo._export.delivery import Delivery
+from chainslo._export.losses import Losses
 from chainslo._export.otlp import Encoder
 from chainslo._export.span import Span, Value, new_span_id, new_trace_id
-from chainslo._guard import guard, warn_once
+from chainslo._guard import guard
 from chainslo._judging.vocabulary import Attribute, Kind
 from chainslo._settings import Settings
 
@@ -26,11 +27,16 @@ _PATIENCE_IN_TROUBLE_SECONDS = 0.1
 
 
 class OpenAttempt(Protocol):
+    lock: threading.RLock
+
     def pulse(self, *, force: bool = False) -> float:
         """Send a heartbeat if one is due, and return the seconds until the next look."""
 
     def leave_streams(self) -> None:
         """The process is ending: nobody will read on."""
+
+    def cancel(self) -> None:
+        """The process is about to die."""
 
 
 class Exporter:
@@ -46,8 +52,10 @@ class Exporter:
         """Start afresh, as a forked child must: what it inherited is the parent's to send."""
         self._spans: deque[Span] = deque()
         self._attempts: dict[OpenAttempt, None] = {}
-        self._losses: deque[int] = deque()
-        self._delivery = Delivery(self.settings, self._count_dropped)
+        self.health_reports: list[dict[str, Value]] = []
+        self._losses = Losses(lambda: self._wake() if self._idle else None)
+        self._lost_at_last_flush = 0
+        self._delivery = Delivery(self.settings, self._losses)
         # A span can end in a finalizer or a signal handler, so this side takes no plain lock.
         self._wakeups: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._starting = threading.Lock()
@@ -64,39 +72,60 @@ class Exporter:
 
     def add(self, span: Span) -> None:
         if len(self._spans) >= _MAX_QUEUED_SPANS:
-            self._count_dropped(1, "they were made faster than they could be encoded")
+            self._losses.add(1, "they were made faster than they could be encoded")
             return
         self._spans.append(span)
         if self._idle:
             self._wake()
 
     def report_health(self, attributes: dict[str, Value]) -> None:
+        self.health_reports.append(attributes)
         self.add(_health_span(attributes))
 
     def flush(self, timeout: float) -> bool:
-        """Send everything now, open attempts included. False if some had to wait on disk."""
-        deadline = time.monotonic() + timeout
-        self._announce_all()
-        if not self._hand_over(timeout):
-            return False
-        return self._delivery.drain(max(deadline - time.monotonic(), 0), retry_now=True)
+        """Send everything now, open attempts included.
 
-    def flush_briefly(self, *, exiting: bool = False) -> None:
+        False if some had to wait on disk, or some were dropped since the last call.
+        """
+        deadline, lost_before = time.monotonic() + timeout, self._lost_at_last_flush
+        self._announce_all()
+        sent = self._hand_over(timeout) and self._drain(_until(deadline), retry_now=True)
+        self._lost_at_last_flush = self._losses.total
+        return sent and self._lost_at_last_flush == lost_before
+
+    def flush_briefly(self, *, retry_now: bool = False) -> None:
         """Flush unasked. Once the server is in trouble the spool takes over, and nobody waits."""
-        if exiting:
-            for attempt in list(self._attempts):
-                with guard:
-                    attempt.leave_streams()
-            self._announce_all()
         self._hand_over(_PATIENCE_SECONDS)
-        troubled = self._delivery.is_troubled
-        patience = _PATIENCE_IN_TROUBLE_SECONDS if troubled else _PATIENCE_SECONDS
-        self._delivery.drain(patience, retry_now=exiting)
+        self._drain(_patience(self._delivery.is_troubled), retry_now=retry_now)
+
+    def flush_at_end(self, *, cancel: bool) -> None:
+        """The process is ending. With `cancel`, no more of the program will run."""
+        for attempt in list(self._attempts):
+            with guard:
+                if cancel:
+                    attempt.cancel()
+                else:
+                    attempt.leave_streams()
+        self._announce_all()
+        self.flush_briefly(retry_now=True)
+
+    def holds_lock(self) -> bool:
+        """Whether a flush on another thread would have to wait for this one."""
+        locks = [self._collecting, *(attempt.lock for attempt in list(self._attempts))]
+        return self._delivery.holds_lock() or any(lock._is_owned() for lock in locks)  # type: ignore[attr-defined]
 
     def retire(self) -> None:
         """Stop the threads as soon as the attempts under way have ended."""
         self._retired = True
         self._wakeups.put(None)
+
+    def _drain(self, timeout: float, *, retry_now: bool) -> bool:
+        deadline, lost = time.monotonic() + timeout, self._losses.total
+        sent = self._delivery.drain(timeout, retry_now=retry_now)
+        # The answer may have told of a loss, and the process may not live to the next tick.
+        if self._losses.total != lost and self._hand_over(_until(deadline)):
+            return self._delivery.drain(_until(deadline), retry_now=retry_now)
+        return sent
 
     def _announce_all(self) -> None:
         for attempt in list(self._attempts):
@@ -110,16 +139,15 @@ class Exporter:
         if self._starting.acquire(blocking=False):
             # An interpreter that is shutting down starts no threads; the exit flush then spools.
             with suppress(RuntimeError):
-                for name, work in (("batch", self._run), ("send", self._delivery.run)):
-                    # An empty context, or the thread would hold on to the run that started it.
-                    thread = threading.Thread(target=work, name=f"chainslo-{name}", daemon=True)
-                    contextvars.Context().run(thread.start)
+                background.start("batch", self._run)
+                background.start("send", self._delivery.run)
 
     def _run(self) -> None:
         pause = TICK_SECONDS
         while not self._retired or self._attempts or self._spans:
             self._idle = True
-            if not (self._attempts or self._spans or self._losses or self._delivery.has_backlog):
+            has_work = self._attempts or self._spans or self._losses.are_new
+            if not (has_work or self._delivery.has_backlog):
                 self._wakeups.get()
             self._idle = False
             time.sleep(pause)
@@ -132,21 +160,20 @@ class Exporter:
             with guard:
                 self._hand_over()
                 self._delivery.check_progress()
-        self._delivery.drain(_PATIENCE_SECONDS, retry_now=False)
+        self._drain(_PATIENCE_SECONDS, retry_now=False)
         self._delivery.close()
 
     def _hand_over(self, timeout: float = -1) -> bool:
         if not self._collecting.acquire(timeout=timeout):
             return False
         try:
+            had_spans = bool(self._spans)
             for batch in self._encoder.batches(self._take()):
                 self._delivery.submit(batch)
             # After the spans, since storing those may itself have dropped older ones.
-            if dropped := sum(self._losses.popleft() for _ in range(len(self._losses))):
-                for batch in self._encoder.batches(
-                    [_health_span({Attribute.DROPPED_SPANS: dropped})]
-                ):
-                    self._delivery.submit(batch)
+            for cause, dropped in self._losses.take(with_spans=had_spans).items():
+                span = _health_span({Attribute.DROPPED_SPANS: dropped, Attribute.DROP_CAUSE: cause})
+                self._delivery.submit(self._encoder.report(span, dropped))
         finally:
             self._collecting.release()
         return True
@@ -156,13 +183,13 @@ class Exporter:
             if self._spans:
                 yield self._spans.popleft()
 
-    def _count_dropped(self, spans: int, reason: str) -> None:
-        warn_once(f"dropped:{reason}", "dropping spans because %s", reason)
-        with suppress(IndexError):
-            spans += self._losses.pop()
-        self._losses.append(spans)
-        if self._idle:
-            self._wake()
+
+def _patience(is_troubled: bool) -> float:
+    return _PATIENCE_IN_TROUBLE_SECONDS if is_troubled else _PATIENCE_SECONDS
+
+
+def _until(deadline: float) -> float:
+    return max(deadline - time.monotonic(), 0)
 
 
 def _health_span(attributes: dict[str, Value]) -> Span:

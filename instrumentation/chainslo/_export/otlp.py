@@ -5,14 +5,14 @@ import socket
 from collections.abc import Iterable, Iterator
 from importlib import metadata
 
-from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
+from chainslo._export.redaction import Redactor
 from chainslo._export.span import Span, Value
 from chainslo._export.spool import Batch
-from chainslo._guard import guard, warn_once
+from chainslo._guard import guard
 from chainslo._judging.vocabulary import SCOPE, Attribute, Kind, Outcome, ResourceAttribute
 from chainslo._settings import Settings
 
@@ -26,7 +26,7 @@ _MAX_INT = 2**63 - 1
 
 class Encoder:
     def __init__(self, settings: Settings) -> None:
-        self._redact = settings.redact
+        self._redactor = None if settings.redact is None else Redactor(settings.redact, settings)
         self._empty = trace_service_pb2.ExportTraceServiceRequest()
         resource_spans = self._empty.resource_spans.add()
         resource = {
@@ -43,19 +43,24 @@ class Encoder:
         scope.name, scope.version = SCOPE, _version()
 
     def batches(self, spans: Iterable[Span]) -> Iterator[Batch]:
-        request, size, weight = self._request(), 0, 0
+        request, size, count = self._request(), 0, 0
         for span in spans:
             encoded = request.resource_spans[0].scope_spans[0].spans
             with guard:
-                message = self._encode(span)
+                message = self._encode(self._redactor.redacted(span) if self._redactor else span)
                 encoded.append(message)
                 size += message.ByteSize()
-                weight += _weight(span)
+                count += 1
             if size >= BATCH_BYTES:
-                yield Batch.new(request.SerializeToString(), weight)
-                request, size, weight = self._request(), 0, 0
+                yield Batch.new(request.SerializeToString(), count)
+                request, size, count = self._request(), 0, 0
         if size:
-            yield Batch.new(request.SerializeToString(), weight)
+            yield Batch.new(request.SerializeToString(), count)
+
+    def report(self, health: Span, dropped: int) -> Batch:
+        request = self._request()
+        request.resource_spans[0].scope_spans[0].spans.append(self._encode(health))
+        return Batch.new(request.SerializeToString(), dropped, is_report=True)
 
     def _request(self) -> trace_service_pb2.ExportTraceServiceRequest:
         request = trace_service_pb2.ExportTraceServiceRequest()
@@ -78,8 +83,7 @@ class Encoder:
         for key, value in span.attributes.items():
             _set(add(key=_clean(key)).value, value)
         for key, text in (span.content or {}).items():
-            if (redacted := self._redacted(text)) is not None:
-                add(key=key).value.string_value = _clean(redacted, _CONTENT_BYTES)
+            add(key=key).value.string_value = _clean(text, _CONTENT_BYTES)
         for key, digest in (span.digests or {}).items():
             salted = hashlib.blake2b(digest, key=trace_id, digest_size=8)
             add(key=key).value.string_value = salted.hexdigest()
@@ -88,32 +92,6 @@ class Encoder:
         if span.attributes.get(Attribute.OUTCOME) in (Outcome.FAILED, Outcome.LIMITED):
             message.status.code = trace_pb2.Status.STATUS_CODE_ERROR
         return message
-
-    def _redacted(self, text: str) -> str | None:
-        if self._redact is None:
-            return text
-        try:
-            redacted = self._redact(text)
-        except Exception as error:
-            # Only the type: the message may quote the very text that was to be hidden.
-            warn_once("redact", "redact raised %s; leaving that text out", type(error).__name__)
-            return None
-        return redacted if isinstance(redacted, str) else None
-
-
-def rejection(reply: bytes) -> str | None:
-    """Why the server refused part of a request that it otherwise took."""
-    try:
-        partial = trace_service_pb2.ExportTraceServiceResponse.FromString(reply).partial_success
-    except DecodeError:
-        return None
-    return f"{partial.rejected_spans}: {partial.error_message}" if partial.rejected_spans else None
-
-
-def _weight(span: Span) -> int:
-    """How many spans are lost with this one: a report of earlier losses stands for them all."""
-    dropped = span.attributes.get(Attribute.DROPPED_SPANS)
-    return dropped if isinstance(dropped, int) else 1
 
 
 def _set(target: AnyValue, value: Value) -> None:

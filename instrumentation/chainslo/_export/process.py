@@ -1,26 +1,21 @@
-"""The process's one exporter, and what happens to it at fork and at exit."""
+"""The process's one exporter, and what happens to it at the first run, at fork and at the end."""
 
 import atexit
+import functools
 import os
-import signal
 import sys
+import threading
 import weakref
-from typing import TYPE_CHECKING, NoReturn
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING
 
 from chainslo._guard import guard
 from chainslo._settings import Settings
 
 if TYPE_CHECKING:
     from chainslo._export.exporter import Exporter
-
-# Platforms that freeze or stop a process as soon as it has answered.
-_SERVERLESS_VARIABLES = (
-    "AWS_LAMBDA_FUNCTION_NAME",
-    "K_SERVICE",
-    "FUNCTION_TARGET",
-    "FUNCTIONS_WORKER_RUNTIME",
-    "VERCEL",
-)
+    from chainslo._export.signals import Signals
 
 exporter: "Exporter | None" = None
 """None until `instrument()`, and after `uninstrument()`."""
@@ -30,91 +25,171 @@ forks = 0
 
 # Replaced exporters live on until their open attempts end.
 _exporters: weakref.WeakSet["Exporter"] = weakref.WeakSet()
-_os_exit = os._exit
-_raise_signal = signal.raise_signal
-_hooked = False
-_is_fleeting = False
+_lock = threading.RLock()
+_reread: Callable[[], Settings | None] | None = None
+_awaits_first_run = False
+_is_exiting = False
+_hooks: ExitStack | None = None
+_signals: "Signals | None" = None
 
 
-def start(settings: Settings) -> None:
-    # Only now, so that `import chainslo` costs a program that has it turned off next to nothing.
-    from chainslo._export.exporter import Exporter
-
-    global exporter
-    if exporter is not None and exporter.settings == settings:
-        return
-    stop()
-    exporter = Exporter(settings)
-    _exporters.add(exporter)
-    _hook_process()
+def start(settings: Settings, reread: Callable[[], Settings | None]) -> None:
+    """`reread` gives the settings again at the first run, or None if chainslo is off by then."""
+    global _reread, _awaits_first_run
+    with _lock:
+        if exporter is not None and exporter.settings != settings:
+            exporter.flush_briefly()
+        _use(settings)
+        _reread, _awaits_first_run = reread, True
+        if _hooks is None:
+            _hook_process()
 
 
 def stop() -> None:
-    global exporter
-    stopped, exporter = exporter, None
-    if stopped is not None:
-        stopped.flush_briefly()
-        stopped.retire()
+    global _reread
+    with _lock:
+        _reread = None
+        if exporter is not None:
+            exporter.flush_briefly()
+        _use(None)
+
+
+def exporter_for_run() -> "Exporter | None":
+    global _reread, _awaits_first_run
+    if _awaits_first_run:
+        with _lock, guard:
+            try:
+                refresh()
+                _catch_signals()
+            finally:
+                _reread, _awaits_first_run = None, False
+    return exporter
+
+
+def refresh() -> None:
+    """Until the first run, take in variables that the program has set, as by `load_dotenv()`."""
+    if _reread is None:
+        return
+    with _lock:
+        earlier = exporter
+        if _reread is not None:
+            _use(_reread())
+        # A hook can break at import, before the program has said where its server is.
+        if earlier is not None and exporter is not None and exporter is not earlier:
+            for attributes in earlier.health_reports:
+                exporter.report_health(attributes)
 
 
 def flushes_on_return(settings: Settings) -> bool:
     """Whether this process may get no time to send once a run has returned."""
     if settings.flush_on_return is not None:
         return settings.flush_on_return
-    return _is_fleeting or _is_pool_worker()
+    # After `uninstrument()` nothing flushes at exit.
+    return _is_exiting or _hooks is None or _is_pool_worker() or "celery.apps.worker" in sys.modules
 
 
 def _is_pool_worker() -> bool:
-    # Pools end their workers, which are daemons, with a signal. Celery's pool is billiard.
-    for name in ("multiprocessing.process", "billiard.process"):
-        module = sys.modules.get(name)
-        if module is not None and module.current_process().daemon:
-            return True
-    return "celery.apps.worker" in sys.modules
+    module = sys.modules.get("multiprocessing.process")
+    return module is not None and module.current_process().daemon
+
+
+def _use(settings: Settings | None) -> None:
+    # Only now, so that `import chainslo` costs a program that has it turned off next to nothing.
+    from chainslo._export.exporter import Exporter
+
+    global exporter, _hooks, _signals
+    earlier = exporter
+    if earlier is not None and earlier.settings == settings:
+        return
+    exporter = None if settings is None else Exporter(settings)
+    if earlier is not None:
+        earlier.retire()
+    if exporter is not None:
+        _exporters.add(exporter)
+    elif _hooks is not None:
+        hooks, _hooks, _signals = _hooks, None, None
+        hooks.close()
 
 
 def _hook_process() -> None:
-    global _hooked, _os_exit, _raise_signal, _is_fleeting
-    _is_fleeting = any(name in os.environ for name in _SERVERLESS_VARIABLES)
-    if _hooked:
-        return
-    _hooked = True
-    atexit.register(_flush_at_exit)
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=_after_fork)
+    from chainslo._export import patching
+
+    global _hooks, _signals
+    _hooks = ExitStack()
+    atexit.register(_at_exit)
+    _hooks.callback(atexit.unregister, _at_exit)
     # Forked children of multiprocessing and of job queues leave this way, which skips `atexit`.
-    _os_exit, os._exit = os._exit, _flush_and_exit
-    # So does uvicorn: it finishes its last requests, then raises the SIGTERM that it caught.
-    _raise_signal, signal.raise_signal = signal.raise_signal, _flush_and_raise
+    _hooks.callback(patching.wrap(os, "_exit", _flush_and_exit))
+    if sys.platform != "win32":
+        _hook_fork()
+        with guard:
+            from chainslo._export.signals import Signals
+
+            _signals = Signals(functools.partial(_last_flush, cancel=True), _holds_lock)
+            _hooks.callback(_signals.remove)
 
 
-def _flush_at_exit() -> None:
-    # The app's own exit handlers may still run something.
-    global _is_fleeting
-    _is_fleeting = True
+@functools.cache
+def _hook_fork() -> None:
+    """Once, since Python cannot remove these. After `uninstrument()` they have nothing to do."""
+    os.register_at_fork(after_in_child=_after_fork)
+    with guard:
+        from chainslo._export.signals import unblock
+
+        os.register_at_fork(
+            before=lambda: _signals.before_fork() if _signals else None,
+            after_in_parent=unblock,
+            after_in_child=unblock,
+        )
+
+
+def _catch_signals() -> None:
+    if _signals is None or exporter is None or _is_exiting:
+        return
+    # `Pool.terminate()` waits for ever for a worker that is stuck in C code with the interpreter
+    # lock, unless the kernel ends it. Such a worker has sent each run before it returned.
+    if not (_is_pool_worker() and flushes_on_return(exporter.settings)):
+        with suppress(RuntimeError):  # no more threads can be started
+            _signals.catch()
+
+
+def _holds_lock() -> bool:
+    return any(each.holds_lock() for each in list(_exporters))
+
+
+def _last_flush(*, cancel: bool) -> None:
+    global _is_exiting
+    _is_exiting = True
     for each in list(_exporters):
         with guard:
-            each.flush_briefly(exiting=True)
+            each.flush_at_end(cancel=cancel)
 
 
-def _flush_and_exit(status: int) -> NoReturn:
+def _at_exit(*, cancel: bool = False) -> None:
+    """Open runs stay open by default: the app's own exit handlers may yet finish them."""
+    with guard:
+        if exporter is not None and exporter.health_reports:
+            refresh()
+    _last_flush(cancel=cancel)
+    if _signals is not None:
+        _signals.remove()
+
+
+def _flush_and_exit(exit_now: Callable[[int], None], status: int) -> None:
     try:
-        _flush_at_exit()
+        _at_exit(cancel=True)
     finally:
-        _os_exit(status)
-
-
-def _flush_and_raise(number: int, /) -> None:
-    if number == signal.SIGTERM and signal.getsignal(number) is signal.SIG_DFL:
-        _flush_at_exit()
-    _raise_signal(number)
+        exit_now(status)
 
 
 def _after_fork() -> None:
-    global forks
+    global forks, _lock, _awaits_first_run
     forks += 1
+    _lock, _awaits_first_run = threading.RLock(), True
     _exporters.clear()
-    if exporter is not None:
-        with guard:
+    with guard:
+        if _signals is not None:
+            _signals.after_fork()
+        if exporter is not None:
             exporter.reset()
             _exporters.add(exporter)

@@ -30,7 +30,7 @@ class Span:
     attributes: dict[str, Value]
     trace_id: int = 0
     content: dict[str, str] | None = None
-    """Attributes that pass through the user's `redact` hook."""
+    """Attributes that hold captured text."""
     digests: dict[str, bytes] | None = None
     """Attributes that are salted with the trace id."""
     link: tuple[int, int] | None = None

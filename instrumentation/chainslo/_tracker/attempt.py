@@ -27,7 +27,7 @@ def hashed_trace_id(*parts: str) -> int:
 
 class Attempt:
     def __init__(self, chain: str, framework: str, run_id: str | None) -> None:
-        self.exporter = exporter = process.exporter
+        self.exporter = exporter = process.exporter_for_run()
         self.captures_content = exporter is not None and exporter.settings.capture_content
         self.captures_errors = exporter is not None and (
             exporter.settings.capture_errors or self.captures_content
@@ -49,6 +49,7 @@ class Attempt:
         self.awaited_identities = 0
         self.suspended_streams: dict[object, Callable[[], None]] = {}
         self.open_step: Callable[[], str] = str
+        self.cancel_scopes: Callable[[], None] | None = None
 
         self._settled = run_id is not None
         self._trace_id = (
@@ -116,7 +117,7 @@ class Attempt:
     def close(self, span: Span | None) -> None:
         """End the attempt with its own span, or with None if it turned out to be no run."""
         self.ended = True
-        self.open_step = str
+        self.open_step, self.cancel_scopes = str, None
         if span is not None:
             self._release(span)
         if self.exporter is not None:
@@ -149,6 +150,15 @@ class Attempt:
     def leave_streams(self) -> None:
         for leave in reversed(list(self.suspended_streams.values())):
             leave()
+
+    def cancel(self) -> None:
+        if self.lock.acquire(timeout=_ANNOUNCE_SECONDS):
+            try:
+                self.leave_streams()
+                if self.cancel_scopes is not None:
+                    self.cancel_scopes()
+            finally:
+                self.lock.release()
 
     def _heartbeat(self, step: str) -> Span:
         attributes = self.attributes(Kind.HEARTBEAT)
