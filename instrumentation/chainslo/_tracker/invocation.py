@@ -61,6 +61,7 @@ class Invocation(Scope):
             self._place(Attempt(name or _default_name(entry_point), framework, run_id), None)
             self.kind, self.start = Kind.ATTEMPT, self.attempt.start
             self.attempt.open_step = self._heartbeat_step
+            self.attempt.cancel_scopes = self.cancel_all
             if budget is None and self.attempt.exporter is not None:
                 budget = self.attempt.exporter.settings.budget
         else:
@@ -266,5 +267,5 @@ class Invocation(Scope):
 
 
 def _default_name(entry_point: str) -> str:
-    exporter = process.exporter
+    exporter = process.exporter_for_run()
     return f"{exporter.settings.service}:{entry_point}" if exporter else entry_point

@@ -188,6 +188,13 @@ class Scope:
                 if self.parent is not None:
                     self.parent._children.pop(self, None)
 
+    def cancel_all(self) -> None:
+        """The process is about to die: end what is open in here, innermost first."""
+        step = self.open_step().removeprefix(self.path).lstrip(STEP_SEPARATOR)
+        for child in list(self._children):
+            child.cancel_all()
+        self.end(outcome=Outcome.CANCELLED, at=step or None)
+
     def _leave_streams(self) -> None:
         # Python closes a stream that its reader broke out of only later, if at all.
         for stream, leave in reversed(list(self.attempt.suspended_streams.items())):
