@@ -3,10 +3,8 @@
 import os
 import re
 import signal
-import subprocess
 import sys
 import textwrap
-from contextlib import ExitStack
 from importlib.metadata import entry_points
 from pathlib import Path
 
@@ -14,53 +12,11 @@ import httpx
 import pytest
 
 from chainslo import _launcher
+from tests.instrumentation.programs import LAUNCHER, PLAIN, ROOT, chains, finish
 from tests.instrumentation.wire import decode
 from tests.support.waiting import wait_for
 
-ROOT = Path(__file__).parents[2]
 EXAMPLE = {"CHAINSLO_ENVIRONMENT": "sdk-examples"}
-PLAIN = """
-import os, sys, chainslo
-chainslo.instrument()
-
-def run(name="c"):
-    with chainslo.chain(str(name)), chainslo.step("a"):
-        pass
-"""
-LAUNCHER = "import sys; from chainslo._launcher import main; sys.exit(main(sys.argv[1:]))"
-
-
-@pytest.fixture
-def start(tmp_path):
-    """Starts `program` as app.py, reporting to `url`."""
-    with ExitStack() as running:
-
-        def start(url, program, command=(sys.executable, "app.py"), **env):
-            (tmp_path / "app.py").write_text(program)
-            process = subprocess.Popen(
-                command,
-                cwd=tmp_path,
-                env={**os.environ, "CHAINSLO_ENDPOINT": url, "PYTHONPATH": str(ROOT), **env},
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                text=True,
-            )
-            running.enter_context(process)
-            running.callback(process.kill)
-            return process
-
-        yield start
-
-
-def finish(process, code=0):
-    out, err = process.communicate(timeout=120)
-    assert process.returncode == code, err
-    return out, err
-
-
-def chains(wire):
-    return sorted(span["chainslo.chain"] for span in wire.received("attempt"))
 
 
 def test_importing_chainslo_loads_no_framework_and_instrument_starts_no_thread(start, wire):
@@ -244,13 +200,39 @@ def test_chainslo_run_explains_a_bad_command(capsys, arguments, code, message):
     assert message in capsys.readouterr().err
 
 
-def test_opentelemetry_instrument_turns_chainslo_on(start, wire):
+DOTENV = """
+from tests.instrumentation.langgraph.graphs import line, ok
+import dotenv
+dotenv.load_dotenv(override=True)
+line(a=ok).invoke({})
+"""
+
+
+def test_chainslo_run_takes_its_options_from_load_dotenv(start, wire, tmp_path):
+    (tmp_path / ".env").write_text(
+        f"CHAINSLO_ENDPOINT={wire.url}\nCHAINSLO_TOKEN=late\nCHAINSLO_ENVIRONMENT=production\n"
+        "OTEL_SERVICE_NAME=shop\nOTEL_RESOURCE_ATTRIBUTES=service.version=7\n"
+    )
+    launch = [sys.executable, "-c", LAUNCHER, "--", sys.executable, "app.py"]
+    assert finish(start(f"{wire.url}/early", DOTENV, launch)) == ("", "")
+    (attempt,) = wire.received("attempt")
+    assert attempt["chainslo.chain"] == "shop:a"
+    assert attempt["resource"]["deployment.environment.name"] == "production"
+    assert attempt["resource"]["service.version"] == "7"
+    sent = {(path, headers["Authorization"]) for path, headers in wire.requests}
+    assert sent == {("/v1/traces", "Bearer late")}
+
+
+def test_opentelemetry_instrument_turns_chainslo_on(start, wire, tmp_path):
+    (tmp_path / ".env").write_text("CHAINSLO_VERSION=7")
+    program = f"import dotenv\ndotenv.load_dotenv()\n{UNINSTRUMENTED}"
     others = {each.name for each in entry_points(group="opentelemetry_instrumentor")} - {"chainslo"}
     command = [Path(sys.executable).with_name("opentelemetry-instrument"), sys.executable, "app.py"]
     quiet = {f"OTEL_{signal}_EXPORTER": "none" for signal in ("TRACES", "METRICS", "LOGS")}
     disabled = {"OTEL_PYTHON_DISABLED_INSTRUMENTATIONS": ",".join(others)}
-    finish(start(wire.url, UNINSTRUMENTED, command, **quiet, **disabled))
+    finish(start(wire.url, program, command, **quiet, **disabled))
     assert chains(wire) == ["c"]
+    assert wire.received()[0]["resource"]["service.version"] == "7"
 
 
 @pytest.mark.parametrize(
