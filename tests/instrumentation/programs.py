@@ -24,6 +24,8 @@ def starter(folder):
 
         def start(url, program, command=(sys.executable, "app.py"), **env):
             (folder / "app.py").write_text(program)
+            # From 3.12 on, Python warns of a fork once there are threads.
+            env.setdefault("PYTHONWARNINGS", "ignore:This process")
             process = subprocess.Popen(
                 command,
                 cwd=folder,

@@ -3,6 +3,7 @@
 import _signal
 import atexit
 import os
+import pickle
 import signal
 import threading
 from contextlib import closing
@@ -141,6 +142,10 @@ def test_uninstrument_takes_every_hook_off_the_process(wire, monkeypatch):
         assert hooks() == before
     # Nothing would flush it at exit.
     assert len(wire.received("attempt")) == 1
+
+
+def test_the_wrapped_exit_can_still_be_sent_to_a_pool(wire):
+    assert pickle.loads(pickle.dumps(os._exit)) is os._exit.__wrapped__
 
 
 def test_calling_instrument_again_keeps_the_options_and_counts_once(wire):

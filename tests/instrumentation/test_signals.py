@@ -112,6 +112,22 @@ PROGRAMS = {
         -TERM,
         "",
     ),
+    "in the middle of a log line": (
+        ON
+        + dedent("""
+            import logging
+            class Handler(logging.Handler):
+                def emit(self, record):
+                    if record.name == "root":
+                        kill()
+            logging.basicConfig(level=logging.DEBUG, handlers=[Handler()])
+            runs()
+            logging.info("done")
+            time.sleep(600)
+        """),
+        -TERM,
+        "",
+    ),
     "children that are ended as they start": (
         ON
         + dedent("""

@@ -1,10 +1,24 @@
-"""Wraps a function of the standard library until `uninstrument()`."""
+"""Wraps a built-in function until `uninstrument()`."""
 
+import pkgutil
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 import wrapt
+
+
+class _Builtin(wrapt.FunctionWrapper):  # type: ignore[type-arg]
+    """Like the built-in function that it wraps, it can be pickled, and never becomes a method."""
+
+    def __get__(self, instance: object, owner: object = None) -> Any:
+        return self
+
+    def __reduce_ex__(self, protocol: object) -> Any:
+        return pkgutil.resolve_name, (f"{self.__wrapped__.__module__}:{self.__wrapped__.__name__}",)
+
+    def __deepcopy__(self, memo: object) -> Any:
+        return self
 
 
 def wrap(module: ModuleType, name: str, wrapper: Callable[..., Any]) -> Callable[[], None]:
@@ -21,6 +35,6 @@ def wrap(module: ModuleType, name: str, wrapper: Callable[..., Any]) -> Callable
         if getattr(module, name) is ours:
             setattr(module, name, original)
 
-    ours = wrapt.FunctionWrapper(original, call)
+    ours = _Builtin(original, call)
     setattr(module, name, ours)
     return undo

@@ -20,8 +20,10 @@ import signal
 import socket
 import threading
 import time
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from types import FrameType
 from typing import Any
 
 from chainslo._export import background, patching
@@ -160,10 +162,10 @@ class _Trap:
             with suppress(OSError):
                 each.close()
 
-    def __call__(self, number: int, frame: object) -> None:
+    def __call__(self, number: int, frame: FrameType | None) -> None:
         # The program must go no further, but the flush may need what this thread is in the middle
         # of. The watcher then calls again.
-        if self._sockets and (self._holds_lock() or background.is_current()):
+        if self._sockets and (self._holds_lock() or _is_logging(frame) or background.is_current()):
             return
         # Under gevent this can run in the event loop, which refuses to sleep.
         with suppress(Exception):
@@ -200,6 +202,13 @@ def unblock() -> None:
     """Undo `Signals.before_fork()`, in the parent and in the child."""
     if blocked := vars(_forking).pop("blocked", None):
         signal.pthread_sigmask(signal.SIG_UNBLOCK, blocked)
+
+
+def _is_logging(frame: FrameType | None) -> bool:
+    """The HTTP client logs too, and would wait for the handler's lock."""
+    return any(
+        each.f_globals.get("__name__") == "logging" for each, _ in traceback.walk_stack(frame)
+    )
 
 
 def _as_shown(handler: Any) -> Any:
