@@ -7,12 +7,15 @@ import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
 from chainslo._budget import Budget
 from chainslo._guard import warn_once
 from chainslo._judging.vocabulary import ResourceAttribute
+
+if TYPE_CHECKING:
+    from opentelemetry.sdk.trace.export import SpanExporter
 
 _TRACES_PATH = "/v1/traces"
 _SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600}
@@ -38,6 +41,7 @@ class Settings:
     capture_errors: bool = False
     redact: Callable[[str], str | None] | None = None
     budget: Budget | None = None
+    exporters: tuple["SpanExporter", ...] = ()
     heartbeat: float = 15.0
     flush_on_return: bool | None = None
     spool_dir: Path
@@ -148,7 +152,23 @@ def load(arguments: Mapping[str, Any], environ: Mapping[str, str] = os.environ) 
         raise TypeError("chainslo.instrument(): redact must be a function from text to text")
     if budget is not None and not isinstance(budget, Budget):
         raise TypeError("chainslo.instrument(): budget must be a chainslo.Budget")
-    return Settings(**values, redact=redact, budget=budget, resource=resource)
+    exporters = _exporters(arguments.get("exporters", ()))
+    return Settings(**values, redact=redact, budget=budget, exporters=exporters, resource=resource)
+
+
+def _exporters(given: object) -> tuple["SpanExporter", ...]:
+    if given:
+        try:
+            import opentelemetry.sdk.trace.export  # noqa: F401
+        except ImportError as error:
+            hint = "chainslo.instrument(): exporters needs `pip install 'chainslo[otel]'`"
+            raise ImportError(hint) from error
+    if isinstance(given, list | tuple) and all(
+        hasattr(each, "export") and hasattr(each, "force_flush") and not isinstance(each, type)
+        for each in given
+    ):
+        return tuple(given)
+    raise TypeError("chainslo.instrument(): exporters must be a list of SpanExporter objects")
 
 
 def _from_environment(

@@ -1,13 +1,16 @@
 """Turns instrumentation on and off."""
 
 import os
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from chainslo import _frameworks, _settings
 from chainslo._budget import Budget
 from chainslo._export import process
 from chainslo._guard import guard, warn_once
+
+if TYPE_CHECKING:
+    from opentelemetry.sdk.trace.export import SpanExporter
 
 _arguments: dict[str, Any] = {}
 
@@ -26,6 +29,7 @@ def instrument(
     capture_errors: bool | None = None,
     redact: Callable[[str], str | None] | None = None,
     budget: Budget | None = None,
+    exporters: "Sequence[SpanExporter] | None" = None,
     heartbeat: float | str | None = None,
     flush_on_return: bool | None = None,
     spool_dir: str | os.PathLike[str] | None = None,
@@ -47,6 +51,8 @@ def instrument(
         redact: Is given each such text, and each label, id and name. Returns what to send, or
             None to send nothing.
         budget: Caps for every run that has none of its own.
+        exporters: OpenTelemetry exporters that get the same spans as the server. They need the
+            extra `otel`.
         heartbeat: How often an open run reports that it is alive: seconds, or text such as `15s`.
         flush_on_return: Send a run's spans before it returns. By default, only where the process
             may be frozen or ended right afterwards.

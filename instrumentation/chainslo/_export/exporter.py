@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from chainslo._export import background
 from chainslo._export.delivery import Delivery
@@ -16,6 +16,9 @@ from chainslo._export.span import Span, Value, new_span_id, new_trace_id
 from chainslo._guard import guard
 from chainslo._judging.vocabulary import Attribute, Kind
 from chainslo._settings import Settings
+
+if TYPE_CHECKING:
+    from chainslo._export.forwarding import Forwarder
 
 TICK_SECONDS = 0.25
 _SHORTEST_TICK_SECONDS = 0.05
@@ -56,6 +59,7 @@ class Exporter:
         self._losses = Losses(lambda: self._wake() if self._idle else None)
         self._lost_at_last_flush = 0
         self._delivery = Delivery(self.settings, self._losses)
+        self._forwarders = _forwarders(self.settings)
         # A span can end in a finalizer or a signal handler, so this side takes no plain lock.
         self._wakeups: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._starting = threading.Lock()
@@ -90,13 +94,18 @@ class Exporter:
         deadline, lost_before = time.monotonic() + timeout, self._lost_at_last_flush
         self._announce_all()
         sent = self._hand_over(timeout) and self._drain(_until(deadline), retry_now=True)
+        for forwarder in self._forwarders:
+            forwarder.flush(_until(deadline))
         self._lost_at_last_flush = self._losses.total
         return sent and self._lost_at_last_flush == lost_before
 
     def flush_briefly(self, *, retry_now: bool = False) -> None:
         """Flush unasked. Once the server is in trouble the spool takes over, and nobody waits."""
         self._hand_over(_PATIENCE_SECONDS)
+        began = time.monotonic()
         self._drain(_patience(self._delivery.is_troubled), retry_now=retry_now)
+        for forwarder in self._forwarders:
+            forwarder.flush(_until(began + _patience(forwarder.is_troubled)))
 
     def flush_at_end(self, *, cancel: bool) -> None:
         """The process is ending. With `cancel`, no more of the program will run."""
@@ -141,6 +150,8 @@ class Exporter:
             with suppress(RuntimeError):
                 background.start("batch", self._run)
                 background.start("send", self._delivery.run)
+                for forwarder in self._forwarders:
+                    background.start("forward", forwarder.run)
 
     def _run(self) -> None:
         pause = TICK_SECONDS
@@ -162,6 +173,9 @@ class Exporter:
                 self._delivery.check_progress()
         self._drain(_PATIENCE_SECONDS, retry_now=False)
         self._delivery.close()
+        for forwarder in self._forwarders:
+            forwarder.flush(_PATIENCE_SECONDS)
+            forwarder.close()
 
     def _hand_over(self, timeout: float = -1) -> bool:
         if not self._collecting.acquire(timeout=timeout):
@@ -170,7 +184,10 @@ class Exporter:
             had_spans = bool(self._spans)
             for batch in self._encoder.batches(self._take()):
                 self._delivery.submit(batch)
-            # After the spans, since storing those may itself have dropped older ones.
+                for forwarder in self._forwarders:
+                    forwarder.submit(batch.body)
+            # After the spans, since storing those may itself have dropped older ones. Only the
+            # server is told: the other exporters have those spans.
             for cause, dropped in self._losses.take(with_spans=had_spans).items():
                 span = _health_span({Attribute.DROPPED_SPANS: dropped, Attribute.DROP_CAUSE: cause})
                 self._delivery.submit(self._encoder.report(span, dropped))
@@ -182,6 +199,15 @@ class Exporter:
         for _ in range(len(self._spans)):
             if self._spans:
                 yield self._spans.popleft()
+
+
+def _forwarders(settings: Settings) -> list["Forwarder"]:
+    if not settings.exporters:
+        return []
+    # It needs the extra `otel`.
+    from chainslo._export.forwarding import Forwarder
+
+    return [Forwarder(exporter) for exporter in settings.exporters]
 
 
 def _patience(is_troubled: bool) -> float:
