@@ -120,6 +120,7 @@ def test_a_hook_that_broke_at_import_is_told_to_the_server_that_is_named_later(w
         monkeypatch.setenv("CHAINSLO_ENDPOINT", later.url)
         line(a=ok).invoke({})
         assert len(later.spans("health")) == 1
+    wire.wait_for("health")
 
 
 def test_uninstrument_takes_every_hook_off_the_process(wire, monkeypatch):
