@@ -11,7 +11,7 @@ from pathlib import Path
 _log = logging.getLogger(__name__)
 
 _ADMIN_SECRET = "admin-token"
-_OURS = {_ADMIN_SECRET, "unsaved-alerts.json", "unsaved-alerts.draft"}
+_OURS = {_ADMIN_SECRET, "receiver-key", "unsaved-alerts.json", "unsaved-alerts.draft"}
 _ENGINE_LOCK = "chainslo.lock"
 _ENGINE = {_ENGINE_LOCK, "clickhouse", "clickhouse.xml"}
 _SHARED = stat.S_IRWXG | stat.S_IRWXO
