@@ -12,6 +12,7 @@ from benchmarks import workload
 from benchmarks.measuring import cpu_seconds, scratch_server, wait_until_listed
 from chainslo_storage.clock import utc_now
 from chainslo_storage.database import Database
+from tests.support.pages import draw
 from tests.support.pipeline import Pipeline
 
 RECENT_RUNS = 10_000
@@ -58,22 +59,11 @@ def rollup_milliseconds(server, turn):
 
 
 def page(server, address, title):
-    """Return a function that asks for a dashboard page, as its browser does."""
-    [callback] = (each for each in server.get("/_dash-dependencies") if "body." in each["output"])
-    outputs = [each.split(".") for each in callback["output"].strip(".").split("...")]
-    visit = {"address": address, "origin": server.url, "narrow": False, "showing": None}
-    request = {
-        "output": callback["output"],
-        "outputs": [{"id": name, "property": part} for name, part in outputs],
-        "inputs": [{"id": "visit", "property": "data", "value": visit}],
-        "changedPropIds": ["visit.data"],
-    }
+    def ask():
+        drawn = draw(server, address)["drawn"]
+        assert title in drawn["data"]["title"], drawn
 
-    def draw():
-        answer = server.http.post(f"{server.url}/_dash-update-component", json=request).json()
-        assert title in answer["response"]["drawn"]["data"]["title"], answer["response"]["drawn"]
-
-    return draw
+    return ask
 
 
 def questions(server):
