@@ -1,9 +1,12 @@
 """Whether a chain is fit to deploy. Too little data never passes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import partial
 from typing import Literal
 
-from chainslo_analysis.comparisons import MARGIN, Difference, differences
+from chainslo_analysis.comparisons import MARGIN, differences
 from chainslo_analysis.errors import BadQuestion
 from chainslo_analysis.periods import Calendar
 from chainslo_analysis.summaries import tally
@@ -16,6 +19,8 @@ Result = Literal["passed", "failed", "not_enough_runs"]
 
 # With fewer, not even a drop of twenty points would show as more than chance.
 _RUNS_TO_COMPARE = 20
+# Longer than the rollup rests between passes.
+_STALE = timedelta(seconds=30)
 
 
 @dataclass(frozen=True)
@@ -23,12 +28,15 @@ class Condition:
     condition: Literal["min_completion", "not_worse_than"]
     result: Result
     reason: str
+    pending: bool = False
+    """Runs that are not counted yet could change the result, so it is worth asking again."""
 
 
 @dataclass(frozen=True)
 class Check:
     chain: str
     result: Result
+    pending: bool
     good: int
     bad: int
     open_runs: int
@@ -61,21 +69,25 @@ def check(
 
     conditions = []
     if min_completion is not None:
-        conditions.append(_at_least(totals, min_completion, min_runs or 1, confident))
+        at_least = partial(_at_least, min_completion, min_runs or 1, confident)
+        conditions.append(_however_they_end(at_least, totals))
     if not_worse_than is not None and version is not None:
         other = chain_totals(database, replace(selection, version=not_worse_than))
-        groups = {version: totals, not_worse_than: other.get(chain, Totals())}
-        stops = group_stops(database, replace(selection, version=None), "version", list(groups))
-        by_version = {value: stops.get((chain, value), {}) for value in groups}
-        found = differences(groups, {version: not_worse_than}, by_version, "version")[version]
-        needed = min_runs or _RUNS_TO_COMPARE
-        conditions.append(_not_worse(totals, groups[not_worse_than], found, needed, confident))
+        versions = [version, not_worse_than]
+        stops = group_stops(database, replace(selection, version=None), "version", versions)
+        by_version = {value: stops.get((chain, value), {}) for value in versions}
+        not_worse = partial(_not_worse, by_version, min_runs or _RUNS_TO_COMPARE, confident)
+        conditions.append(_however_they_end(not_worse, totals, other.get(chain, Totals())))
+    if waiting > _STALE:
+        lag = f"The figures are {waiting.total_seconds():,.0f} seconds behind."
+        conditions = [_pending(c, lag) if c.result == "passed" else c for c in conditions]
 
     results = {condition.result for condition in conditions}
     worst_first: tuple[Result, ...] = ("failed", "not_enough_runs", "passed")
     return Check(
         chain=chain,
         result=next(result for result in worst_first if result in results),
+        pending="failed" not in results and any(condition.pending for condition in conditions),
         good=totals.good,
         bad=totals.bad,
         open_runs=totals.runs - totals.finished,
@@ -85,11 +97,39 @@ def check(
     )
 
 
-def _at_least(totals: Totals, minimum: float, needed: int, confident: bool) -> Condition:
+def _however_they_end(judge: Callable[..., Condition], own: Totals, *others: Totals) -> Condition:
+    """Give a result only if it holds whichever way the running and waiting runs end."""
+    so_far = judge(own, *others)
+    still_open = sum(each.runs - each.finished for each in (own, *others))
+    best, worst = (
+        judge(_ended(own, well), *(_ended(other, not well) for other in others)).result
+        for well in (True, False)
+    )
+    if best == "failed" and so_far.result != "failed":
+        reason = f"{_described(own)}, which fails however the open runs end."
+        return replace(so_far, result="failed", reason=reason)
+    if best == "failed" or so_far.result == best == worst:
+        return so_far
+    runs = "One open run" if still_open == 1 else f"{still_open:,} open runs"
+    return _pending(so_far, f"{runs} could change that.")
+
+
+def _ended(totals: Totals, well: bool) -> Totals:
+    still_open = totals.runs - totals.finished
+    good, bad = (still_open, 0) if well else (0, still_open)
+    return replace(totals, finished=totals.runs, good=totals.good + good, bad=totals.bad + bad)
+
+
+def _pending(condition: Condition, why: str) -> Condition:
+    return Condition(condition.condition, "not_enough_runs", f"{condition.reason} {why}", True)
+
+
+def _at_least(minimum: float, needed: int, confident: bool, totals: Totals) -> Condition:
     runs = tally(totals)
     low, high = runs.interval
     if runs.rate is None or low is None or high is None:
-        return Condition("min_completion", "not_enough_runs", "No run has finished.")
+        reason = "Every finished run is ignored." if totals.finished else "No run has finished."
+        return Condition("min_completion", "not_enough_runs", reason)
     seen, target = _described(totals), f"{minimum * 100:g}%"
     if runs.judged < needed:
         reason = f"{seen}; {needed} runs are needed."
@@ -100,12 +140,18 @@ def _at_least(totals: Totals, minimum: float, needed: int, confident: bool) -> C
     # A target that was written as a percentage can be a last digit off the equal rate.
     if runs.rate < minimum - 1e-12:
         return Condition("min_completion", "failed", f"{seen}, under {target}.")
+    if ignored := _mostly_ignored(totals):
+        return Condition("min_completion", "not_enough_runs", f"{seen}, but {ignored}.")
     return Condition("min_completion", "passed", f"{seen}, which meets {target}.")
 
 
 def _not_worse(
-    totals: Totals, other: Totals, difference: Difference, needed: int, confident: bool
+    stops: dict[str, dict[str, int]], needed: int, confident: bool, totals: Totals, other: Totals
 ) -> Condition:
+    """`stops` is by version: the one that is checked, then the other."""
+    version, against = stops
+    groups = {version: totals, against: other}
+    difference = differences(groups, {version: against}, stops, "version")[version]
     seen = f"{_described(totals)}, against {_described(other)} for {difference.against}"
     moved = difference.completion_low if confident else difference.completion
     if difference.verdict == "worse":
@@ -116,7 +162,15 @@ def _not_worse(
     if moved < -MARGIN - 1e-12:
         reason = f"{seen}; too few runs to rule out a drop of over {MARGIN * 100:g} points."
         return Condition("not_worse_than", "not_enough_runs", reason)
+    if ignored := _mostly_ignored(totals) or _mostly_ignored(other):
+        return Condition("not_worse_than", "not_enough_runs", f"{seen}, but {ignored}.")
     return Condition("not_worse_than", "passed", f"{seen}: not worse.")
+
+
+def _mostly_ignored(totals: Totals) -> str | None:
+    ignored = totals.finished - tally(totals).judged
+    most = 2 * ignored > totals.finished
+    return f"{ignored:,} of {totals.finished:,} finished runs are ignored" if most else None
 
 
 def _described(totals: Totals) -> str:

@@ -3,17 +3,21 @@
 import csv
 import io
 import json
+import time
 from datetime import timedelta
+from types import SimpleNamespace
 from urllib.parse import quote
 
 import pytest
 from typer.testing import CliRunner
 
+from chainslo_server.cli import check
 from chainslo_server.cli.main import app
 from chainslo_server.cli.report import Topic
 from chainslo_storage.clock import utc_now
 from tests.analysis.history import batch
 from tests.support.spans import Run
+from tests.support.waiting import wait_for
 
 CHAIN = '=o\'brien/"请求" [red]|<b>'
 STEP = "st\x1b[2Jep"
@@ -170,7 +174,7 @@ def test_a_bad_command_exits_with_2_and_its_cause(cli, arguments, cause):
         ("--version 2 --min-completion 0.95", 1, "20 of 40 runs completed (50.00%), under 95%"),
         ("--version 2 --not-worse-than 1", 1, "worse, mostly at"),
         ("--version 1 --not-worse-than 2 --format json", 0, '"result": "passed"'),
-        ("--version 3 --min-completion 0%", 3, "NOT ENOUGH RUNS"),
+        ("--version 3 --min-completion 0% --wait 1", 3, "NOT ENOUGH RUNS"),
     ],
 )
 def test_a_check_answers_by_its_exit_code(cli, arguments, code, said):
@@ -201,3 +205,24 @@ def test_a_check_counts_the_runs_sent_just_before_it(live, cli):
     assert (
         cli("check", "--chain", "fresh", "--since", "40d", "--min-completion", "1%").exit_code == 1
     )
+
+
+@pytest.mark.parametrize(("ending", "code"), [("completed", 0), ("failed", 1)])
+def test_a_check_waits_for_the_open_runs_that_decide_it(live, cli, monkeypatch, ending, code):
+    chain = f"later {ending}"
+    runs = [Run(chain).end(), *(Run(chain).heartbeat() for _ in range(19))]
+    live.send([span for run in runs for span in run.take()])
+    wait_for(lambda: len(live.runs(chain)) == 20, "the runs")
+    answer = live.get("/api/v1/check", chain=chain, min_completion=0.95)
+    assert (answer["result"], answer["pending"]) == ("not_enough_runs", True)
+
+    def end_the_runs(seconds):
+        if spans := [span for run in runs[1:] for span in run.end(ending).take()]:
+            live.send(spans)
+        runs.clear()
+        time.sleep(seconds)
+
+    monkeypatch.setattr(
+        check, "time", SimpleNamespace(monotonic=time.monotonic, sleep=end_the_runs)
+    )
+    assert cli("check", "--chain", chain, "--min-completion", "95%").exit_code == code

@@ -36,7 +36,7 @@ def check(
         bool, typer.Option("--confident", help="Pass only if the whole 95% interval passes.")
     ] = False,
     wait: Annotated[
-        float, typer.Option(min=0, help="Seconds to wait for stored spans to be counted.")
+        float, typer.Option(min=0, help="Seconds to wait for open runs and uncounted spans.")
     ] = 30,
     form: Annotated[CheckFormat, typer.Option("--format")] = CheckFormat.TEXT,
     version: filters.Version = None,
@@ -48,7 +48,7 @@ def check(
     token: TokenOption = None,
     data_dir: DataDirOption = None,
 ) -> None:
-    """Gate a deploy. Exits 0 if the chain passes, 1 if it fails, 3 on too few runs."""
+    """Gate a deploy. Exits 0 if the chain passes, 1 if it fails, 3 on too little evidence."""
     if min_completion is None and not_worse_than is None:
         fail("Say what to check: --min-completion 95%, or --version A --not-worse-than B.")
     question = {
@@ -76,12 +76,12 @@ def check(
 
 
 def _settled(api: Api, question: dict[str, Any], wait: float) -> Any:
-    """Ask until the answer counts every span that the server held when the command began."""
+    """Ask until the spans sent so far are counted, and open runs cannot change the result."""
     began = time.monotonic()
     while True:
         waited = time.monotonic() - began
         answer = api.get("/check", question)
-        if answer["backlog_seconds"] <= waited:
+        if answer["backlog_seconds"] <= waited and (waited >= wait or not answer["pending"]):
             return answer
         if waited >= wait:
             fail(f"The server's figures are {answer['backlog_seconds']:.0f} seconds behind.")
