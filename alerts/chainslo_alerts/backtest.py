@@ -1,24 +1,25 @@
 """What would have fired over stored runs. Nothing is stored or sent."""
 
-from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import accumulate
 
 from chainslo_alerts import wording
 from chainslo_alerts.checks import budgets, no_data, runaways, spend
+from chainslo_alerts.checks.base import Finding, Firing
 from chainslo_alerts.judge import Judge
 from chainslo_alerts.policy import PAGE, TICKET, ChainPolicy, Kind, Objective, Policy
 from chainslo_alerts.replay import Episode, Timeline, replay
-from chainslo_alerts.rule import FAST_BURN, MINUTE, SLOW_BURN, is_regained, is_spent
+from chainslo_alerts.rule import FAST_BURN, MINUTE, SLOW_BURN
 from chainslo_storage.alerting import history
 from chainslo_storage.alerting.history import Cohort
 from chainslo_storage.alerting.incidents import Topic
 from chainslo_storage.alerting.judged_runs import OBJECTIVES, Series
 from chainslo_storage.clock import EPOCH, microseconds
 from chainslo_storage.database import Database
-from chainslo_storage.uptime import Uptime, read_uptime
+from chainslo_storage.uptime import read_uptime
 
 _MINUTES_PER_SLOW_PASS = 5
 
@@ -77,26 +78,33 @@ class _Backtest:
                 yield from self._budget(Topic(Kind.BUDGET_SPENT, name, *series), cohorts, pages)
 
     def quiet_chains(self) -> Iterator[WouldFire]:
-        waits = [each.no_data_after for each in self.policy.each() if each.no_data_after]
+        policy = self.policy
+        waits = [each.no_data_after for each in policy.each() if each.no_data_after]
         if not waits:
             return
         uptime = read_uptime(self.database, self.until)
         since = _moment(self.moments[0]) - max(waits)
         activity: dict[Topic, list[tuple[datetime, datetime]]] = {}
         for series, spans in history.activity(self.database, since, self.until, self.chain).items():
-            own = self.policy.of(series.chain)
-            if own.judges(series.environment):
-                topic = Topic(Kind.NO_DATA, "", series.chain, own.environment or "")
-                activity.setdefault(topic, []).extend(spans)
-        for topic in filter(self.policy.watches, activity):
-            yield from self._gaps(topic, sorted(activity[topic]), uptime)
+            if policy.of(series.chain).judges(series.environment):
+                activity.setdefault(no_data.topic_of(policy, series.chain), []).extend(spans)
+        for topic in filter(policy.watches, activity):
+            stretches = _stretches(sorted(activity[topic]), min(waits))
+            for stretch, following in zip(stretches, [*stretches[1:], None], strict=True):
+                heard, again = (
+                    max(end for _, end in stretch),
+                    following[0][0] if following else None,
+                )
+                if due := no_data.overdue_at(policy, topic, uptime, heard, again or self.until):
+                    yield self._fired(
+                        topic, no_data.firing(policy, topic, heard).summary, due, again
+                    )
 
     def spend(self) -> Iterator[WouldFire]:
-        if not (self.policy.max_spend or any(each.max_spend for each in self.policy.each())):
+        if not self.policy.limits_spend:
             return
         since = _moment(self.moments[0]) - max(spend.PERIODS.values())
-        by_chain = history.spend_by_minute(self.database, since, self.chain)
-        for chain, by_minute in by_chain.items():
+        for chain, by_minute in history.spend_by_minute(self.database, since, self.chain).items():
             topics = (Topic(Kind.SPEND, rule, chain) for rule in spend.PERIODS)
             for topic in filter(self.policy.watches, topics):
                 yield from self._overspending(topic, by_minute)
@@ -106,13 +114,14 @@ class _Backtest:
         for series, runs in history.flagged(self.database, since, self.until, self.chain).items():
             topic = Topic(Kind.RUNAWAY, "", *series)
             for stretch in _stretches(runs, runaways.QUIET) if self.policy.watches(topic) else ():
-                persists = any(ended - flagged >= runaways.GRACE for flagged, ended in stretch)
-                opened = min(min(ended, flagged + runaways.GRACE) for flagged, ended in stretch)
+                # Each run as it stood just before its end, and at its end.
+                told = [runaways.urgency(*run, going) for run in stretch for going in (True, False)]
+                severity = PAGE if any(each == PAGE for each, _ in told) else TICKET
                 quiet = max(ended for _, ended in stretch) + runaways.QUIET
                 count = wording.counted(len(stretch), "runaway run")
                 summary = f"{wording.subject(*series)}: {count}."
                 resolved = quiet if quiet <= self.until else None
-                yield self._fired(topic, summary, opened, resolved, PAGE if persists else TICKET)
+                yield self._fired(topic, summary, min(at for _, at in told), resolved, severity)
 
     def _cohorts(self, objective: str) -> dict[Series, list[Cohort]]:
         def is_judged(chain: ChainPolicy) -> bool:
@@ -148,43 +157,42 @@ class _Backtest:
     ) -> Iterator[WouldFire]:
         if not self.policy.watches(topic):
             return
-        own, timeline, fired = self.policy.of(topic.chain), Timeline(cohorts), None
-        budget, window = own.objectives[topic.rule].budget, microseconds(EPOCH + own.window)
-        for now in self._slow_moments():
+        timeline = Timeline(cohorts)
+        window = microseconds(EPOCH + self.policy.of(topic.chain).window)
+
+        def decide(now: int, is_open: bool) -> Finding | None:
             counts = timeline.look(now).counts((now - window, now))
-            if fired and is_regained(budget, counts):
-                yield replace(fired, resolved_at=_moment(now))
-                fired = None
-            elif not fired and is_spent(budget, counts) and not any(p.holds(now) for p in pages):
-                fired = self._fired(topic, budgets.summary(topic, own, counts), _moment(now))
-        if fired:
-            yield fired
+            paging = any(page.holds(now) for page in pages)
+            return budgets.decide(self.policy, topic, counts, is_open, paging)
+
+        yield from self._followed(decide, self._slow_moments())
 
     def _overspending(self, topic: Topic, by_minute: Mapping[int, float]) -> Iterator[WouldFire]:
         minutes = sorted(by_minute)
         totals = list(accumulate((by_minute[minute] for minute in minutes), initial=0.0))
-        limit, fired = spend.limit(self.policy, topic), None
         period = microseconds(EPOCH + spend.PERIODS[topic.rule])
-        for now in self.moments:
-            before, through = (bisect_right(minutes, end - 1) for end in (now - period, now))
-            spent = round(totals[through] - totals[before], 9)
-            if fired and spent <= spend.RESOLVES_AT * limit:
+
+        def decide(now: int, is_open: bool) -> Finding | None:
+            before, through = bisect_left(minutes, now - period), bisect_left(minutes, now)
+            spent = {topic.chain: totals[through] - totals[before]}
+            return spend.decide(self.policy, topic, spent, _moment(now - period), is_open)
+
+        return self._followed(decide, self.moments)
+
+    def _followed(
+        self, decide: Callable[[int, bool], Finding | None], moments: range
+    ) -> Iterator[WouldFire]:
+        """Ask a check at each moment, telling it whether its incident is open."""
+        fired = None
+        for now in moments:
+            finding = decide(now, fired is not None)
+            if isinstance(finding, Firing):
+                fired = self._fired(finding.topic, finding.summary, _moment(now))
+            elif finding and fired:
                 yield replace(fired, resolved_at=_moment(now))
                 fired = None
-            elif not fired and spent > limit:
-                fired = self._fired(topic, spend.summary(self.policy, topic, spent), _moment(now))
         if fired:
             yield fired
-
-    def _gaps(
-        self, topic: Topic, spans: list[tuple[datetime, datetime]], uptime: Uptime
-    ) -> Iterator[WouldFire]:
-        patience = self.policy.of(topic.chain).no_data_after or timedelta()
-        stretches = _stretches(spans, patience)
-        for stretch, following in zip(stretches, [*stretches[1:], None], strict=True):
-            heard, again = max(end for _, end in stretch), following[0][0] if following else None
-            if no_data.listened_between(uptime, heard, again or self.until) >= patience:
-                yield self._fired(topic, no_data.summary(topic, patience), heard + patience, again)
 
     def _described(self, topic: Topic, episodes: Sequence[Episode]) -> Iterator[WouldFire]:
         for opening, resolved in episodes:

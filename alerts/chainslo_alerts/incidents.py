@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import Literal
 
 from chainslo_alerts import lifecycle
+from chainslo_alerts.checks.base import BY_HAND
 from chainslo_alerts.ledger import Ledger
 from chainslo_alerts.messages import Alert, describe
 from chainslo_alerts.policy import Policy
@@ -89,7 +90,7 @@ def resolve(database: Database, policy: Policy, now: datetime, incident_id: str)
         return None
     latest = changes[-1]
     if latest.firing:
-        latest = lifecycle.resolved(latest, "Resolved by hand.", now)
+        latest = lifecycle.resolved(latest, BY_HAND, now)
         write_changes(database, [latest])
     return describe(latest, policy.base_url, policy.of(latest.chain).runbook)
 

@@ -100,6 +100,10 @@ class Policy:
     def each(self) -> tuple[ChainPolicy, ...]:
         return (self.defaults, *self.chains.values())
 
+    @property
+    def limits_spend(self) -> bool:
+        return bool(self.max_spend) or any(chain.max_spend for chain in self.each())
+
     def thresholds(self, behind: bool = False) -> Thresholds:
         usual = self.defaults.threshold()
         own = {name: chain.threshold() for name, chain in self.chains.items()}

@@ -23,19 +23,21 @@ class Watchdog:
         self._blind_for = timedelta()
         self._looked_at: datetime | None = None
         self._trouble: str | None = None
-        self._is_sound = False
+        self._is_sound = self._dismissed = False
         self._latest: Incident | None = None
 
     def report(self, trouble: str | None, stored: Incident | None) -> None:
         """Take an evaluation's result, and the latest incident that storage knows of."""
         self._trouble, self._is_sound = trouble, trouble is None
         if trouble is None:
-            self._blind_for = timedelta()
+            self._blind_for, self._dismissed = timedelta(), False
         own = self._latest
         if own and own.firing and stored and stored.id != own.id and not stored.firing:
             return  # It was opened before storage could say how many had come before it.
         known = [incident for incident in (stored, self._latest) if incident]
         self._latest = max(known, key=lambda each: (each.number, each.stage), default=None)
+        if trouble and own and own.firing and self._latest and not self._latest.firing:
+            self._dismissed = True  # It was resolved by hand, and this is still the same trouble.
 
     def look(self, policy: Policy, now: datetime, installation: str) -> Incident | None:
         """Return the change to send, if there is one."""
@@ -43,7 +45,7 @@ class Watchdog:
             self._blind_for += max(min(now - self._looked_at, _LONGEST_STEP), timedelta())
         self._looked_at = now
         finding: Finding
-        if self._blind_for >= _PATIENCE + policy.evaluate_every:
+        if self._blind_for >= _PATIENCE + policy.evaluate_every and not self._dismissed:
             self._is_sound = False
             finding = Firing(
                 STORAGE_DOWN,

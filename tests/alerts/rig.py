@@ -83,5 +83,18 @@ class Rig:
     def alerts(self, **filters):
         return incidents.alerts(self.database, self.policy, self.clock(), **filters)
 
+    def resolve(self, **filters):
+        """Resolve by hand, a moment later, every alert that is firing."""
+        self.clock.advance(seconds=1)
+        firing = self.alerts(firing=True, **filters)
+        assert firing
+        for alert in firing:
+            incidents.resolve(self.database, self.policy, self.clock(), alert.id)
+        self.clock.advance(seconds=10)
+        return self
+
+    def firing(self, field="kind"):
+        return sorted(getattr(alert, field) for alert in self.alerts(firing=True))
+
     def slos(self, **filters):
         return objectives.slos(self.database, self.policy, self.clock(), **filters)

@@ -13,6 +13,7 @@ from chainslo_storage.uptime import Uptime
 
 # Longer than the rollup rests between passes, and shorter than a run takes to be abandoned.
 BEHIND = timedelta(seconds=30)
+BY_HAND = "Resolved by hand."
 
 
 @dataclass(frozen=True)
@@ -69,3 +70,8 @@ class Situation:
     def resolved_at(self, topic: Topic) -> datetime:
         incident = self.incidents.get(topic)
         return incident.changed_at if incident and not incident.firing else EPOCH
+
+    def dismissed_at(self, topic: Topic) -> datetime:
+        """Return when a topic was resolved by hand. Only what came later can open it again."""
+        incident = self.incidents.get(topic)
+        return self.resolved_at(topic) if incident and incident.resolution == BY_HAND else EPOCH

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from chainslo_alerts import wording
 from chainslo_alerts.checks.base import Cleared, Finding, Firing, Situation
 from chainslo_alerts.checks.burns import is_paging
-from chainslo_alerts.policy import ChainPolicy, Kind
+from chainslo_alerts.policy import Kind, Policy
 from chainslo_alerts.rule import is_regained, is_spent
 from chainslo_alerts.sentences import counts_sentence
-from chainslo_storage.alerting.counts import Counts, Slices, count_slices
+from chainslo_storage.alerting.counts import Counts, Range, Slices, count_ranges, count_slices
 from chainslo_storage.alerting.incidents import Topic
 from chainslo_storage.alerting.judged_runs import OBJECTIVES, Series
 from chainslo_storage.clock import microseconds
@@ -22,26 +22,60 @@ def spent_budgets(situation: Situation) -> Iterator[Finding]:
     slices = count_slices(situation.database, situation.thresholds, cuts, now)
     topics = {Topic(Kind.BUDGET_SPENT, name, *series) for series in slices for name in OBJECTIVES}
     topics |= {incident.topic for incident in situation.open_of(Kind.BUDGET_SPENT)}
-    for topic in sorted(filter(policy.watches, topics)):
-        chain, series = policy.of(topic.chain), Series(topic.chain, topic.environment)
-        objective, period = chain.objectives[topic.rule], wording.last(chain.window)
-        since = microseconds(situation.now - chain.window)
-        counts = slices.get(series, Slices()).between(topic.rule, since, now)
-        if situation.open(topic):
-            if is_regained(objective.budget, counts):
-                state = "has budget again" if counts.runs else "has had no runs"
-                yield Cleared(topic, f"Over {period}, the {topic.rule} objective {state}.")
-        elif is_spent(objective.budget, counts) and not is_paging(situation, topic.rule, series):
-            yield Firing(
-                topic,
-                policy.severity(topic),
-                summary(topic, chain, counts),
-                wording.link("/chain", chain=topic.chain, environment=topic.environment),
-            )
+    whole = {
+        topic: slices.get(_series(topic), Slices()).between(
+            topic.rule, _start(situation, topic), now
+        )
+        for topic in sorted(filter(policy.watches, topics))
+    }
+    ranges = {topic: span for topic in whole if (span := _second_look(situation, topic))}
+    wanted = {(_series(topic), span) for topic, span in ranges.items()}
+    tallies = count_ranges(situation.database, situation.thresholds, wanted)
+    for topic, counts in whole.items():
+        is_open = bool(situation.open(topic))
+        paging = is_paging(situation, topic.rule, _series(topic))
+        finding = decide(policy, topic, counts, is_open, paging)
+        if topic in ranges:
+            budget = policy.of(topic.chain).objectives[topic.rule].budget
+            other = tallies.get((_series(topic), ranges[topic]), {}).get(topic.rule, Counts())
+            if not is_spent(budget, other):
+                finding = None
+        if finding:
+            yield finding
 
 
-def summary(topic: Topic, chain: ChainPolicy, counts: Counts) -> str:
+def decide(
+    policy: Policy, topic: Topic, counts: Counts, is_open: bool, paging: bool
+) -> Finding | None:
+    """Judge the runs of the objective's whole window. A page for it holds the ticket back."""
+    chain = policy.of(topic.chain)
+    objective = chain.objectives[topic.rule]
+    if is_open and is_regained(objective.budget, counts):
+        state = "has budget again" if counts.runs else "has had no runs"
+        period = wording.last(chain.window)
+        return Cleared(topic, f"Over {period}, the {topic.rule} objective {state}.")
+    if is_open or paging or not is_spent(objective.budget, counts):
+        return None
     subject = wording.subject(topic.chain, topic.environment)
-    period = f"in {wording.last(chain.window)}"
-    sentence = counts_sentence(chain.objectives[topic.rule], counts, period)
-    return f"{subject} has spent its {topic.rule} error budget: {sentence}"
+    sentence = counts_sentence(objective, counts, f"in {wording.last(chain.window)}")
+    return Firing(
+        topic,
+        policy.severity(topic),
+        f"{subject} has spent its {topic.rule} error budget: {sentence}",
+        wording.link("/chain", chain=topic.chain, environment=topic.environment),
+    )
+
+
+def _second_look(situation: Situation, topic: Topic) -> Range | None:
+    """After a resolve by hand, the runs since then have to overspend by themselves."""
+    dismissed = microseconds(situation.dismissed_at(topic))
+    recent = dismissed > _start(situation, topic)
+    return (dismissed, microseconds(situation.now)) if recent else None
+
+
+def _start(situation: Situation, topic: Topic) -> int:
+    return microseconds(situation.now - situation.policy.of(topic.chain).window)
+
+
+def _series(topic: Topic) -> Series:
+    return Series(topic.chain, topic.environment)

@@ -1,7 +1,7 @@
 """Dollars in the last hour and the last 24 hours, per chain and for all of them."""
 
 from collections.abc import Iterator, Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from chainslo_alerts import wording
 from chainslo_alerts.checks.base import Cleared, Finding, Firing, Situation
@@ -11,46 +11,62 @@ from chainslo_storage.alerting.incidents import Topic
 
 PERIODS = {"hour": timedelta(hours=1), "day": timedelta(days=1)}
 # Spend that hovers at its limit would otherwise page on every crossing.
-RESOLVES_AT = 0.9
+_RESOLVES_AT = 0.9
 _MOST_CHAINS_NAMED = 3
 
 
 def overspending(situation: Situation) -> Iterator[Finding]:
-    policy = situation.policy
-    if not (policy.max_spend or any(chain.max_spend for chain in policy.each())):
+    policy, now = situation.policy, situation.now
+    if not policy.limits_spend:
         return
-    spends = signals.spend(situation.database, situation.now)
-    chains = {"", *(each.chain for each in spends)}
-    chains |= {incident.chain for incident in situation.open_of(Kind.SPEND)}
-    for rule, period in PERIODS.items():
-        by_chain: dict[str, float] = {each.chain: getattr(each, rule) for each in spends}
+    # After a resolve by hand, the spend since then has to pass the limit by itself.
+    dismissals = {
+        topic: at
+        for topic in situation.incidents
+        if topic.kind == Kind.SPEND
+        and (at := situation.dismissed_at(topic)) > now - PERIODS[topic.rule]
+    }
+    starts = [now - period for period in PERIODS.values()]
+    since = signals.spend(situation.database, [*starts, *dismissals.values()])
+    chains = {"", *since[starts[0]], *(each.chain for each in situation.open_of(Kind.SPEND))}
+    for rule, start in zip(PERIODS, starts, strict=True):
         for topic in filter(policy.watches, (Topic(Kind.SPEND, rule, c) for c in sorted(chains))):
-            spent = by_chain.get(topic.chain, 0) if topic.chain else sum(by_chain.values())
-            if situation.open(topic):
-                if spent <= RESOLVES_AT * limit(policy, topic):
-                    now_at = f"{wording.last(period)} is down to {wording.dollars(spent)}"
-                    yield Cleared(topic, f"Spend in {now_at}.")
-            elif round(spent, 9) > limit(policy, topic):
-                since = situation.now - period
-                yield Firing(
-                    topic,
-                    policy.severity(topic),
-                    summary(policy, topic, spent),
-                    wording.link("/runs", chain=topic.chain, sort="cost", since=since),
-                    () if topic.chain else (_biggest(by_chain),),
-                )
+            if topic in dismissals and not _is_over(policy, topic, since[dismissals[topic]]):
+                continue
+            if finding := decide(policy, topic, since[start], start, bool(situation.open(topic))):
+                yield finding
 
 
-def limit(policy: Policy, topic: Topic) -> float:
-    return (policy.of(topic.chain).max_spend if topic.chain else policy.max_spend)[topic.rule]
-
-
-def summary(policy: Policy, topic: Topic, spent: float) -> str:
-    return (
-        f"{wording.name(topic.chain) or 'All chains together'} spent {wording.dollars(spent)} in "
-        f"{wording.last(PERIODS[topic.rule])}, over the limit of "
-        f"{wording.dollars(limit(policy, topic))}."
+def decide(
+    policy: Policy, topic: Topic, by_chain: Mapping[str, float], since: datetime, is_open: bool
+) -> Finding | None:
+    """Judge the dollars that each chain has spent in the topic's period, which began at `since`."""
+    spent, limit = _spent(topic, by_chain), _limit(policy, topic)
+    if not (spent <= _RESOLVES_AT * limit if is_open else _is_over(policy, topic, by_chain)):
+        return None
+    period, dollars = wording.last(PERIODS[topic.rule]), wording.dollars(spent)
+    if is_open:
+        return Cleared(topic, f"Spend in {period} is down to {dollars}.")
+    return Firing(
+        topic,
+        policy.severity(topic),
+        f"{wording.name(topic.chain) or 'All chains together'} spent {dollars} in {period}, "
+        f"over the limit of {wording.dollars(limit)}.",
+        wording.link("/runs", chain=topic.chain, sort="cost", since=since),
+        () if topic.chain else (_biggest(by_chain),),
     )
+
+
+def _is_over(policy: Policy, topic: Topic, by_chain: Mapping[str, float]) -> bool:
+    return _spent(topic, by_chain) > _limit(policy, topic)
+
+
+def _spent(topic: Topic, by_chain: Mapping[str, float]) -> float:
+    return round(by_chain.get(topic.chain, 0) if topic.chain else sum(by_chain.values()), 9)
+
+
+def _limit(policy: Policy, topic: Topic) -> float:
+    return (policy.of(topic.chain).max_spend if topic.chain else policy.max_spend)[topic.rule]
 
 
 def _biggest(by_chain: Mapping[str, float]) -> str:

@@ -1,10 +1,12 @@
 """What the alerts that need no objective look at."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from chainslo_storage.alerting.incidents import STAMP
-from chainslo_storage.alerting.judged_runs import Series
+from chainslo_storage.alerting.judged_runs import PLACED, Series
+from chainslo_storage.clock import microseconds
 from chainslo_storage.database import Database
 
 # A run that ended this long before it reached the server is history being loaded, not news.
@@ -12,34 +14,19 @@ _BACKFILL = timedelta(hours=1)
 
 
 @dataclass(frozen=True)
-class Runaways:
-    """A series' flagged runs. The fields from `run_id` on describe the most urgent of them."""
-
+class FlaggedRun:
     chain: str
     environment: str
-    runs: int
-    total_cost_usd: float
-    heard_at: datetime
-    settled: bool
-    """At least one has stopped, or gone quiet."""
-
     run_id: str
-    persists: bool
-    """It is running, and was heard from a full grace period after it was flagged."""
-
+    flagged_at: datetime
+    heard_at: datetime
+    running: bool
     reason: str
     block: list[str]
     repeats: int
     calls: int
     cost_usd: float
     step: str
-
-
-@dataclass(frozen=True)
-class Spend:
-    chain: str
-    hour: float
-    day: float
 
 
 @dataclass(frozen=True)
@@ -70,50 +57,44 @@ def edition(database: Database) -> tuple[int, ...]:
     return tuple(database.value(f"SELECT ({', '.join(counts)})"))
 
 
-def runaways(
-    database: Database, now: datetime, within: timedelta, grace: timedelta
-) -> list[Runaways]:
+def runaways(database: Database, since: datetime) -> list[FlaggedRun]:
+    """Return the flagged runs that have been heard from since a moment."""
     rows = database.rows(
         f"""
-        WITH
-            toIntervalSecond({{grace:UInt32}}) AS grace,
-            outcome = 'running' AND received_at >= flagged_at + grace AS goes_on
-        SELECT chain, environment, count(), sum(cost_usd), max(received_at),
-            max(outcome != 'running' OR received_at + grace <= {{now:{STAMP}}})::Bool,
-            untuple(argMax(
-                (
-                    run_id, goes_on::Bool, runaway, loop_block, loop_count,
-                    model_calls + model_errors + tool_calls, cost_usd, open_step
-                ),
-                (goes_on, cost_usd, run_id)
-            ))
+        SELECT chain, environment, run_id, flagged_at, received_at, (outcome = 'running')::Bool,
+            runaway, loop_block, loop_count, model_calls + model_errors + tool_calls, cost_usd,
+            open_step
         FROM current_runs
         WHERE runaway != '' AND received_at > {{since:{STAMP}}} AND ended_at > {{ended:{STAMP}}}
-        GROUP BY chain, environment
         """,
-        {
-            "now": now,
-            "since": now - within,
-            "ended": now - within - _BACKFILL,
-            "grace": int(grace.total_seconds()),
-        },
+        {"since": since, "ended": since - _BACKFILL},
     )
-    return [Runaways(*row.values()) for row in rows]
+    return [FlaggedRun(*row.values()) for row in rows]
 
 
-def spend(database: Database, now: datetime) -> list[Spend]:
-    """Return dollars by the minute in which calls started, so an old run's new calls count."""
+def spend(database: Database, moments: Collection[datetime]) -> dict[datetime, dict[str, float]]:
+    """Return each chain's dollars since each moment.
+
+    Calls count by the minute in which they started, so an old run's new calls count. In a moment's
+    own minute, only the runs that began after it do.
+    """
     rows = database.rows(
         f"""
-        SELECT chain, sumIf(spent.cost_usd, spent.minute > {{hour:{STAMP}}}) AS hour,
-            sum(spent.cost_usd) AS day
+        WITH toInt64(spent.minute) * 1000000 AS minute, {PLACED} AS placed
+        SELECT chain, sumForEach(arrayMap(
+            since -> spent.cost_usd * (minute > since OR minute + 60e6 > since AND placed > since),
+            {{moments:Array(Int64)}}
+        )) AS dollars
         FROM current_runs ARRAY JOIN spend AS spent
-        WHERE ended_at > {{day:{STAMP}}} AND spent.minute > {{day:{STAMP}}}
+        WHERE ended_at > {{oldest:{STAMP}}}
         GROUP BY chain
         """,
-        {"hour": now - timedelta(hours=1), "day": now - timedelta(days=1)},
+        {"moments": list(map(microseconds, moments)), "oldest": min(moments)},
     )
-    return [Spend(**row) for row in rows]
+    return {
+        moment: {row["chain"]: row["dollars"][index] for row in rows}
+        for index, moment in enumerate(moments)
+    }
 
 
 def last_heard(database: Database, since: datetime) -> dict[Series, datetime]:
