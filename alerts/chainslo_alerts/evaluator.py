@@ -18,6 +18,7 @@ from chainslo_storage.alerting.incidents import (
     Incident,
     Topic,
     installed_at,
+    last_resolves,
     latest_incidents,
     write_changes,
 )
@@ -55,6 +56,7 @@ class Evaluator:
         self._slow_basis: object = None
         self._checked_at = self._slow_pass_at = EPOCH
         self._suspected: set[Topic] = set()
+        self._resolves: dict[Topic, datetime] = {}
         self.installation = ""
         self.incidents: dict[Topic, Incident] = {}
 
@@ -70,7 +72,8 @@ class Evaluator:
 
         self.incidents = latest_incidents(database)
         self.installation = self.installation or installed_at(database).isoformat()
-        situation = Situation(database, policy, now, uptime, waited, self.incidents)
+        self._resolves = last_resolves(database)
+        situation = Situation(database, policy, now, uptime, waited, self.incidents, self._resolves)
         changed = self._follow(policy, now)
         checks: list[Check] = [fast_burns, runaways, overspending, self._no_data, lost_telemetry]
         basis = (seen, {incident.id for incident in self.incidents.values() if incident.firing})
@@ -127,6 +130,7 @@ class Evaluator:
         made = [change for change in changes if change]
         write_changes(self._database, made)
         self.incidents.update({change.topic: change for change in made})
+        self._resolves.update({each.topic: each.changed_at for each in made if not each.firing})
         return bool(made)
 
 

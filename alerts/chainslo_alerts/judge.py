@@ -6,9 +6,17 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from chainslo_alerts.policy import Objective
-from chainslo_alerts.rule import BurnRule, Count, find_breach, find_recovery, opening_rate
+from chainslo_alerts.rule import (
+    BurnRule,
+    Count,
+    find_breach,
+    find_recovery,
+    founding_ranges,
+    is_ordinary,
+    opening_rate,
+)
 from chainslo_alerts.sentences import breach_sentence, recovery_sentence
-from chainslo_alerts.streaks import find_streak, has_ended
+from chainslo_alerts.streaks import find_streak, has_ended, may_hold_streak
 from chainslo_storage.alerting.counts import RecentRun
 
 
@@ -78,3 +86,15 @@ class Judge:
         if not self.in_a_row:
             return "page_after_failures is no longer set."
         return "The latest run to finish completed." if has_ended(view.recent) else None
+
+    def is_unfounded(self, view: View, opened: int, resolved: int) -> bool:
+        """Say whether the runs that opened an incident are no longer bad, and no later ones are.
+
+        It looks at the windows as they lay at the opening, so time alone changes nothing.
+        """
+        if self.in_a_row and may_hold_streak(view.recent, self.in_a_row, resolved):
+            return False
+        return self.objective is None or all(
+            is_ordinary(self.objective.budget, view.counts(span))
+            for span in founding_ranges(self.rule, view.now, opened, resolved)
+        )

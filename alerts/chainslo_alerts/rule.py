@@ -19,6 +19,8 @@ DAY = 24 * HOUR
 _BLIP = 5 * MINUTE
 # How unlikely the runs since an opening must be at the opening's rate, for the burn to be over.
 _RECOVERY_CHANCE = 1e-3
+# Runs that a chain on target would give more often than this are no evidence of anything.
+_ORDINARY = 0.05
 # A budget of fewer runs than this is spent by ordinary bad luck.
 _SMALLEST_BUDGET = 10
 # A spent budget must come back this far, or one run could open and close its ticket all day.
@@ -151,6 +153,16 @@ def find_recovery(
         if until - since == rule.resolves[-1] or at_most(bad, runs, rate) <= _RECOVERY_CHANCE:
             return Recovery(until - since, counts.decided, counts.bad)
     return None
+
+
+def founding_ranges(rule: BurnRule, now: int, opened: int, resolved: int) -> list[Range]:
+    """Return the windows that could have opened an incident, and the time since."""
+    return [*(span for _, span in trigger_ranges(rule, opened, resolved)), (opened, now)]
+
+
+def is_ordinary(budget: float, counts: Counts) -> bool:
+    """Say whether these runs give no cause for concern, even if those still going all fail."""
+    return at_least(counts.bad + counts.running, counts.runs - counts.waiting, budget) > _ORDINARY
 
 
 def budget_left(budget: float, counts: Counts) -> float | None:

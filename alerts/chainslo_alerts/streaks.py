@@ -37,3 +37,9 @@ def find_streak(
 
 def has_ended(newest_first: Sequence[RecentRun]) -> bool:
     return next((not run.bad for run in newest_first if not run.running), False)
+
+
+def may_hold_streak(newest_first: Sequence[RecentRun], wanted: int, resolved: int) -> bool:
+    """Say whether there is a streak of any age, or would be if the runs still going failed."""
+    doubtful = (run.bad or run.running for run in newest_first if run.placed > resolved)
+    return any(bad and len(list(runs)) >= wanted for bad, runs in groupby(doubtful))

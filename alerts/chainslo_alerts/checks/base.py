@@ -14,6 +14,7 @@ from chainslo_storage.uptime import Uptime
 # Longer than the rollup rests between passes, and shorter than a run takes to be abandoned.
 BEHIND = timedelta(seconds=30)
 BY_HAND = "Resolved by hand."
+UNFOUNDED = "The runs behind it ended well after all, were judged again, or were deleted."
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,9 @@ class Situation:
     incidents: Mapping[Topic, Incident]
     """Each topic's newest."""
 
+    resolves: Mapping[Topic, datetime]
+    """When each topic was last resolved, even if it has opened again since."""
+
     @property
     def behind(self) -> bool:
         return self.backlog > BEHIND
@@ -68,8 +72,7 @@ class Situation:
                 yield incident
 
     def resolved_at(self, topic: Topic) -> datetime:
-        incident = self.incidents.get(topic)
-        return incident.changed_at if incident and not incident.firing else EPOCH
+        return self.resolves.get(topic, EPOCH)
 
     def dismissed_at(self, topic: Topic) -> datetime:
         """Return when a topic was resolved by hand. Only what came later can open it again."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from chainslo_alerts import wording
-from chainslo_alerts.checks.base import Cleared, Finding, Firing, Situation
+from chainslo_alerts.checks.base import UNFOUNDED, Cleared, Finding, Firing, Situation
 from chainslo_alerts.checks.burns import is_paging
 from chainslo_alerts.policy import Kind, Policy
 from chainslo_alerts.rule import is_regained, is_spent
@@ -28,7 +28,7 @@ def spent_budgets(situation: Situation) -> Iterator[Finding]:
         )
         for topic in sorted(filter(policy.watches, topics))
     }
-    ranges = {topic: span for topic in whole if (span := _second_look(situation, topic))}
+    ranges = {topic: span for topic in whole if (span := _must_be_spent(situation, topic))}
     wanted = {(_series(topic), span) for topic, span in ranges.items()}
     tallies = count_ranges(situation.database, situation.thresholds, wanted)
     for topic, counts in whole.items():
@@ -37,9 +37,11 @@ def spent_budgets(situation: Situation) -> Iterator[Finding]:
         finding = decide(policy, topic, counts, is_open, paging)
         if topic in ranges:
             budget = policy.of(topic.chain).objectives[topic.rule].budget
-            other = tallies.get((_series(topic), ranges[topic]), {}).get(topic.rule, Counts())
-            if not is_spent(budget, other):
-                finding = None
+            basis = tallies.get((_series(topic), ranges[topic]), {}).get(topic.rule, Counts())
+            if not is_open:
+                finding = finding if is_spent(budget, basis) else None
+            elif not (finding or is_spent(budget, basis) or is_spent(budget, counts)):
+                finding = Cleared(topic, UNFOUNDED)
         if finding:
             yield finding
 
@@ -66,8 +68,15 @@ def decide(
     )
 
 
-def _second_look(situation: Situation, topic: Topic) -> Range | None:
-    """After a resolve by hand, the runs since then have to overspend by themselves."""
+def _must_be_spent(situation: Situation, topic: Topic) -> Range | None:
+    """Return the runs that a ticket rests on, where they are not just the trailing window's.
+
+    An open one rests on the window at its opening. After a resolve by hand, the runs since then
+    have to overspend by themselves.
+    """
+    if incident := situation.open(topic):
+        window = situation.policy.of(topic.chain).window
+        return microseconds(incident.opened_at - window), microseconds(incident.opened_at)
     dismissed = microseconds(situation.dismissed_at(topic))
     recent = dismissed > _start(situation, topic)
     return (dismissed, microseconds(situation.now)) if recent else None

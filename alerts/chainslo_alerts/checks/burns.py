@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from chainslo_alerts import wording
-from chainslo_alerts.checks.base import Cleared, Finding, Firing, Situation
+from chainslo_alerts.checks.base import UNFOUNDED, Cleared, Finding, Firing, Situation
 from chainslo_alerts.diagnosis import diagnose
 from chainslo_alerts.judge import Burn, Judge, Opening, View
 from chainslo_alerts.policy import Kind, Objective
@@ -13,6 +13,7 @@ from chainslo_alerts.rule import (
     SLOW_BURN,
     BurnRule,
     Count,
+    founding_ranges,
     resolve_ranges,
     trigger_ranges,
 )
@@ -30,7 +31,7 @@ from chainslo_storage.alerting.counts import (
 from chainslo_storage.alerting.evidence import Case
 from chainslo_storage.alerting.incidents import Incident, Topic
 from chainslo_storage.alerting.judged_runs import OBJECTIVES, Series
-from chainslo_storage.clock import microseconds
+from chainslo_storage.clock import EPOCH, microseconds
 
 
 def fast_burns(situation: Situation) -> Iterator[Finding]:
@@ -53,6 +54,7 @@ class _Watch:
     series: Series
     incident: Incident | None
     resolved: int
+    """When the last incident before this one ended."""
 
     objective: Objective | None
     """None for a chain that has only `page_after_failures`."""
@@ -96,6 +98,10 @@ class _Burns:
                 burn = Burn(opened, incident.opening_rate, incident.by_streak)
                 if resolution := judge.resolution(view, burn):
                     yield Cleared(watch.topic, resolution)
+                elif _is_reviewed(self._rule, incident, self._now) and judge.is_unfounded(
+                    view, opened, watch.resolved
+                ):
+                    yield Cleared(watch.topic, UNFOUNDED)
             elif opening := judge.opening(view, watch.resolved):
                 case = Case(*watch.series, watch.topic.kind, opening.since)
                 openings[case] = (watch.topic, opening)
@@ -120,8 +126,11 @@ class _Burns:
             if rule is SLOW_BURN and not incident and is_paging(situation, topic.kind, series):
                 continue
             # Runs that a page has answered for raise no ticket afterwards either.
-            paged = situation.resolved_at(topic._replace(rule=FAST_BURN.name))
-            resolved = microseconds(max(situation.resolved_at(topic), paged))
+            ends = [
+                situation.resolved_at(each) for each in (topic, topic._replace(rule=FAST_BURN.name))
+            ]
+            earlier = (end for end in ends if not incident or end <= incident.opened_at)
+            resolved = microseconds(max(earlier, default=EPOCH))
             objective = situation.policy.of(topic.chain).objectives.get(topic.kind)
             yield _Watch(topic, series, incident, resolved, objective)
 
@@ -132,6 +141,8 @@ class _Burns:
             opened = microseconds(watch.incident.opened_at)
             running = self._first_running.get((watch.series, opened))
             yield from resolve_ranges(self._rule, self._now, opened, running)
+            if _is_reviewed(self._rule, watch.incident, self._now):
+                yield from founding_ranges(self._rule, self._now, opened, watch.resolved)
         else:
             yield from (span for _, span in trigger_ranges(self._rule, self._now, watch.resolved))
 
@@ -154,16 +165,27 @@ class _Burns:
         return View(self._now, self._count(watch), running, self._recent.get(watch.series, ()))
 
 
+def _is_reviewed(rule: BurnRule, incident: Incident, now: int) -> bool:
+    """An incident's own runs are read again for days, not for ever: retention removes them too."""
+    return now - microseconds(incident.opened_at) < rule.resolves[-1]
+
+
 def _recent_runs(situation: Situation) -> dict[Series, list[RecentRun]]:
     policy = situation.policy
     windows = [chain.window for chain in policy.each() if chain.page_after_failures]
     if not windows:
         return {}
     named = [name for name, chain in policy.chains.items() if chain.page_after_failures]
+    # The runs behind an open incident stay in view, or their age would pass for recovery.
+    openings = [
+        incident.opened_at
+        for incident in situation.open_of(Kind.COMPLETION)
+        if _is_reviewed(FAST_BURN, incident, microseconds(situation.now))
+    ]
     return recent_runs(
         situation.database,
         situation.thresholds,
         None if policy.defaults.page_after_failures else named,
-        microseconds(situation.now - max(windows)),
+        microseconds(min([situation.now, *openings]) - max(windows)),
         RUNS_KEPT,
     )

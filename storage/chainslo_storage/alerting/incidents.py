@@ -96,6 +96,14 @@ def latest_incidents(database: Database) -> dict[Topic, Incident]:
     return {incident.topic: incident for incident in _select(database, tail)}
 
 
+def last_resolves(database: Database) -> dict[Topic, datetime]:
+    rows = database.rows(
+        "SELECT kind, rule, chain, environment, argMax(changed_at, number) AS at "
+        "FROM incident_changes FINAL WHERE stage = 3 GROUP BY ALL"
+    )
+    return {Topic(*names): at for *names, at in map(dict.values, rows)}
+
+
 def live_changes(database: Database, resolved_since: datetime) -> list[Incident]:
     """Return every change of the incidents that are open, just resolved or not yet all sent."""
     return _select(
