@@ -14,6 +14,7 @@ from chainslo_alerts.checks.spend import overspending
 from chainslo_alerts.checks.telemetry import lost_telemetry
 from chainslo_alerts.policy import Policy
 from chainslo_storage.alerting import signals
+from chainslo_storage.alerting.future_times import bring_back
 from chainslo_storage.alerting.incidents import (
     Incident,
     Topic,
@@ -54,7 +55,7 @@ class Evaluator:
         self._no_data = NoData()
         self._seen: object = None
         self._slow_basis: object = None
-        self._checked_at = self._slow_pass_at = EPOCH
+        self._checked_at = self._slow_pass_at = self._clock_reached = EPOCH
         self._suspected: set[Topic] = set()
         self._resolves: dict[Topic, datetime] = {}
         self.installation = ""
@@ -62,6 +63,10 @@ class Evaluator:
 
     def evaluate(self, policy: Policy, now: datetime) -> Evaluation:
         database = self._database
+        # The clock has been set back, or may have been before this process began.
+        if now < self._clock_reached or self._clock_reached == EPOCH:
+            bring_back(database, now)
+        self._clock_reached = max(self._clock_reached, now)
         # In this order: whatever came by `listened_until` is in the runs or in the backlog.
         uptime, waited = read_uptime(database, now), backlog(database, now)
         trouble = _trouble(now - uptime.listened_until, waited)

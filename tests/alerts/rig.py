@@ -80,6 +80,13 @@ class Rig:
         self._up_since, self.pager = self.clock(), self.new_pager()
         return self
 
+    def set_clock(self, **by):
+        """Step the server's clock. The time that it skips is not time spent listening."""
+        self.pipeline.pulse()
+        self.clock.advance(**by)
+        self._up_since = self.pipeline._up_since = self.clock()
+        return self
+
     def alerts(self, **filters):
         return incidents.alerts(self.database, self.policy, self.clock(), **filters)
 

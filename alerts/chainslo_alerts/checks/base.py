@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from chainslo_alerts.policy import Policy
+from chainslo_storage.alerting.future_times import LONGEST_STEP
 from chainslo_storage.alerting.incidents import Incident, Topic
 from chainslo_storage.alerting.judged_runs import Thresholds
 from chainslo_storage.clock import EPOCH
@@ -72,7 +73,9 @@ class Situation:
                 yield incident
 
     def resolved_at(self, topic: Topic) -> datetime:
-        return self.resolves.get(topic, EPOCH)
+        moment = self.resolves.get(topic, EPOCH)
+        # One that lies too far ahead to be brought back must not hide every run until then.
+        return moment if moment <= self.now + LONGEST_STEP else EPOCH
 
     def dismissed_at(self, topic: Topic) -> datetime:
         """Return when a topic was resolved by hand. Only what came later can open it again."""

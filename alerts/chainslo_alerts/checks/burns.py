@@ -167,7 +167,7 @@ class _Burns:
 
 def _is_reviewed(rule: BurnRule, incident: Incident, now: int) -> bool:
     """An incident's own runs are read again for days, not for ever: retention removes them too."""
-    return now - microseconds(incident.opened_at) < rule.resolves[-1]
+    return 0 <= now - microseconds(incident.opened_at) < rule.resolves[-1]
 
 
 def _recent_runs(situation: Situation) -> dict[Series, list[RecentRun]]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from chainslo_alerts import wording
-from chainslo_alerts.checks.base import Cleared, Finding, Firing, Situation
+from chainslo_alerts.checks.base import BEHIND, Cleared, Finding, Firing, Situation
 from chainslo_alerts.policy import Kind, Policy
 from chainslo_storage.alerting import signals
 from chainslo_storage.alerting.incidents import Topic
@@ -22,19 +22,24 @@ class NoData:
         named = {topic_of(policy, chain) for chain in policy.chains}
         # A chain that the config names and nobody has heard from is timed from when it was named.
         self._expected_since = {
-            topic: self._expected_since.get(topic, now) for topic in filter(policy.watches, named)
+            topic: min(self._expected_since.get(topic, now), now)
+            for topic in filter(policy.watches, named)
         }
         for topic in sorted({*heard, *self._expected_since}):
             last, patience = heard.get(topic), policy.of(topic.chain).no_data_after or timedelta()
             if incident := situation.open(topic):
-                if last and last > incident.opened_at - patience:
+                # A span that came just before the opening was still in the rollup's queue. The
+                # two times are equal if both were brought back from the future.
+                opened = incident.opened_at
+                if last and last > opened - min(patience, BEHIND) and last != opened:
                     yield Cleared(topic, "Runs are arriving again.")
                 continue
             dismissed = situation.dismissed_at(topic) != EPOCH
             if dismissed and (last or EPOCH) <= situation.incidents[topic].opened_at:
                 continue
             since = last or self._expected_since[topic]
-            if overdue_at(policy, topic, situation.uptime, since, now - situation.backlog):
+            overdue = overdue_at(policy, topic, situation.uptime, since, now - situation.backlog)
+            if overdue and not situation.behind:
                 yield firing(policy, topic, last)
 
 

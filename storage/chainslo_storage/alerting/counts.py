@@ -141,7 +141,7 @@ def recent_runs(
     rows = database.rows(
         f"""
         SELECT chain, environment, groupArraySorted({most:d})(
-            (-placed, toUnixTimestamp64Micro(ended_at), completion_missed, going)
+            (-placed, -toUnixTimestamp64Micro(ended_at), completion_missed, going)
         ) AS last
         FROM {JUDGED_RUNS}
         WHERE NOT paused {"" if chains is None else "AND chain IN {only:Array(String)}"}
@@ -151,7 +151,7 @@ def recent_runs(
     )
     return {
         Series(row["chain"], row["environment"]): [
-            RecentRun(-placed, ended, bool(bad), bool(going))
+            RecentRun(-placed, -ended, bool(bad), bool(going))
             for placed, ended, bad, going in row["last"]
         ]
         for row in rows
