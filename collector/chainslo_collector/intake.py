@@ -10,13 +10,14 @@ from typing import Protocol
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
+from chainslo._judging.vocabulary import OVERFLOW_CHAIN
 from chainslo_collector import bulk, counters, limits, wire
 from chainslo_collector.clocks import SenderClocks, SentAt, unknown
 from chainslo_collector.committer import Committer, Submission, Ticket
 from chainslo_collector.errors import Overloaded, Refusal, TooLarge, Unavailable
 from chainslo_collector.in_flight import Hold, InFlight
 from chainslo_collector.normalise import Export, normalise
-from chainslo_collector.quotas import OVERFLOW_CHAIN, ChainNames, SpansPerRun, spans_by_trace
+from chainslo_collector.quotas import ChainNames, SpansPerRun, spans_by_trace
 from chainslo_storage.clock import Clock, utc_now
 from chainslo_storage.writer import encode_spans
 

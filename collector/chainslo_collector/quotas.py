@@ -9,10 +9,8 @@ from operator import itemgetter
 from typing import Any
 
 from chainslo._judging.spans import Flag, SpanRow
-from chainslo._judging.vocabulary import Kind
+from chainslo._judging.vocabulary import OVERFLOW_CHAIN, Kind
 from chainslo_collector import limits
-
-OVERFLOW_CHAIN = "(too many chains)"
 
 _Row = tuple[Any, ...]
 _TRACE_ID = itemgetter(SpanRow._fields.index("trace_id"))

@@ -8,6 +8,9 @@ SCOPE: Final = "chainslo"
 
 STEP_SEPARATOR: Final = "/"
 
+OVERFLOW_CHAIN: Final = "(too many chains)"
+"""The chain of the runs whose own name came past the server's limit on names."""
+
 SENT_AT_HEADER: Final = "Chainslo-Sent-At"
 """When a request left the agent, in seconds since 1970. It tells a slow clock from late spans."""
 
