@@ -10,10 +10,13 @@ from chainslo_alerts import wording
 from chainslo_alerts.checks import budgets, no_data, runaways, spend
 from chainslo_alerts.checks.base import Finding, Firing
 from chainslo_alerts.judge import Judge
+from chainslo_alerts.near_names import nearest
 from chainslo_alerts.policy import PAGE, TICKET, ChainPolicy, Kind, Objective, Policy
 from chainslo_alerts.replay import Episode, Timeline, replay
 from chainslo_alerts.rule import FAST_BURN, MINUTE, SLOW_BURN
+from chainslo_analysis.errors import BadQuestion
 from chainslo_storage.alerting import history
+from chainslo_storage.alerting.arrivals import count_arrivals
 from chainslo_storage.alerting.history import Cohort
 from chainslo_storage.alerting.incidents import Topic
 from chainslo_storage.alerting.judged_runs import OBJECTIVES, Series
@@ -53,6 +56,44 @@ def backtest(
     run = _Backtest(database, policy, moments, until, chain)
     found = [*run.objectives(), *run.quiet_chains(), *run.spend(), *run.runaways()]
     return sorted(found, key=lambda each: (each.opened_at, each.chain, each.kind, each.rule))
+
+
+def untested(
+    database: Database,
+    policy: Policy,
+    since: datetime,
+    until: datetime,
+    *,
+    chain: str | None = None,
+    completion: float | None = None,
+) -> list[str]:
+    """Say which objectives a backtest has nothing to try on. Refuse a chain that is unknown."""
+    if completion:
+        policy = _with_target(policy, completion)
+    ran = count_arrivals(database, policy.thresholds(), [microseconds(since)], microseconds(until))
+    names = frozenset(series.chain for series in ran)
+    notes = []
+    for name in sorted(policy.chains) if chain is None else [chain]:
+        own = policy.of(name)
+        in_scope = [each for each in ran if each.chain == name and own.judges(each.environment)]
+        came = ran.after(0, *in_scope)
+        if name not in names:
+            meant = nearest(name, names)
+            hint = f" Did you mean {wording.name(meant)}?" if meant else ""
+            notes.append(f"No run in this period has the chain {wording.name(name)}.{hint}")
+            if name not in policy.chains:
+                raise BadQuestion(notes[-1])
+        elif own.judges_runs and came.ignored == came.runs:
+            subject = wording.subject(name, own.environment or "")
+            notes.append(f"{subject} has no runs in this period that its objective counts.")
+    if chain is None and not names:
+        notes.append("No chain ran in this period.")
+    if not any(own.judges_runs for own in (policy.each() if chain is None else [policy.of(chain)])):
+        who = "The config" if chain is None else wording.name(chain)
+        notes.append(
+            f"{who} has no objective, so failed runs raise no alert. Try a completion target."
+        )
+    return notes
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from chainslo_alerts.checks.no_data import NoData
 from chainslo_alerts.checks.runaways import runaways
 from chainslo_alerts.checks.spend import overspending
 from chainslo_alerts.checks.telemetry import lost_telemetry
+from chainslo_alerts.checks.unjudged import unjudged
 from chainslo_alerts.policy import Policy
 from chainslo_storage.alerting import signals
 from chainslo_storage.alerting.future_times import bring_back
@@ -80,7 +81,14 @@ class Evaluator:
         self._resolves = last_resolves(database)
         situation = Situation(database, policy, now, uptime, waited, self.incidents, self._resolves)
         changed = self._follow(policy, now)
-        checks: list[Check] = [fast_burns, runaways, overspending, self._no_data, lost_telemetry]
+        checks: list[Check] = [
+            fast_burns,
+            runaways,
+            overspending,
+            self._no_data,
+            unjudged,
+            lost_telemetry,
+        ]
         basis = (seen, {incident.id for incident in self.incidents.values() if incident.firing})
         idle = basis == self._slow_basis and not self._suspected
         if abs(now - self._slow_pass_at) >= (_LONGEST_SLOW_IDLE if idle else slow_every):

@@ -1,23 +1,25 @@
 """How each objective stands: for the API, the dashboard and Prometheus."""
 
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
 from chainslo_alerts import wording
-from chainslo_alerts.policy import ChainPolicy, Kind, Objective, Policy
+from chainslo_alerts.policy import Blindness, ChainPolicy, Kind, Objective, Policy
 from chainslo_alerts.rule import DAY, HOUR, budget_left, is_too_thin
 from chainslo_storage.alerting.counts import Counts, Slices, count_slices
-from chainslo_storage.alerting.incidents import latest_incidents
+from chainslo_storage.alerting.incidents import Incident, latest_incidents
 from chainslo_storage.alerting.judged_runs import Series
 from chainslo_storage.clock import microseconds
 from chainslo_storage.database import Database
 
-State = Literal["burning", "spent", "no_data", "too_few_runs", "ok"]
+State = Literal["burning", "spent", "unjudged", "no_data", "too_few_runs", "ok"]
 
 # Every six hours over 28 days.
 _BURN_DOWN_STEPS = 112
+_OF_EVERY_ENVIRONMENT = (Blindness.CHAIN, Blindness.TOO_MANY_CHAINS)
 
 
 @dataclass(frozen=True)
@@ -89,16 +91,18 @@ def slos(
     cuts = [end - HOUR, *(end - days * DAY for days in range(1, 8))]
     cuts += [microseconds(now - window) for window in windows]
     slices = count_slices(database, policy.thresholds(), cuts, end, chain)
-    burning = {
-        (each.kind, Series(each.chain, each.environment))
-        for each in latest_incidents(database).values()
-        if each.firing
-    }
+    # An objective that cannot see is listed, though it has no runs to show.
+    active, firing = set(slices), defaultdict(list)
+    for each in latest_incidents(database).values():
+        if each.firing:
+            firing[each.chain].append(each)
+            if each.kind == Kind.UNJUDGED and each.rule not in _OF_EVERY_ENVIRONMENT:
+                active.add(Series(each.chain, each.environment))
     return [
-        _slo(series, own, objective, slices.get(series, Slices()), now, (name, series) in burning)
-        for series in _judged(policy, slices, chain, environment)
+        _slo(series, own, objective, slices.get(series, Slices()), now, firing[series.chain])
+        for series in _judged(policy, active, chain, environment)
         for own in [policy.of(series.chain)]
-        for name, objective in own.objectives.items()
+        for objective in own.objectives.values()
     ]
 
 
@@ -146,8 +150,13 @@ def _slo(
     objective: Objective,
     runs: Slices,
     now: datetime,
-    burning: bool,
+    firing: Sequence[Incident],
 ) -> Slo:
+    """`firing` holds the chain's open incidents."""
+    burning = any(
+        (each.kind, each.environment) == (objective.name, series.environment) for each in firing
+    )
+    blind = [each.summary for each in firing if _blinds(each, objective, series.environment)]
     end, budget = microseconds(now), objective.budget
     whole = runs.between(objective.name, microseconds(now - chain.window), end)
     hour = runs.between(objective.name, end - HOUR, end)
@@ -170,19 +179,30 @@ def _slo(
         budget_remaining=left,
         burn_rate=round(hour.bad / hour.runs / budget, 9) if hour.runs else None,
         exhausted_at=_exhausted_at(budget, whole, hour, chain.window, now),
-        state=_state(burning, left, thin),
+        state=_state(burning, bool(blind), left, thin),
         too_few_runs=thin,
-        note=_note(objective, whole, week if thin else None),
+        note=_note(objective, whole, week if thin else None, blind),
     )
 
 
-def _state(burning: bool, left: float | None, thin: bool) -> State:
+def _blinds(incident: Incident, objective: Objective, environment: str) -> bool:
+    if incident.kind != Kind.UNJUDGED:
+        return False
+    if incident.rule in _OF_EVERY_ENVIRONMENT:
+        return True
+    concerns = incident.rule != Blindness.UNPRICED or objective.name == Kind.COST
+    return concerns and incident.environment == environment
+
+
+def _state(burning: bool, blind: bool, left: float | None, thin: bool) -> State:
     if burning:
         return "burning"
+    if left is not None and left < 0:
+        return "spent"
+    if blind:
+        return "unjudged"
     if left is None:
         return "no_data"
-    if left < 0:
-        return "spent"
     return "too_few_runs" if thin else "ok"
 
 
@@ -197,8 +217,10 @@ def _exhausted_at(
     return now + timedelta(hours=spare / drain)
 
 
-def _note(objective: Objective, whole: Counts, thin_week: int | None) -> str | None:
-    notes = []
+def _note(
+    objective: Objective, whole: Counts, thin_week: int | None, blind: Sequence[str]
+) -> str | None:
+    notes = list(blind)
     if thin_week is not None:
         notes.append(
             f"With {wording.counted(thin_week, 'run')} in the last 7 days, there are too few to "

@@ -23,8 +23,19 @@ class Kind(StrEnum):
     RUNAWAY = "runaway"
     SPEND = "spend"
     NO_DATA = "no_data"
+    UNJUDGED = "unjudged"
     TELEMETRY_LOST = "telemetry_lost"
     STORAGE_DOWN = "storage_down"
+
+
+class Blindness(StrEnum):
+    """Why runs are not judged: the `rule` of an `unjudged` alert."""
+
+    CHAIN = "chain"
+    ENVIRONMENT = "environment"
+    IGNORED = "ignored"
+    UNPRICED = "unpriced"
+    TOO_MANY_CHAINS = "too_many_chains"
 
 
 @dataclass(frozen=True)
@@ -56,6 +67,14 @@ class ChainPolicy:
 
     severities: Mapping[str, str]
     """By kind, and for `slow_burn`. Without an entry, a runaway's depends on the run."""
+
+    @property
+    def judges_runs(self) -> bool:
+        return bool(self.objectives or self.page_after_failures)
+
+    @property
+    def sets_alerts(self) -> bool:
+        return self.judges_runs or bool(self.no_data_after or self.max_spend)
 
     def judges(self, environment: str) -> bool:
         return self.environment in (None, environment)
@@ -136,4 +155,20 @@ class Policy:
             return topic.rule in (chain.max_spend if topic.chain else self.max_spend)
         if topic.kind == Kind.NO_DATA:
             return bool(chain.no_data_after) and topic.environment == (chain.environment or "")
-        return True
+        return topic.kind != Kind.UNJUDGED or self._needs_to_see(topic)
+
+    def _needs_to_see(self, topic: Topic) -> bool:
+        """Say whether an alert or a rule is set up that the topic's runs would escape."""
+        chain = self.of(topic.chain)
+        as_written = topic.environment == (chain.environment or "")
+        match topic.rule:
+            case Blindness.CHAIN:
+                return as_written and topic.chain in self.chains
+            case Blindness.ENVIRONMENT:
+                return as_written and (chain.judges_runs or bool(chain.no_data_after))
+            case Blindness.IGNORED:
+                return chain.judges_runs and chain.judges(topic.environment)
+            case Blindness.UNPRICED:
+                by_objective = Kind.COST in chain.objectives and chain.judges(topic.environment)
+                return by_objective or bool(chain.max_spend or self.max_spend)
+        return chain.sets_alerts

@@ -3,11 +3,12 @@ from datetime import timedelta
 
 import pytest
 
-from chainslo_alerts.backtest import backtest
+from chainslo_alerts.backtest import backtest, untested
 from chainslo_alerts.judge import Judge
 from chainslo_alerts.policy import Objective
 from chainslo_alerts.replay import Timeline, replay
 from chainslo_alerts.rule import FAST_BURN, MINUTE, SLOW_BURN
+from chainslo_analysis.errors import BadQuestion
 from chainslo_storage.alerting.history import Cohort
 from tests.support.spans import Run
 
@@ -67,6 +68,30 @@ def test_it_lists_what_would_have_fired_and_when_it_could_have_known(rig):
     assert fired(chain="triage", completion=0.3) == []
     assert fired(chain="dear") == [("dear", "spend", "page", 300, 360)]
     assert (rig.alerts(), rig.hook.tried) == ([], [])
+
+
+def test_it_says_what_it_had_nothing_to_try_on(rig):
+    def notes(**options):
+        return untested(rig.database, rig.policy, rig.ago(days=1), rig.clock(), **options)
+
+    no_objective = "has no objective, so failed runs raise no alert. Try a completion target."
+    assert notes() == ["No chain ran in this period.", f"The config {no_objective}"]
+
+    rig.configure("""
+        chains:
+          Billing: {slo: {completion: 95%}}
+          refund: {slo: {completion: 95%, environment: production}}
+          triage: {page_after_failures: 2}
+    """)
+    rig.store(*(rig.runs(bad=1, chain=chain) for chain in ("billing", "refund", "triage")))
+    assert notes() == [
+        "No run in this period has the chain Billing. Did you mean billing?",
+        "refund in production has no runs in this period that its objective counts.",
+    ]
+    assert notes(chain="billing") == [f"billing {no_objective}"]
+    assert notes(chain="billing", completion=0.9) == notes(chain="triage") == []
+    with pytest.raises(BadQuestion, match=r"has the chain triag\. Did you mean triage"):
+        notes(chain="triag")
 
 
 @pytest.mark.parametrize(("target", "per_minute"), [(0.8, 2), (0.95, 20), (0.99, 1)])

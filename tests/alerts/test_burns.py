@@ -84,6 +84,7 @@ def test_healthy_chains_stay_quiet(rig):
         *(Run("batch", at).heartbeat().spans for _ in range(195)),
         *(Run("approvals", at).end("waiting").spans for _ in range(20)),
         *(Run("impatient", at).end("cancelled").spans for _ in range(20)),
+        rig.runs(good=20, chain="impatient"),
     )
     rig.turn().turn(hours=1)
     assert rig.hook.story() == []
@@ -185,7 +186,8 @@ def test_cost_and_duration_count_open_runs_and_leave_out_unpriced_ones(rig):
         ),
     ).turn()
 
-    cost, duration = sorted(rig.hook.bodies, key=lambda body: body["kind"])
+    cost, duration, unjudged = sorted(rig.hook.bodies, key=lambda body: body["kind"])
+    assert "50 of 56 runs in the last 15 minutes have unpriced calls" in unjudged["summary"]
     assert cost["summary"].startswith("dear: 6 of 6 runs in the last 15 minutes cost $0.50 or more")
     assert cost["details"][0] == "The costliest step in 6 of 6 was draft."
     assert duration["summary"].startswith("slow: 6 of 6 runs in the last 15 minutes took 2 minutes")

@@ -90,6 +90,9 @@ def test_a_page_that_was_owed_when_the_server_was_killed_arrives_after_a_restart
         served, "backtest", "--chain", "killed", "--since", "1h", "--completion", "70%"
     )
     assert lenient.output.startswith("Nothing would have fired")
+    idle = command(served, "backtest", "--chain", "reloaded").output
+    assert idle.startswith("Pages: 0")
+    assert idle.endswith("No run in this period has the chain reloaded.\n")
 
     assert command(served, "resolve", alert["id"]).exit_code == 0
     wait_for(lambda: heard(served, "killed")[-1] == "resolved", "the resolve")
@@ -125,6 +128,7 @@ def test_a_silence_holds_a_page_until_it_is_ended(served):
         ("resolve nope", "No alert has the id"),
         ("test --receiver nope", "Use: hook, oncall"),
         ("backtest --completion 95", "Write 95% or 0.95"),
+        ("backtest --chain nope", "No run in this period has the chain nope"),
         ("backtest --since yesterday", "since must be"),
     ],
 )

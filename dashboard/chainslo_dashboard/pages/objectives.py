@@ -16,6 +16,7 @@ _SHOWN = 15
 _STATES: dict[str, tuple[str, parts.Tone]] = {
     "burning": ("Burning", "bad"),
     "spent": ("Budget spent", "warn"),
+    "unjudged": ("Unjudged", "warn"),
     "no_data": ("No data", "plain"),
     "too_few_runs": ("Too few runs", "plain"),
     "ok": ("Met", "good"),

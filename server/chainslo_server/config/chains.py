@@ -111,6 +111,9 @@ class Severities(Section):
     spend: Level = "page"
     no_data: Level = "page"
 
+    unjudged: Level = "ticket"
+    """Runs arrive, but just miss the name or environment, or are mostly ignored or unpriced."""
+
     telemetry_lost: Level = "ticket"
     """Read from `defaults` only."""
 

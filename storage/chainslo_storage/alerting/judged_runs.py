@@ -12,7 +12,7 @@ PLACED = """toUnixTimestamp64Micro(
 )"""
 
 # Per objective: whether a run is judged by it, and whether it has missed it.
-JUDGED_RUNS = f"""(
+PLACED_RUNS = f"""(
     WITH indexOf({{chains:Array(String)}}, chain) + 1 AS own
     SELECT
         *,
@@ -26,8 +26,9 @@ JUDGED_RUNS = f"""(
         cost_missed OR unpriced_calls = 0 AS cost_judged,
         true AS duration_judged
     FROM current_runs
-    WHERE placed_at > fromUnixTimestamp64Micro({{oldest:Int64}}, 'UTC') AND verdict != 'ignored'
+    WHERE placed_at > fromUnixTimestamp64Micro({{oldest:Int64}}, 'UTC')
 )"""
+JUDGED_RUNS = f"(SELECT * FROM {PLACED_RUNS} WHERE verdict != 'ignored')"
 
 _NO_LIMIT = 1e300
 
