@@ -8,7 +8,7 @@ from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, ConfigDict, Field
 
 from chainslo_alerts import incidents, objectives, silences
-from chainslo_alerts.backtest import WouldFire, backtest
+from chainslo_alerts.backtest import WouldFire, backtest, untested
 from chainslo_alerts.drill import (
     LONGEST_HOLD_SECONDS,
     DrillResult,
@@ -50,6 +50,9 @@ class Backtest:
     since: datetime
     until: datetime
     alerts: list[WouldFire]
+
+    notes: list[str]
+    """What could not be tried, for want of runs or an objective."""
 
 
 @dataclass(frozen=True)
@@ -158,10 +161,9 @@ def run_backtest(
     end = min(end or calendar.now, calendar.now)
     if not timedelta() < end - start <= _LONGEST_BACKTEST:
         raise BadQuestion("A backtest covers a period in the past, of 400 days at most.")
-    found = backtest(
-        services.database, services.policy(), start, end, chain=chain, completion=completion
-    )
-    return Backtest(start, end, found)
+    asked = (services.database, services.policy(), start, end)
+    notes = untested(*asked, chain=chain, completion=completion)
+    return Backtest(start, end, backtest(*asked, chain=chain, completion=completion), notes)
 
 
 @router.post("/alerts/test", dependencies=[Admin])

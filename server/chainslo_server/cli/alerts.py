@@ -104,7 +104,14 @@ def backtest(
     pages = sum(alert["severity"] == "page" for alert in answer["alerts"])
     total = f"Pages: {pages}, tickets: {len(answer['alerts']) - pages}, {period}."
     rows = [_cells(alert) for alert in answer["alerts"]]
-    _show(_HEADINGS, rows, [total], f"Nothing would have fired {period}.")
+    _show(
+        _HEADINGS,
+        rows,
+        [total],
+        total if answer["notes"] else f"Nothing would have fired {period}.",
+    )
+    for note in answer["notes"]:
+        print(printable(note))
 
 
 @alerts.command()
