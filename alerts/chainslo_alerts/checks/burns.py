@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from chainslo_alerts import wording
 from chainslo_alerts.checks.base import UNFOUNDED, Cleared, Finding, Firing, Situation
@@ -13,6 +14,7 @@ from chainslo_alerts.rule import (
     SLOW_BURN,
     BurnRule,
     Count,
+    find_breach,
     founding_ranges,
     resolve_ranges,
     trigger_ranges,
@@ -98,9 +100,7 @@ class _Burns:
                 burn = Burn(opened, incident.opening_rate, incident.by_streak)
                 if resolution := judge.resolution(view, burn):
                     yield Cleared(watch.topic, resolution)
-                elif _is_reviewed(self._rule, incident, self._now) and judge.is_unfounded(
-                    view, opened, watch.resolved
-                ):
+                elif self._is_in_doubt(watch) and judge.is_unfounded(view, opened, watch.resolved):
                     yield Cleared(watch.topic, UNFOUNDED)
             elif opening := judge.opening(view, watch.resolved):
                 case = Case(*watch.series, watch.topic.kind, opening.since)
@@ -141,15 +141,28 @@ class _Burns:
             opened = microseconds(watch.incident.opened_at)
             running = self._first_running.get((watch.series, opened))
             yield from resolve_ranges(self._rule, self._now, opened, running)
-            if _is_reviewed(self._rule, watch.incident, self._now):
+            if self._is_in_doubt(watch):
                 yield from founding_ranges(self._rule, self._now, opened, watch.resolved)
         else:
             yield from (span for _, span in trigger_ranges(self._rule, self._now, watch.resolved))
 
+    def _is_in_doubt(self, watch: _Watch) -> bool:
+        """Say whether an incident's own runs are worth reading again. Not while it still burns."""
+        if not (watch.incident and _is_reviewed(self._rule, watch.incident, self._now)):
+            return False
+        if watch.objective is None:
+            return True
+        count = partial(self._shared_count, watch)
+        breach = find_breach(self._rule, watch.objective.budget, count, self._now)
+        return breach is None or breach.since < watch.resolved
+
+    def _shared_count(self, watch: _Watch, span: Range) -> Counts:
+        return self._slices.get(watch.series, Slices()).between(watch.topic.kind, *span)
+
     def _count(self, watch: _Watch) -> Count:
         def count(span: Range) -> Counts:
             if span in self._shared:
-                return self._slices.get(watch.series, Slices()).between(watch.topic.kind, *span)
+                return self._shared_count(watch, span)
             return self._tallies.get((watch.series, span), {}).get(watch.topic.kind, Counts())
 
         return count
