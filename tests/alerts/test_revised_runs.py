@@ -68,7 +68,7 @@ def test_a_streak_resolves_when_too_few_of_its_runs_stay_bad(rig):
 @pytest.mark.parametrize("config", [COMPLETION, STREAK])
 def test_deleted_runs_resolve_their_page(rig, config):
     rig.configure(config).store(rig.runs(bad=20, labels={"load": "test"})).turn()
-    delete_runs(rig.database, [], [("load", "test")], dry_run=False)
+    delete_runs(rig.database, [], [("load", "test")], rig.clock(), dry_run=False)
     assert resolutions(rig.turn(seconds=30)) == [UNFOUNDED]
 
 

@@ -4,9 +4,9 @@ from datetime import timedelta
 
 import pytest
 
+from chainslo._judging.rules import ChainRules, Rules
 from chainslo_analysis import reports
 from chainslo_analysis.reports import Calendar, Selection
-from chainslo_storage.rules import ChainRules, Rules
 from tests.analysis.history import CALENDAR, NOW, ago, batch, store
 from tests.support.spans import Run
 
