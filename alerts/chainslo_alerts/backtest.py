@@ -10,7 +10,7 @@ from chainslo_alerts import wording
 from chainslo_alerts.checks import budgets, no_data, runaways, spend
 from chainslo_alerts.checks.base import Finding, Firing
 from chainslo_alerts.judge import Judge
-from chainslo_alerts.near_names import nearest
+from chainslo_alerts.known_names import did_you_mean
 from chainslo_alerts.policy import PAGE, TICKET, ChainPolicy, Kind, Objective, Policy
 from chainslo_alerts.replay import Episode, Timeline, replay
 from chainslo_alerts.rule import FAST_BURN, MINUTE, SLOW_BURN
@@ -71,15 +71,14 @@ def untested(
     if completion:
         policy = _with_target(policy, completion)
     ran = count_arrivals(database, policy.thresholds(), [microseconds(since)], microseconds(until))
-    names = frozenset(series.chain for series in ran)
+    names = {series.chain for series in ran}
     notes = []
     for name in sorted(policy.chains) if chain is None else [chain]:
         own = policy.of(name)
         in_scope = [each for each in ran if each.chain == name and own.judges(each.environment)]
         came = ran.after(0, *in_scope)
         if name not in names:
-            meant = nearest(name, names)
-            hint = f" Did you mean {wording.name(meant)}?" if meant else ""
+            hint = did_you_mean(name, names)
             notes.append(f"No run in this period has the chain {wording.name(name)}.{hint}")
             if name not in policy.chains:
                 raise BadQuestion(notes[-1])
