@@ -8,7 +8,7 @@ _LONGEST_NAME = 120
 _UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
 
 
-def name(text: str) -> str:
+def name(text: str, longest: int = _LONGEST_NAME) -> str:
     """Keep a name from a run to one short line, so that it cannot pose as the alert's own text."""
     breaks = ("Cc", "Cs", "Zl", "Zp")
     shown = "".join(
@@ -16,9 +16,9 @@ def name(text: str) -> str:
         if unicodedata.category(letter) in breaks
         or unicodedata.bidirectional(letter) in ("LRO", "RLO", "LRE", "RLE", "LRI", "RLI", "FSI")
         else letter
-        for letter in text[: _LONGEST_NAME + 1]
+        for letter in text[: longest + 1]
     )
-    return shorten(shown, _LONGEST_NAME)
+    return shorten(shown, longest)
 
 
 def shorten(text: str, longest: int) -> str:

@@ -42,9 +42,11 @@ def notices(database: Database, calendar: Calendar, selection: Selection) -> lis
     if dropped := sum(loss.dropped_spans for loss in lost):
         services = [loss.service for loss in lost if loss.dropped_spans]
         message = (
-            f"{_some(services)} dropped {_counted(dropped, 'span')} before sending, "
+            f"{_some(services)} dropped {_counted(dropped, 'span')}, "
             "so some runs may be missing or look abandoned."
         )
+        if causes := sorted({cause for loss in lost for cause in loss.causes}):
+            message += f" The cause: {'; '.join(causes[:_NAMES_SHOWN])}."
         found.append(Notice("dropped_spans", message, dropped, services))
     if hooks := sorted({hook for loss in lost for hook in loss.broken_hooks}):
         message = f"Instrumentation failed in {_some(hooks)}, so steps or calls may be missing."

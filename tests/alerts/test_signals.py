@@ -131,3 +131,12 @@ def test_a_kind_can_be_raised_or_turned_off(rig):
     )
     rig.store(looping(rig, "a").end().spans, looping(rig, "b").end().spans).turn()
     assert rig.hook.story("chain", "severity") == [("a", "page")]
+
+
+def test_a_loop_pages_although_its_agents_clock_is_hours_behind(rig):
+    run = looping(rig, hours=2).heartbeat()
+    rig.store(run.take()).turn().clock.advance(seconds=61)
+
+    rig.store(run.heartbeat().take()).turn()
+
+    assert rig.hook.story() == [("runaway", "page", "firing")]

@@ -34,6 +34,8 @@ def _summary(loss: signals.Loss) -> str:
 
 
 def _details(loss: signals.Loss) -> Iterator[str]:
+    for cause in loss.causes:
+        yield f"Spans were dropped because {wording.name(cause, longest=256)}."
     if loss.broken_hooks:
         yield f"Broken: {', '.join(map(wording.name, loss.broken_hooks))}."
     if loss.hosts:

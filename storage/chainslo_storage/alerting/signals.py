@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from chainslo._judging.spans import OWN_SOURCE
 from chainslo_storage.alerting.incidents import STAMP
 from chainslo_storage.alerting.judged_runs import PLACED, Series
 from chainslo_storage.clock import microseconds
@@ -11,6 +12,7 @@ from chainslo_storage.database import Database
 
 # A run that ended this long before it reached the server is history being loaded, not news.
 _BACKFILL = timedelta(hours=1)
+_ENDED = "addSeconds(ended_at, clock_offset)"
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Loss:
     service: str
     environment: str
     dropped_spans: int
+    causes: list[str]
     broken_hooks: list[str]
     hosts: list[str]
     reported_at: datetime
@@ -58,14 +61,18 @@ def edition(database: Database) -> tuple[int, ...]:
 
 
 def runaways(database: Database, since: datetime) -> list[FlaggedRun]:
-    """Return the flagged runs that have been heard from since a moment."""
+    """Return the flagged runs that have been heard from since a moment.
+
+    One whose heartbeats are coming is news, whatever its agent's clock says.
+    """
     rows = database.rows(
         f"""
         SELECT chain, environment, run_id, flagged_at, received_at, (outcome = 'running')::Bool,
             runaway, loop_block, loop_count, model_calls + model_errors + tool_calls, cost_usd,
             open_step
         FROM current_runs
-        WHERE runaway != '' AND received_at > {{since:{STAMP}}} AND ended_at > {{ended:{STAMP}}}
+        WHERE runaway != '' AND received_at > {{since:{STAMP}}}
+            AND ({_ENDED} > {{ended:{STAMP}}} OR outcome = 'running' AND source = '{OWN_SOURCE}')
         """,
         {"since": since, "ended": since - _BACKFILL},
     )
@@ -86,7 +93,7 @@ def spend(database: Database, moments: Collection[datetime]) -> dict[datetime, d
             {{moments:Array(Int64)}}
         )) AS dollars
         FROM current_runs ARRAY JOIN spend AS spent
-        WHERE ended_at > {{oldest:{STAMP}}}
+        WHERE received_at > {{oldest:{STAMP}}} AND {_ENDED} > {{oldest:{STAMP}}}
         GROUP BY chain
         """,
         {"moments": list(map(microseconds, moments)), "oldest": min(moments)},
@@ -110,6 +117,7 @@ def losses(database: Database, since: datetime) -> list[Loss]:
     rows = database.rows(
         f"""
         SELECT service, environment, sum(dropped_spans),
+            arraySort(groupUniqArrayIf(5)(drop_cause, drop_cause != '')),
             arraySort(groupUniqArrayIf(5)(broken_hook, broken_hook != '')),
             arraySort(groupUniqArrayIf(5)(host, host != '')), max(received_at)
         FROM health_reports FINAL

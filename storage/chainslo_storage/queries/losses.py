@@ -10,6 +10,7 @@ from chainslo_storage.database import Database
 class Loss:
     service: str
     dropped_spans: int
+    causes: list[str]
     broken_hooks: list[str]
     last_at: datetime
 
@@ -20,6 +21,7 @@ def losses(
     rows = database.rows(
         """
         SELECT service, sum(dropped_spans) AS dropped, max(received_at) AS last_at,
+            arraySort(groupUniqArrayIf(5)(drop_cause, drop_cause != '')) AS causes,
             arraySort(groupUniqArrayIf(10)(broken_hook, broken_hook != '')) AS broken_hooks
         FROM health_reports FINAL
         WHERE received_at BETWEEN {since:DateTime64(6, 'UTC')} AND {until:DateTime64(6, 'UTC')}
