@@ -31,7 +31,6 @@ class RollupJob:
                 wait = 0
                 return
             pace.rest()
-            if (quiet := self._rollup.quiet_for) is not None:
-                wait = max(quiet.total_seconds(), _SHORTEST_WAIT_SECONDS)
+            wait = max(self._rollup.quiet_for.total_seconds(), _SHORTEST_WAIT_SECONDS)
         finally:
             pace.look_within(wait)

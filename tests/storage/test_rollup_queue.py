@@ -155,13 +155,13 @@ def test_an_idle_rollup_knows_when_it_is_next_needed(pipeline):
         pipeline.clock.advance(seconds=after)
         pipeline.pulse()
         rollup.tick(pipeline.rules, pipeline.rates, pipeline.rates_edition)
-        return rollup.quiet_for and rollup.quiet_for.total_seconds()
+        return max(rollup.quiet_for.total_seconds(), 0)
 
     assert tick(0) == 60
     pipeline.send(Run("silent").heartbeat().spans)
 
-    # Unknown after a pass, then until the sweep, then until the run's deadline at 90 seconds.
-    assert [tick(5), tick(5), tick(50), tick(30), tick(5)] == [None, 50, 30, None, 25]
+    # Until the sweep, then until the run's deadline at 90 seconds.
+    assert [tick(5), tick(5), tick(50), tick(30), tick(5)] == [55, 50, 30, 0, 25]
     assert pipeline.runs()[0]["outcome"] == "abandoned"
 
 

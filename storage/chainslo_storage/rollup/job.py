@@ -1,6 +1,7 @@
 """One tick of the rollup: find what changed, and rewrite those traces' runs whole."""
 
 import json
+import time
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
@@ -21,7 +22,9 @@ from chainslo_storage.uptime import Uptime, read_uptime
 
 _SWEEP_EVERY = timedelta(minutes=1)
 # Longer than any insert takes, and than collectors' clocks should differ by.
-_OVERLAP = timedelta(minutes=5)
+_SWEEP_REACH = timedelta(minutes=5)
+# Longer than nearly every insert takes. The sweep finds the rest.
+_QUICK_REACH = timedelta(seconds=15)
 _NEVER = datetime.max.replace(tzinfo=UTC)
 
 OPEN_RUNS = "FROM current_runs WHERE deadline > toDateTime64(0, 6, 'UTC')"
@@ -39,16 +42,14 @@ class Rollup:
         self._swept_at: datetime | None = None
         self._pending_since = EPOCH
         self._most_spans = queue.SPANS_PER_PASS
-        self._checked_deadlines_at = EPOCH
-        self._next_deadline: datetime | None = None
-        self._revision = 0
+        self._uptime = Uptime(EPOCH, ())
+        self._next_deadline = EPOCH
+        self._revisions = _Revisions(database)
 
     @property
-    def quiet_for(self) -> timedelta | None:
-        """How long a tick will find nothing to do unless spans come. None if that is unknown."""
-        if self._swept_at is None or self._next_deadline is None:
-            return None
-        due = min(self._swept_at + _SWEEP_EVERY, self._next_deadline)
+    def quiet_for(self) -> timedelta:
+        """How long a tick will find nothing to do unless spans come."""
+        due = min((self._swept_at or EPOCH) + _SWEEP_EVERY, self._next_deadline)
         return min(due - self._clock(), _SWEEP_EVERY)
 
     def tick(self, rules: Rules, rate_source: RateSource, rates_edition: str) -> bool:
@@ -56,57 +57,48 @@ class Rollup:
         now = self._clock()
         if self._settings != (rules, rates_edition):
             self._follow_rules(rules, now)
-            self._rates.follow(rate_source, rates_edition, self._next_revision(), now)
+            self._rates.follow(rate_source, rates_edition, self._revisions.next(), now)
             self._settings = (rules, rates_edition)
         if self._swept_at is None or abs(now - self._swept_at) >= _SWEEP_EVERY:
             self._sweep(now)
 
         # Read before the queue: whatever came by `listened_until` is then in this pass or behind.
-        uptime = read_uptime(self._database, now)
-        self._requeue_overdue(uptime, now)
+        if checked_deadlines := self._next_deadline <= now:
+            self._requeue_overdue(now)
         pending = queue.next_batches(self._database, self._pending_since, self._most_spans)
         if pending.batches:
-            self._next_deadline = None
             try:
                 with queue.ONE_WRITER:
-                    self._recompute(pending.batches, rules, uptime)
+                    self._recompute(pending.batches, rules)
             except StorageError as error:
                 if error.code == OUT_OF_MEMORY:
                     self._most_spans = sum(batch.spans for batch in pending.batches) // 2
                 raise
             queue.mark_rolled(self._database, pending.batches)
         if not pending.more:
-            self._pending_since, self._most_spans = now - _OVERLAP, queue.SPANS_PER_PASS
-        return pending.more
+            self._pending_since, self._most_spans = now - _QUICK_REACH, queue.SPANS_PER_PASS
+        return pending.more or (self._next_deadline <= now and not checked_deadlines)
 
-    def _recompute(self, batches: list[queue.Batch], rules: Rules, uptime: Uptime) -> None:
+    def _recompute(self, batches: list[queue.Batch], rules: Rules) -> None:
         database, requeued = self._database, any(batch.requeued for batch in batches)
         if requeued:
             finish_deletions(database, self._clock())
         queue.index_traces(database, batches)
         # Between these two, so that of two jobs the one with the higher revision knows of more.
-        revision = self._next_revision()
-        work = Recomputation(self._tables, queue.traces_of(database, batches), rules, uptime)
+        revision = self._revisions.next()
+        work = Recomputation(self._tables, queue.traces_of(database, batches), rules, self._uptime)
         work.from_spans(database, self._rates.look_up)
         if requeued:
             work.from_facts()
         self._rates.store(revision)
         work.write(revision)
+        self._next_deadline = min(self._next_deadline, work.first_deadline or _NEVER)
 
-    def _next_revision(self) -> int:
-        """ClickHouse's own time, so that two jobs agree, and never below one used before."""
-        if not self._revision:
-            self._revision = self._database.value("SELECT max(revision) FROM runs")
-        stamp: int = self._database.value("SELECT toUnixTimestamp64Micro(now64(6))")
-        self._revision = max(self._revision + 1, stamp)
-        return self._revision
-
-    def _requeue_overdue(self, uptime: Uptime, now: datetime) -> None:
-        if uptime.listened_until == self._checked_deadlines_at:
-            return
-        earliest = self._database.value(f"SELECT minOrNull(deadline) {OPEN_RUNS}")
-        self._next_deadline = earliest or _NEVER
-        if self._next_deadline <= uptime.listened_until:
+    def _requeue_overdue(self, now: datetime) -> None:
+        uptime = read_uptime(self._database, now)
+        earliest = self._database.value(f"SELECT minOrNull(deadline) {OPEN_RUNS}") or _NEVER
+        # With no news of the collectors, those runs are in the queue already.
+        if earliest <= uptime.listened_until != self._uptime.listened_until:
             overdue = f"{OPEN_RUNS} AND deadline <= {{until:DateTime64(6, 'UTC')}}"
             queue.requeue(
                 self._database,
@@ -114,7 +106,7 @@ class Rollup:
                 {"until": uptime.listened_until},
                 now,
             )
-        self._checked_deadlines_at = uptime.listened_until
+        self._uptime, self._next_deadline = uptime, earliest
 
     def _sweep(self, now: datetime) -> None:
         """Catch what the quick look misses: batches that landed late, and spans without one."""
@@ -123,11 +115,12 @@ class Rollup:
         last = self._swept_at
         if last is None:
             stored = read_state(self._database, "rollup.swept_at")
-            last = datetime.fromisoformat(stored) if stored else EPOCH + _OVERLAP
-        queue.requeue_unlisted(self._database, min(last, now) - _OVERLAP, now)
+            last = datetime.fromisoformat(stored) if stored else EPOCH + _SWEEP_REACH
+        queue.requeue_unlisted(self._database, min(last, now) - _SWEEP_REACH, now)
         write_state(self._database, "rollup.swept_at", now.isoformat())
         queue.forget_rolled(self._database, now - timedelta(hours=1))
-        self._swept_at, self._pending_since = now, EPOCH
+        self._revisions.set_clock()
+        self._swept_at, self._pending_since, self._next_deadline = now, EPOCH, EPOCH
 
     def _follow_rules(self, rules: Rules, now: datetime) -> None:
         """Requeue the runs of each chain whose rules differ from those last applied."""
@@ -158,6 +151,25 @@ class Rollup:
             now,
         )
         write_state(self._database, "rollup.chain_rules", json.dumps(current))
+
+
+class _Revisions:
+    """Microseconds by ClickHouse's clock, so that two jobs agree. Each is above all before it."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._last = self._offset = 0
+
+    def set_clock(self) -> None:
+        theirs = self._database.value("SELECT toUnixTimestamp64Micro(now64(6))")
+        self._offset = theirs - time.monotonic_ns() // 1000
+
+    def next(self) -> int:
+        if not self._last:
+            self.set_clock()
+            self._last = self._database.value("SELECT max(revision) FROM runs")
+        self._last = max(self._last + 1, time.monotonic_ns() // 1000 + self._offset)
+        return self._last
 
 
 def _digest(rules: ChainRules) -> str:

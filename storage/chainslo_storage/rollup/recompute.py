@@ -1,13 +1,15 @@
 """Makes the runs of some traces again, whole."""
 
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 
 from chainslo._judging.facts import Facts
 from chainslo._judging.outcome import Judgement, judge, verdict
 from chainslo._judging.prices import RateSource
 from chainslo._judging.rules import Rules
+from chainslo._judging.spans import OWN_SOURCE
 from chainslo._judging.summary import summarise
-from chainslo_storage.clock import microseconds
+from chainslo_storage.clock import EPOCH, microseconds
 from chainslo_storage.database import Database
 from chainslo_storage.rollup.tables import JudgedRun, RunTables, place_rows
 from chainslo_storage.traces import Trace, TraceHour, read_traces
@@ -25,13 +27,17 @@ class Recomputation:
         self._now = microseconds(uptime.listened_until)
         self._outages = [(microseconds(start), microseconds(end)) for start, end in uptime.outages]
         self._summarised: list[TraceHour] = []
+        self._may_have_moved: list[TraceHour] = []
         self._runs: list[JudgedRun] = []
         self._places: list[tuple[object, ...]] = []
 
     def from_spans(self, database: Database, rates: RateSource) -> None:
         for rows in read_traces(database, self._traces.values()):
             trace, summary = self._traces[rows[0].trace_id], summarise(rows, self._rules, rates)
-            self._summarised += trace.live_hours()
+            self._summarised += (hours := trace.live_hours())
+            # The SDK's trace is one run, which can move only to another hour.
+            if len(hours) > 1 or any(row.source != OWN_SOURCE for row in rows):
+                self._may_have_moved += hours
             self._places += place_rows(trace, summary.spans)
             self._runs += [(facts, self._judge(facts)) for facts in summary.runs]
 
@@ -53,8 +59,13 @@ class Recomputation:
         # Places first, so that a run in the API has its spans in SQL.
         self._tables.write_places(self._places, revision)
         self._tables.write_runs(self._runs, revision)
-        if self._summarised:
-            self._tables.remove_others(self._summarised, revision)
+        if self._may_have_moved:
+            self._tables.remove_others(self._may_have_moved, revision)
+
+    @property
+    def first_deadline(self) -> datetime | None:
+        due = min((judged.deadline for _, judged in self._runs if judged.deadline), default=0)
+        return EPOCH + timedelta(microseconds=due) if due else None
 
     def _judge(self, facts: Facts) -> Judgement:
         return judge(facts, self._rules.of(facts.chain), self._now, self._outages)
