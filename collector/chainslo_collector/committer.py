@@ -46,7 +46,7 @@ class Submission(NamedTuple):
 _Waiting = tuple[Submission, Future[str | None]]
 
 
-class Ticket(NamedTuple):
+class PendingWrite(NamedTuple):
     done: Future[str | None]
     """Gives None once the request is on disk, or else why it is not."""
 
@@ -81,7 +81,7 @@ class Committer:
         """Why spans cannot be stored now, if they cannot."""
         return "Storage has not answered in time." if self._live.stuck else self._error
 
-    def submit(self, submission: Submission) -> Ticket:
+    def submit(self, submission: Submission) -> PendingWrite:
         if submission.spans.started_before(self._clock() - _BACKFILL_AGE):
             return self._backfill.add(submission)
         try:
@@ -164,7 +164,7 @@ class _Queue:
         since = self._busy_since
         return since is not None and time.monotonic() - since > self._patience()
 
-    def add(self, submission: Submission) -> Ticket:
+    def add(self, submission: Submission) -> PendingWrite:
         done: Future[str | None] = Future()
         # A sender that hangs up cannot take its rows back.
         done.set_running_or_notify_cancel()
@@ -178,7 +178,7 @@ class _Queue:
             self._waiting.append((submission, done))
             self._spans += submission.size
             self._changed.notify()
-        return Ticket(done, self._patience())
+        return PendingWrite(done, self._patience())
 
     def close(self) -> None:
         with self._changed:

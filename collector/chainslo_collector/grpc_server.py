@@ -102,11 +102,11 @@ class GrpcServer:
         try:
             metadata: dict[str, Any] = dict(context.invocation_metadata() or ())
             self._authorise(metadata.get("authorization", ""))
-            with self._intake.hold() as hold:
+            with self._intake.reserve() as room:
                 body = await self._read(context)
-                hold.resize(len(body))
+                room.resize(len(body))
                 payload = Payload(body, PROTOBUF, compressed=body.startswith(_COMPRESSED))
-                return (await self._intake.take(payload, hold)).SerializeToString()
+                return (await self._intake.take(payload, room)).SerializeToString()
         except errors.Refusal as refusal:
             await _refuse(refusal, context)
 

@@ -11,8 +11,8 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from chainslo._judging.vocabulary import SENT_AT_HEADER
-from chainslo_collector import bulk, counters, errors, limits
-from chainslo_collector.in_flight import Hold
+from chainslo_collector import counters, errors, limits, size_checks
+from chainslo_collector.in_flight import Reservation
 from chainslo_collector.intake import Intake, Payload
 from chainslo_collector.wire import JSON, PROTOBUF
 
@@ -50,11 +50,11 @@ class OtlpApp:
         encoding = request.headers.get("content-encoding", "").strip().lower()
         if encoding not in ("", "identity", "gzip", "deflate"):
             raise errors.UnsupportedFormat("Content-Encoding must be gzip, deflate or absent.")
-        with self._intake.hold() as hold:
-            body = await _body(request, hold)
+        with self._intake.reserve() as room:
+            body = await _body(request, room)
             sent_at = request.headers.get(SENT_AT_HEADER, "")
             payload = Payload(body, media_type, encoding in ("gzip", "deflate"), sent_at)
-            return await self._intake.take(payload, hold)
+            return await self._intake.take(payload, room)
 
 
 def refuse(refusal: errors.Refusal, request_headers: Headers) -> Response:
@@ -80,7 +80,7 @@ def _media_type(headers: Headers) -> str:
     return headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
-async def _body(request: Request, hold: Hold) -> bytes:
+async def _body(request: Request, room: Reservation) -> bytes:
     declared = request.headers.get("content-length", "")
     _check_size(int(declared) if declared.isdecimal() else 0)
     body = bytearray()
@@ -88,7 +88,7 @@ async def _body(request: Request, hold: Hold) -> bytes:
         async with asyncio.timeout(limits.MAX_SENDING_SECONDS):
             async for chunk in request.stream():
                 _check_size(len(body) + len(chunk))
-                hold.resize(len(body) + len(chunk))
+                room.resize(len(body) + len(chunk))
                 body += chunk
     except ClientDisconnect:
         raise errors.Undecodable("The connection closed before the body was complete.") from None
@@ -99,7 +99,7 @@ async def _body(request: Request, hold: Hold) -> bytes:
 
 def _check_size(size: int) -> None:
     if size > limits.MAX_BODY_BYTES:
-        raise bulk.too_large(f"is over {limits.MAX_BODY_BYTES // limits.MIB} MiB")
+        raise size_checks.too_large(f"is over {limits.MAX_BODY_BYTES // limits.MIB} MiB")
 
 
 def _answer(message: Message, request_headers: Headers, status: int) -> Response:

@@ -27,7 +27,7 @@ class InFlight:
         raise Overloaded("Too many bytes are already waiting to be stored.")
 
 
-class Hold:
+class Reservation:
     """One request's share. It grows as bytes come, so a mere Content-Length reserves nothing."""
 
     def __init__(self, in_flight: InFlight) -> None:

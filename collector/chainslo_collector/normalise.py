@@ -18,10 +18,10 @@ from chainslo_collector.attributes import (
     plain,
     read_attribute,
 )
-from chainslo_collector.bulk import too_large
 from chainslo_collector.clocks import SentAt
 from chainslo_collector.dialects import foreign, own
 from chainslo_collector.errors import BadSpan
+from chainslo_collector.size_checks import too_large
 from chainslo_collector.wire import LazyRequest
 from chainslo_storage.clock import microseconds
 from chainslo_storage.writer import HealthReport
@@ -48,7 +48,7 @@ class Resource(NamedTuple):
 
 
 @dataclass
-class Export:
+class DecodedRequest:
     """What one request held."""
 
     rows: list[tuple[Any, ...]] = field(default_factory=list)
@@ -68,26 +68,31 @@ class Export:
 
 
 def normalise(
-    request: LazyRequest, export: Export, now: datetime, sent_at: SentAt, *, store_content: bool
+    request: LazyRequest,
+    decoded: DecodedRequest,
+    now: datetime,
+    sent_at: SentAt,
+    *,
+    store_content: bool,
 ) -> None:
-    """Add the request's spans to `export`."""
+    """Add the request's spans to `decoded`."""
     window = microseconds(now - limits.MAX_AGE) * 1000, microseconds(now + limits.MAX_AHEAD) * 1000
     for group in request.resource_spans:
         try:
             resource = _resource(group.resource)
         except BadSpan as error:
-            export.rejected[f"in the resource, {error}"] += sum(
+            decoded.rejected[f"in the resource, {error}"] += sum(
                 len(scope.spans) for scope in group.scope_spans
             )
             continue
         for scope in group.scope_spans:
             if scope.spans:
                 sent = sent_at(resource.service, resource.host, scope.spans[-1].end_time_unix_nano)
-                _add_scope(export, scope, resource, sent, window, store_content)
+                _add_scope(decoded, scope, resource, sent, window, store_content)
 
 
 def _add_scope(
-    export: Export,
+    decoded: DecodedRequest,
     scope: Any,
     resource: Resource,
     sent_at: int,
@@ -98,7 +103,7 @@ def _add_scope(
     earliest, latest = window
     service, version, environment, host = resource
     scope_name, resource_weight = scope.scope.name, sum(map(len, resource))
-    rows, weight = export.rows, export.weight
+    rows, weight = decoded.rows, decoded.weight
     longest, heaviest = limits.MAX_ATTRIBUTE_CHARACTERS, limits.MAX_STORED_BYTES
     for span in scope.spans:
         try:
@@ -122,18 +127,18 @@ def _add_scope(
             elif attributes[_KIND] != _HEALTH:
                 reading = own.read(span, attributes)
             else:
-                export.health.append(_health_report(_number(span_id), attributes, resource))
+                decoded.health.append(_health_report(_number(span_id), attributes, resource))
                 continue
             stored = as_json(attributes)
         except BadSpan as error:
-            export.rejected[str(error)] += 1
+            decoded.rejected[str(error)] += 1
             continue
         except Exception as error:
-            export.rejected[_report_fault(error)] += 1
+            decoded.rejected[_report_fault(error)] += 1
             continue
         size = len(stored)
         if size > longest and CUT_MARK in stored:
-            export.cut += 1
+            decoded.cut += 1
         weight += resource_weight + size + len(reading[-1])
         if weight > heaviest:
             raise too_large(f"would take over {heaviest // limits.MIB} MiB to store")
@@ -141,7 +146,7 @@ def _add_scope(
         duration = end - start if end > start else 0
         head = trace_id, _number(span_id), _number(parent_id), start, duration
         rows.append(head + reading + (stored, service, version, environment, host, sent_at))
-    export.weight = weight
+    decoded.weight = weight
 
 
 def _health_report(span_id: int, attributes: Attributes, resource: Resource) -> HealthReport:

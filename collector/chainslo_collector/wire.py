@@ -14,8 +14,8 @@ from opentelemetry.proto.common.v1 import common_pb2
 from opentelemetry.proto.resource.v1 import resource_pb2
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-from chainslo_collector.bulk import check_span_count
 from chainslo_collector.errors import BadSpan, Undecodable, only_traces
+from chainslo_collector.size_checks import check_span_count
 
 PROTOBUF = "application/x-protobuf"
 JSON = "application/json"

@@ -16,7 +16,7 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 
 from chainslo._judging.spans import SpanRow
 from chainslo._judging.vocabulary import Attribute, Kind
-from chainslo_collector import bulk, dialects, limits, wire
+from chainslo_collector import dialects, limits, size_checks, wire
 from chainslo_collector.errors import Refusal, TooLarge
 from chainslo_collector.intake import decode
 from chainslo_storage.clock import microseconds, utc_now
@@ -115,7 +115,7 @@ def spoiled(body, changes):
 @given(spoilings)
 def test_spoiled_protobuf(take, changes):
     body = spoiled(SAMPLE, changes)
-    for attempt in (bulk.check_protobuf, take):
+    for attempt in (size_checks.check_protobuf, take):
         try:
             attempt(body)
         except Refusal as refusal:
@@ -126,7 +126,8 @@ def test_spoiled_protobuf(take, changes):
 def test_spoiled_gzip_is_refused_or_unharmed(changes):
     with suppress(Refusal):
         assert (
-            bulk.decompress(spoiled(gzip.compress(SAMPLE, mtime=0), changes), limits.MIB) == SAMPLE
+            size_checks.decompress(spoiled(gzip.compress(SAMPLE, mtime=0), changes), limits.MIB)
+            == SAMPLE
         )
 
 
@@ -206,7 +207,7 @@ def test_json_values_are_counted_as_a_parser_finds_them(document):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(limits, "MIB", 7)
         patch.setattr(limits, "MAX_VALUES_PER_REQUEST", parts)
-        bulk.check_json(body)
+        size_checks.check_json(body)
         patch.setattr(limits, "MAX_VALUES_PER_REQUEST", parts - 1)
         with pytest.raises(TooLarge):
-            bulk.check_json(body)
+            size_checks.check_json(body)

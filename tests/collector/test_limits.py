@@ -13,7 +13,7 @@ from datetime import timedelta
 import pytest
 
 from chainslo._judging.vocabulary import Attribute
-from chainslo_collector import bulk, limits
+from chainslo_collector import limits, size_checks
 from chainslo_collector.errors import TooLarge
 from chainslo_collector.wire import JSON, PROTOBUF
 from chainslo_server import listening
@@ -96,20 +96,20 @@ def test_a_small_body_that_unfolds_is_refused(post, body, media_type, why):
 def test_every_repeated_part_counts_as_a_value(monkeypatch, path, item):
     monkeypatch.setattr(limits, "MAX_VALUES_PER_REQUEST", 1000)
     monkeypatch.setattr(limits, "LIGHT_VALUES", 100)
-    bulk.check_protobuf(nested(*path, inside=item * 990))
+    size_checks.check_protobuf(nested(*path, inside=item * 990))
     over = nested(*path, inside=item * 1001)
 
-    assert not bulk.is_light(over, json=False)
+    assert not size_checks.is_light(over, json=False)
     with pytest.raises(TooLarge):
-        bulk.check_protobuf(over)
+        size_checks.check_protobuf(over)
 
 
 def test_json_inside_a_string_is_one_value():
     prompt = json.dumps([{"role": 'a "b" \\'}] * 800_000)
 
-    bulk.check_json(json.dumps({"prompt": prompt}).encode())
+    size_checks.check_json(json.dumps({"prompt": prompt}).encode())
     with pytest.raises(TooLarge):
-        bulk.check_json(f'["\\\\", {prompt}]'.encode())
+        size_checks.check_json(f'["\\\\", {prompt}]'.encode())
 
 
 _PEAK_GROWTH = """
@@ -128,8 +128,8 @@ before = peak()
 for file in Path(sys.argv[1]).iterdir():
     payload = Payload(file.read_bytes(), f"application/{file.stem}", True)
     try:
-        with intake.hold() as hold:
-            asyncio.run(intake.take(payload, hold))
+        with intake.reserve() as room:
+            asyncio.run(intake.take(payload, room))
     except TooLarge:
         continue
     sys.exit(f"{file} was taken")

@@ -8,7 +8,7 @@ from typing import Any
 
 from chainslo._judging.vocabulary import Attribute
 from chainslo_collector.attributes import Attributes
-from chainslo_collector.dialects.endings import last_exception
+from chainslo_collector.dialects.status import last_exception
 
 _SAFE = frozenset(
     {

@@ -12,7 +12,7 @@ _GRAPH_INTEGRATIONS = ("langgraph", "langchain_create_agent", "deepagents")
 _HOOKS = (".before_agent", ".before_model", ".after_model", ".after_agent")
 
 
-def adopt(source: str, metadata: Attributes, attributes: Attributes) -> Producer:
+def apply_metadata(source: str, metadata: Attributes, attributes: Attributes) -> Producer:
     """Copy what a run takes from the config's metadata to `attributes`; name the framework."""
     attributes.update(
         (key, value)

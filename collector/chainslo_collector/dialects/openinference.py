@@ -8,7 +8,6 @@ from chainslo._judging.vocabulary import Attribute
 from chainslo_collector.attributes import Attributes, as_count, as_name
 from chainslo_collector.dialects import genai, langchain
 from chainslo_collector.dialects.columns import Columns
-from chainslo_collector.dialects.endings import STATUS_ERROR, last_exception
 from chainslo_collector.dialects.fingerprints import fingerprint, flattened_fingerprint, parsed
 from chainslo_collector.dialects.names import chain_name
 from chainslo_collector.dialects.producer import (
@@ -22,6 +21,7 @@ from chainslo_collector.dialects.producer import (
     producer,
     tokens,
 )
+from chainslo_collector.dialects.status import STATUS_ERROR, last_exception
 
 KIND = "openinference.span.kind"
 
@@ -62,7 +62,7 @@ def _plain(span: Any, attributes: Attributes, by: Producer) -> Columns:
 def _langchain(span: Any, attributes: Attributes) -> Columns:
     metadata = parsed(attributes.get("metadata"))
     metadata = metadata if isinstance(metadata, dict) else {}
-    by = langchain.adopt(_SOURCE, metadata, attributes)
+    by = langchain.apply_metadata(_SOURCE, metadata, attributes)
     within = langchain.outer_chain(metadata)
     kind, output = attributes[KIND], attributes.get("output.value")
     if last_exception(span).get("exception.type", "").endswith(".GraphInterrupt"):

@@ -24,7 +24,7 @@ def read(span: Any, attributes: Attributes, scope: str) -> Columns:
         for key, value in attributes.items()
         if key.startswith(_PROPERTY_PREFIX)
     }
-    in_langchain = langchain.adopt(_SOURCE, properties, attributes)
+    in_langchain = langchain.apply_metadata(_SOURCE, properties, attributes)
     by = in_langchain if scope == LANGCHAIN_SCOPE else producer(_SOURCE)
     workflow = attributes.get(Attribute.CHAIN) or attributes.get("traceloop.workflow.name")
     within = chain_name(workflow)

@@ -12,8 +12,8 @@ from chainslo._judging.spans import Flag, ForeignKind
 from chainslo._judging.vocabulary import Attribute, Kind, Outcome
 from chainslo_collector.attributes import Attributes, as_json, as_name
 from chainslo_collector.dialects.columns import Columns
-from chainslo_collector.dialects.endings import COMPLETED, STATUS_ERROR, Ending, read_error
 from chainslo_collector.dialects.names import chain_name, plain_name, step_name, without_url_secrets
+from chainslo_collector.dialects.status import COMPLETED, STATUS_ERROR, SpanStatus, read_error
 
 # Plain values: enum members and class attributes are slow to look up.
 AGENT = ForeignKind.AGENT.value
@@ -95,18 +95,18 @@ class Producer:
         within: str,
         flags: int,
     ) -> Columns:
-        ending = read_error(span, attributes) if span.status.code == STATUS_ERROR else COMPLETED
+        status = read_error(span, attributes) if span.status.code == STATUS_ERROR else COMPLETED
         if used:
             flags |= _HAS_USAGE
-        if ending is not COMPLETED:
+        if status != COMPLETED:
             # A call that used tokens was answered.
             flags |= Flag.BLOCKED.value if used and used[0] else 0
         elif type(finish_reason) is str and is_block(finish_reason, empty=False):
-            ending = Outcome.FAILED.value, finish_reason.upper(), 0
+            status = Outcome.FAILED.value, finish_reason.upper(), 0
             flags |= Flag.BLOCKED.value
         return self._columns(
             span, attributes, _MODEL, name or "unknown", within, flags, self.facts,
-            fingerprint, ending, as_name(provider), used or NO_TOKENS,
+            fingerprint, status, as_name(provider), used or NO_TOKENS,
         )  # fmt: skip
 
     def tool(
@@ -133,11 +133,11 @@ class Producer:
         flags: int,
         facts: str,
         fingerprint: int = 0,
-        ending: Ending | None = None,
+        status: SpanStatus | None = None,
         provider: str = "",
         used: Tokens = NO_TOKENS,
     ) -> Columns:
-        outcome, error_type, http_status = ending or (
+        outcome, error_type, http_status = status or (
             read_error(span, attributes) if span.status.code == STATUS_ERROR else COMPLETED
         )
         if span.flags & _OTLP_REMOTE_PARENT:

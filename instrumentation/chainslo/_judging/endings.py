@@ -1,4 +1,6 @@
-"""What a provider's finish reason says about its answer."""
+"""What a finish reason says about an answer, and an exception's name about a run."""
+
+from chainslo._judging.vocabulary import Outcome
 
 # Finish reasons, in lower case, with which providers withhold an answer.
 _BLOCKS = frozenset(
@@ -20,8 +22,26 @@ _BLOCKS = frozenset(
 )
 _TRUNCATIONS = frozenset({"length", "max_tokens", "max_output_tokens"})
 
+# Exceptions that pause, steer or cancel a run. Most producers report them as errors.
+_NOT_FAILURES = {
+    "ApprovalRequired": Outcome.WAITING,
+    "CallDeferred": Outcome.WAITING,
+    "GraphInterrupt": Outcome.WAITING,
+    "HumanFeedbackPending": Outcome.WAITING,
+    "NodeInterrupt": Outcome.WAITING,
+    "NodeInterruptedError": Outcome.WAITING,
+    "ParentCommand": Outcome.COMPLETED,
+    "CancelledError": Outcome.CANCELLED,
+    "GeneratorExit": Outcome.CANCELLED,
+}
+
 
 def is_block(finish_reason: str | None, *, empty: bool) -> bool:
     """Whether a model that finished this way gave no usable answer. A cut-off text is one."""
     reason = (finish_reason or "").lower()
     return reason in _BLOCKS or (empty and reason in _TRUNCATIONS)
+
+
+def outcome_of_error(class_name: str) -> Outcome:
+    """How work ended that raised this exception, when only the name of its class is known."""
+    return _NOT_FAILURES.get(class_name, Outcome.FAILED)

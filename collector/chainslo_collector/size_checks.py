@@ -1,4 +1,7 @@
-"""Weighs a body before it is parsed, since a parser's memory follows its parts, not its bytes."""
+"""Refuses a body that is too large, before it is parsed.
+
+A parser's memory grows with the number of values, so these count values as well as bytes.
+"""
 
 import zlib
 
