@@ -110,6 +110,14 @@ def as_count(value: Any) -> int | None:
     return count if 0 <= count <= _MAX_COUNT else None
 
 
+def take_labels(attributes: Attributes) -> Attributes:
+    return {
+        as_name(key.removeprefix(Attribute.LABEL_PREFIX)): as_name(attributes.pop(key))
+        for key in list(attributes)
+        if key.startswith(Attribute.LABEL_PREFIX)
+    }
+
+
 def as_json(attributes: Attributes) -> str:
     """Serialise for storage, cutting each value that is past the limit."""
     if not attributes:

@@ -177,4 +177,8 @@ def _parse(document: object, message: Any) -> None:
     try:
         json_format.ParseDict(document, message, ignore_unknown_fields=True)
     except (json_format.ParseError, TypeError, ValueError, OverflowError) as error:
-        raise BadSpan(str(error)[:200].encode(errors="replace").decode()) from None
+        # The parser's message quotes the value, so only the name of the field is passed on.
+        text, fields = str(error), message.DESCRIPTOR.fields
+        names = (name for field in fields for name in (field.json_name, field.name))
+        name = next((n for n in names if text.startswith(f"Failed to parse {n} ")), "a field")
+        raise BadSpan(f"{name} has a value of the wrong type or form") from None

@@ -134,3 +134,11 @@ def json_span(**fields):
 
 def json_request(*spans):
     return {"resourceSpans": [{"scopeSpans": [{"spans": list(spans)}]}]}
+
+
+def places(document):
+    """Yield the parent and the key of every value in a JSON document."""
+    for key in list(document) if isinstance(document, dict) else range(len(document)):
+        yield document, key
+        if isinstance(document[key], dict | list):
+            yield from places(document[key])

@@ -21,6 +21,7 @@ from chainslo_collector.errors import Refusal, TooLarge
 from chainslo_collector.intake import decode
 from chainslo_storage.clock import microseconds, utc_now
 from chainslo_storage.writer import encode_spans, write_health, write_spans
+from tests.collector.running import places
 from tests.support.spans import Run, encode
 
 NOW = utc_now()
@@ -129,13 +130,6 @@ def test_spoiled_gzip_is_refused_or_unharmed(changes):
             size_checks.decompress(spoiled(gzip.compress(SAMPLE, mtime=0), changes), limits.MIB)
             == SAMPLE
         )
-
-
-def places(document):
-    for key in list(document) if isinstance(document, dict) else range(len(document)):
-        yield document, key
-        if isinstance(document[key], dict | list):
-            yield from places(document[key])
 
 
 def as_otlp_json(body):

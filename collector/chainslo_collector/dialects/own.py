@@ -4,8 +4,9 @@ from typing import Any
 
 from chainslo._judging.spans import OWN_SOURCE, Flag
 from chainslo._judging.vocabulary import SERVER_OUTCOMES, Attribute, Kind, Outcome
-from chainslo_collector.attributes import Attributes, as_count, as_json, as_name
+from chainslo_collector.attributes import Attributes, as_count, as_json, as_name, take_labels
 from chainslo_collector.dialects.columns import Columns
+from chainslo_collector.dialects.status import STATUS_ERROR
 from chainslo_collector.errors import BadSpan
 
 _KINDS = frozenset(kind.value for kind in Kind)
@@ -15,11 +16,11 @@ _RUN_KINDS = (Kind.ATTEMPT, Kind.HEARTBEAT)
 _MODEL, _TOOL = Kind.MODEL.value, Kind.TOOL.value
 _HAS_USAGE, _REPLAYED = Flag.HAS_USAGE.value, Flag.REPLAYED.value
 _MAX_HTTP_STATUS = 599
-_FLAGS = (
-    (Attribute.BLOCKED, Flag.BLOCKED.value),
-    (Attribute.REPLAYED, Flag.REPLAYED.value),
-    (Attribute.RETRY, Flag.RETRY.value),
-)
+_FLAGS = {
+    Attribute.BLOCKED: Flag.BLOCKED.value,
+    Attribute.REPLAYED: Flag.REPLAYED.value,
+    Attribute.RETRY: Flag.RETRY.value,
+}
 _TOKENS = (
     Attribute.INPUT_TOKENS,
     Attribute.OUTPUT_TOKENS,
@@ -28,7 +29,7 @@ _TOKENS = (
     Attribute.CACHE_WRITE_1H_TOKENS,
     Attribute.REASONING_TOKENS,
 )
-_NO_TOKENS = (0,) * len(_TOKENS)
+_NO_TOKENS = [0] * len(_TOKENS)
 _FACTS = {
     "run_id": Attribute.RUN_ID,
     "framework": Attribute.FRAMEWORK,
@@ -36,7 +37,6 @@ _FACTS = {
     "reason": Attribute.REASON,
     "error_location": Attribute.ERROR_LOCATION,
 }
-_STATUS_ERROR = 2
 
 
 def read(span: Any, attributes: Attributes) -> Columns:
@@ -44,32 +44,34 @@ def read(span: Any, attributes: Attributes) -> Columns:
     take = attributes.pop
     kind = as_name(take(Attribute.KIND))
     if kind not in _KINDS:
-        raise BadSpan(f"{Attribute.KIND} is {kind!r}, which this server does not know")
-    outcome = as_name(take(Attribute.OUTCOME, None))
+        raise BadSpan(f"{Attribute.KIND} has a value that this server does not know")
+    outcome = as_name(take(Attribute.OUTCOME, ""))
     if not outcome:
-        outcome = "failed" if span.status.code == _STATUS_ERROR else "completed"
+        outcome = "failed" if span.status.code == STATUS_ERROR else "completed"
     elif outcome not in _OUTCOMES:
-        raise BadSpan(f"{Attribute.OUTCOME} cannot be {outcome!r}")
+        raise BadSpan(f"{Attribute.OUTCOME} must be one of {', '.join(sorted(_OUTCOMES))}")
 
-    step = as_name(take(Attribute.STEP, None))
+    step = as_name(take(Attribute.STEP, ""))
     chain = provider = facts = ""
     flags = 0
-    for key, flag in _FLAGS:
-        if take(key, None) is True:
-            flags |= flag
-    tokens: tuple[int, ...] = _NO_TOKENS
+    for key in _FLAGS:
+        if key in attributes and take(key) is True:
+            flags |= _FLAGS[key]
+    tokens = _NO_TOKENS
     if kind == _MODEL:
         name = as_name(
             take(Attribute.RESPONSE_MODEL, None) or attributes.get(Attribute.REQUEST_MODEL)
         )
         provider = as_name(take(Attribute.PROVIDER, None))
-        counts = [as_count(take(key, None)) for key in _TOKENS]
+        counts = [as_count(take(key)) if key in attributes else None for key in _TOKENS]
         if counts[0] is not None or counts[1] is not None:
             flags |= _HAS_USAGE
         if not flags & _REPLAYED:
-            tokens = tuple(count or 0 for count in counts)
+            tokens = [count or 0 for count in counts]
     elif kind == _TOOL:
-        name = as_name(take(Attribute.TOOL_NAME, span.name))
+        name = as_name(
+            take(Attribute.TOOL_NAME) if Attribute.TOOL_NAME in attributes else span.name
+        )
     elif kind in _RUN_KINDS:
         name = chain = as_name(take(Attribute.CHAIN, None))
         if not chain:
@@ -81,7 +83,7 @@ def read(span: Any, attributes: Attributes) -> Columns:
     else:
         name = step or as_name(span.name)
 
-    status = as_count(take(Attribute.HTTP_STATUS, None)) or 0
+    status = as_count(take(Attribute.HTTP_STATUS, 0)) or 0
     return (
         OWN_SOURCE,
         kind,
@@ -89,14 +91,14 @@ def read(span: Any, attributes: Attributes) -> Columns:
         chain,
         step,
         outcome,
-        as_name(take(Attribute.ERROR_TYPE, None)),
+        as_name(take(Attribute.ERROR_TYPE, "")),
         status if status <= _MAX_HTTP_STATUS else 0,
         provider,
         *tokens,
         flags,
         _hash(take(Attribute.FINGERPRINT, None)),
         _hash(take(Attribute.EFFECT_KEY, None)),
-        as_name(take(Attribute.CONVERSATION_ID, None)),
+        as_name(take(Attribute.CONVERSATION_ID, "")),
         facts,
     )
 
@@ -105,11 +107,7 @@ def _facts(attributes: Attributes) -> str:
     facts: Attributes = {
         fact: as_name(attributes.pop(key)) for fact, key in _FACTS.items() if key in attributes
     }
-    labels = {
-        as_name(key.removeprefix(Attribute.LABEL_PREFIX)): as_name(attributes.pop(key))
-        for key in list(attributes)
-        if key.startswith(Attribute.LABEL_PREFIX)
-    }
+    labels = take_labels(attributes)
     return as_json({**facts, "labels": labels} if labels else facts)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from chainslo._judging.endings import is_block
 from chainslo._judging.spans import Flag, ForeignKind
 from chainslo._judging.vocabulary import Attribute, Kind, Outcome
-from chainslo_collector.attributes import Attributes, as_json, as_name
+from chainslo_collector.attributes import Attributes, as_json, as_name, take_labels
 from chainslo_collector.dialects.columns import Columns
 from chainslo_collector.dialects.names import chain_name, plain_name, step_name, without_url_secrets
 from chainslo_collector.dialects.status import COMPLETED, STATUS_ERROR, SpanStatus, read_error
@@ -79,7 +79,7 @@ class Producer:
         if kind != STEP:
             within = chain_name(attributes.get(Attribute.CHAIN) or step)
             if Attribute.LABEL_PREFIX in "".join(attributes):
-                facts = as_json({"framework": self.framework, "labels": _labels(attributes)})
+                facts = as_json({"framework": self.framework, "labels": take_labels(attributes)})
         flags = _ENTRY_POINT if entry_point else 0
         return self._columns(span, attributes, kind, step or kind, within, flags, facts)
 
@@ -153,11 +153,3 @@ class Producer:
 @lru_cache(maxsize=256)
 def producer(source: str, framework: str = "") -> Producer:
     return Producer(source, framework, as_json({"framework": framework} if framework else {}))
-
-
-def _labels(attributes: Attributes) -> Attributes:
-    return {
-        as_name(key.removeprefix(Attribute.LABEL_PREFIX)): as_name(attributes.pop(key))
-        for key in list(attributes)
-        if key.startswith(Attribute.LABEL_PREFIX)
-    }
