@@ -36,6 +36,11 @@ _NOT_FAILURES = {
 }
 
 
+def is_cut_off(finish_reason: str | None) -> bool:
+    """Whether the answer stopped at the token limit."""
+    return (finish_reason or "").lower() in _TRUNCATIONS
+
+
 def is_block(finish_reason: str | None, *, empty: bool) -> bool:
     """Whether a model that finished this way gave no usable answer. A cut-off text is one."""
     reason = (finish_reason or "").lower()
