@@ -2,25 +2,19 @@
 
 import asyncio
 import functools
-import inspect
 import threading
-from collections.abc import AsyncGenerator, Callable, Generator
+from collections.abc import Callable
 from types import TracebackType
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from chainslo._guard import guard
-from chainslo._tracker import Invocation, Scope, Stream, ambient, async_stream, inside
+from chainslo._tracker import Call, Observer, Scope, ambient
+from chainslo._tracker.wrappers import wrapper_kind_of
+
+__all__ = ["Block", "Call", "Function", "Handle"]
 
 Handle = TypeVar("Handle")
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-class Call(NamedTuple):
-    """A call of a decorated function."""
-
-    function: Callable[..., Any]
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
 
 
 class _Entry(NamedTuple):
@@ -71,7 +65,8 @@ class Block(Generic[Handle]):
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        _finish(self._leave(), error)
+        if (scope := self._leave()) is not None:
+            scope.finish(error)
 
     async def __aenter__(self) -> Handle:
         return self.__enter__()
@@ -82,73 +77,33 @@ class Block(Generic[Handle]):
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        await _afinish(self._leave(), error)
+        if (scope := self._leave()) is not None:
+            await scope.afinish(error)
 
     def __call__(self, function: Function) -> Function:
-        if inspect.isasyncgenfunction(function):
-            wrapper = self._around_async_generator(function)
-        elif inspect.isgeneratorfunction(function):
-            wrapper = self._around_generator(function)
-        elif inspect.iscoroutinefunction(function):
-            wrapper = self._around_coroutine(function)
-        else:
-            wrapper = self._around_function(function)
-        return cast(Function, functools.wraps(function)(wrapper))
+        def to_call(*args: Any, **kwargs: Any) -> Call:
+            return Call(function, None, args, kwargs)
 
-    def _around_function(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        def wrapper(*args: Any, **kwargs: Any) -> Any:
-            if (scope := self._start(Call(function, args, kwargs))) is None:
-                return function(*args, **kwargs)
-            try:
-                with inside(scope):
-                    result = function(*args, **kwargs)
-            except BaseException as error:
-                _finish(scope, error)
-                raise
-            with guard:
-                self._note_result(scope, result)
-            _finish(scope, None)
-            return result
+        def begin(call: Call) -> Observer | None:
+            return None if (scope := self._start(call)) is None else _Decorated(scope, self)
 
-        return wrapper
-
-    def _around_coroutine(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        async def wrapper(*args: Any, **kwargs: Any) -> Any:
-            if (scope := self._start(Call(function, args, kwargs))) is None:
-                return await function(*args, **kwargs)
-            try:
-                with inside(scope):
-                    result = await function(*args, **kwargs)
-            except BaseException as error:
-                await _afinish(scope, error)
-                raise
-            with guard:
-                self._note_result(scope, result)
-            await _afinish(scope, None)
-            return result
-
-        return wrapper
-
-    def _around_generator(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-            generator = function(*args, **kwargs)
-            scope = self._start(Call(function, args, kwargs))
-            return (yield from generator if scope is None else _Body(scope).follow(generator))
-
-        return wrapper
-
-    def _around_async_generator(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        async def begin(
-            *args: Any, **kwargs: Any
-        ) -> tuple[Stream | None, AsyncGenerator[Any, Any]]:
-            generator = function(*args, **kwargs)
-            scope = self._start(Call(function, args, kwargs))
-            return None if scope is None else _Body(scope), generator
-
-        return async_stream(begin)
+        kind = wrapper_kind_of(function)
+        return cast(Function, functools.wraps(function)(kind(begin, to_call)))
 
 
-class _Body(Stream):
+class _Decorated(Observer):
+    def __init__(self, scope: Scope, block: Block[Any]) -> None:
+        super().__init__(scope)
+        self._block, self._is_stream = block, False
+
+    def on_item(self, item: Any) -> None:
+        self._is_stream = True
+
+    def on_return(self, result: Any) -> None:
+        if not self._is_stream:
+            self._block._note_result(self.scope, result)
+        self.scope.end()
+
     def on_leave(self) -> None:
         self.scope.end(GeneratorExit())
 
@@ -158,18 +113,3 @@ def _owner() -> object:
         return asyncio.current_task() or threading.get_ident()
     except RuntimeError:
         return threading.get_ident()
-
-
-def _finish(scope: Scope | None, error: BaseException | None) -> None:
-    if isinstance(scope, Invocation):
-        scope.finish(error)
-    elif scope is not None:
-        with guard:
-            scope.end(error)
-
-
-async def _afinish(scope: Scope | None, error: BaseException | None) -> None:
-    if isinstance(scope, Invocation):
-        await scope.afinish(error)
-    else:
-        _finish(scope, error)

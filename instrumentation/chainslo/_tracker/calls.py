@@ -13,17 +13,18 @@ from chainslo._tracker.verdict import COMPLETED, Failure, Verdict
 from chainslo._usage import Usage
 
 
-class _Call(Scope):
+class _CallScope(Scope):
     kind: Kind
 
     def _begin(self, parent: Scope, name: str, request: object, *, checked: bool = True) -> None:
         self._place(parent.attempt, parent)
+        self.model_call = self if self.kind is Kind.MODEL else None
         self.name = name
         self._try_key = (
             self.kind,
             self.path,
             name,
-            parent.span_id if self.kind is Kind.MODEL else 0,
+            parent.as_parent.span_id if self.kind is Kind.MODEL else 0,
         )
         self._request = None if request is UNKNOWN else digest(name, request)
         self._response: bytes | None = b""
@@ -33,9 +34,12 @@ class _Call(Scope):
         if checked:
             self._admit(self.kind, name, self._request)
         else:
-            for meter in self.meters:
-                meter.count(self.kind, name, 1)
+            self._count(1)
         self._open()
+
+    def _count(self, calls: int) -> None:
+        for meter in self.meters:
+            meter.count(self.kind, self.name, calls)
 
     def _capture(self, attribute: str, value: object) -> None:
         if self.attempt.captures_content and value is not UNKNOWN:
@@ -47,8 +51,7 @@ class _Call(Scope):
 
     def discard(self) -> None:
         if self.verdict is None:
-            for meter in self.meters:
-                meter.count(self.kind, self.name, -1)
+            self._count(-1)
         super().discard()
 
     def _fingerprint(self, verdict: Verdict) -> bytes | None:
@@ -74,15 +77,21 @@ class _Call(Scope):
         return span
 
 
-class ModelCall(_Call):
+class ModelCall(_CallScope):
     """A model call. End it with `answer()`, or with `end(error)` if it raised.
 
     `newest_input` and `system` feed the fingerprint and must hold no call ids. `messages` is sent
     to users who capture content; build it only if `parent.attempt.captures_content`.
     `checked=False` is for a call that has already happened, which no budget can refuse.
+
+    A model may call other models. If it only hands the request on, their calls are recorded in
+    place of its own. If it reports tokens that are not theirs, or fails by itself, it counts too.
     """
 
     kind = Kind.MODEL
+    _reported: tuple[int, int] | None = None
+    """The input and output tokens that it gave, which may be those of its inner calls."""
+    _is_billed = False
 
     def __init__(
         self,
@@ -98,10 +107,9 @@ class ModelCall(_Call):
         checked: bool = True,
     ) -> None:
         self.is_plain = plain
-        # A model class that only forwards to another must not count twice.
-        if isinstance(parent, ModelCall) and parent.parent is not None:
-            parent.discard()
-            parent = parent.parent
+        self._inner: list[ModelCall] = []
+        if isinstance(outer := parent.model_call, ModelCall) and outer.verdict is None:
+            outer._add_inner(self)
         instruction = None if system is UNKNOWN else system
         request = UNKNOWN if newest_input is UNKNOWN else (instruction, newest_input)
         self._begin(parent, model or "", request, checked=checked)
@@ -109,6 +117,36 @@ class ModelCall(_Call):
         self._operation = operation
         self._capture(Attribute.SYSTEM_INSTRUCTIONS, instruction or UNKNOWN)
         self._capture(Attribute.INPUT_MESSAGES, newest_input if messages is UNKNOWN else messages)
+
+    def _add_inner(self, call: "ModelCall") -> None:
+        with self.attempt.lock:
+            # Until it proves to be a call of its own, it must not use up the budget for this one.
+            if not self._inner:
+                self._count(-1)
+            self._inner.append(call)
+
+    def _repeats_inner(self, tokens: tuple[int, int]) -> bool:
+        """Whether these are the tokens of an inner call, or of all of them together."""
+        known = [each._reported for each in self._inner if each._reported]
+        # An inner stream that is still being read has yet to report.
+        is_streaming = any(each.observer in self.attempt.suspended_streams for each in self._inner)
+        return is_streaming or tokens in (*known, tuple(map(sum, zip(*known, strict=True))))
+
+    def end(
+        self,
+        error: Error | None = None,
+        *,
+        outcome: Outcome | None = None,
+        cap: str | None = None,
+        at: str | None = None,
+    ) -> None:
+        if self._inner and self.verdict is None:
+            self._count(1)
+            has_failed = error is not None or self._marked is not None
+            by_itself = has_failed and all(e.outcome is Outcome.COMPLETED for e in self._inner)
+            if not (self._is_billed or by_itself):
+                self.discard()
+        super().end(error, outcome=outcome, cap=cap, at=at)
 
     def answer(
         self,
@@ -147,17 +185,24 @@ class ModelCall(_Call):
         if usage is not None and usage.total <= 0:
             usage = None
         if usage is not None:
+            self._reported = (usage.input_tokens or 0, usage.output_tokens or 0)
+        if self._inner and (self._reported is None or self._repeats_inner(self._reported)):
+            return
+        if usage is not None:
+            self._is_billed = True
             self._attributes.update(usage.attributes())
         if not free:
             for meter in self.meters:
                 meter.charge([name for name in (model, self.name) if name], self._provider, usage)
 
     def swallowed(self) -> None:
-        """The framework turned this call's error into a normal return, so the failure stands."""
+        """The framework turned this call's error into a normal return, so it stays unresolved."""
+        if self._inner and self.outcome is Outcome.COMPLETED:  # the failure was an inner call's
+            self._inner[-1].swallowed()
         with self.attempt.lock:
             holder = next((scope for scope in self.lineage() if scope.verdict is None), None)
             if holder is not None and self.verdict and self.verdict.outcome is Outcome.FAILED:
-                holder._standing.append(replace(self.verdict, from_call=True))
+                holder._unresolved.append(replace(self.verdict, from_call=True))
 
     def _report_late_answer(self) -> None:
         """It was given up on, but its thread lived on and the answer was billed."""
@@ -165,12 +210,12 @@ class ModelCall(_Call):
             self.verdict, self.span_id, self.ended_at = COMPLETED, new_span_id(), time.time_ns()
             self._report(COMPLETED)
 
-    def _what_stands(self, verdict: Verdict, *, raised: bool) -> list[Verdict]:
+    def _left_unresolved(self, verdict: Verdict, *, raised: bool) -> list[Verdict]:
         return [replace(verdict, from_call=True)] if verdict is self._marked else []
 
     def _pass_up(self, parent: Scope, verdict: Verdict, error: Error | None) -> None:
         if verdict.outcome is Outcome.COMPLETED:
-            self._replace_standing(
+            self._resolve(
                 lambda earlier: (
                     earlier.from_call and (self.later_calls_recover or earlier.step == self.blame)
                 )
@@ -188,7 +233,7 @@ class ModelCall(_Call):
         return span
 
 
-class ToolCall(_Call):
+class ToolCall(_CallScope):
     """A tool call. Give it its result with `set_result()`, then `end()` it."""
 
     kind = Kind.TOOL
@@ -229,7 +274,7 @@ class ToolCall(_Call):
         # With nothing to compare, each call is an effect of its own.
         self._digests[Attribute.EFFECT_KEY] = key or self.span_id.to_bytes(8)
 
-    def _what_stands(self, verdict: Verdict, *, raised: bool) -> list[Verdict]:
+    def _left_unresolved(self, verdict: Verdict, *, raised: bool) -> list[Verdict]:
         # The agent reads the tool's result and carries on, whatever went wrong inside it.
         return [verdict] if verdict.outcome is Outcome.WAITING and not raised else []
 

@@ -34,8 +34,9 @@ class Invocation(Scope):
             If false, only one in the same step does.
     """
 
-    _is_phantom = False
-    _unadopted: tuple[int, str] | None = None
+    _ran_nothing = False
+    _other_run: tuple[int, str] | None = None
+    """The id and chain of a run that was resumed in here, after this attempt's id was fixed."""
 
     def __init__(
         self,
@@ -69,9 +70,9 @@ class Invocation(Scope):
         self.hard_stop, self.later_calls_recover = hard_stop, later_calls_recover
         if budget is not None:
             self.meters = (*self.meters, Meter(budget))
-        self.speaks_for_run: bool = parent is None or all(s.is_plain for s in parent.lineage())
+        self.is_outermost: bool = all(scope.is_plain for scope in list(self.lineage())[1:])
         """No framework call is around it, so its identity and conversation are the run's."""
-        self._awaits_identity = identity_pending and self.speaks_for_run
+        self._awaits_identity = identity_pending and self.is_outermost
         self._introduce(conversation_id, labels or {})
         self._open()
         if parent is None:
@@ -79,6 +80,7 @@ class Invocation(Scope):
 
     def _join(self, parent: Scope, name: str | None) -> None:
         self._place(parent.attempt, parent)
+        parent = parent.as_parent
         in_chain = isinstance(parent, Invocation) and parent.is_plain
         repeats = name == parent.path.rpartition(STEP_SEPARATOR)[2]
         if name and (self.is_plain or not (in_chain or repeats)):
@@ -91,17 +93,17 @@ class Invocation(Scope):
         with attempt.lock:
             attempt.awaited_identities += self._awaits_identity
             attempt.labels = {**labels, **attempt.labels}
-            if self.speaks_for_run and attempt.framework == PLAIN:
+            if self.is_outermost and attempt.framework == PLAIN:
                 attempt.framework = self.framework
         self.set_conversation(conversation_id)
 
     def set_conversation(self, conversation_id: str | None) -> None:
-        if self.speaks_for_run and self.attempt.conversation_id is None:
+        if self.is_outermost and self.attempt.conversation_id is None:
             self.attempt.conversation_id = conversation_id
 
     def identify(self, key: str | None = None) -> None:
         """Name the run by a key that the framework keeps across attempts; None if it has none."""
-        if key is not None and self.speaks_for_run:
+        if key is not None and self.is_outermost:
             self.attempt.settle(int(self.trace_id_of(key), 16))
         self._stop_waiting()
 
@@ -111,10 +113,10 @@ class Invocation(Scope):
 
     def adopt(self, trace_id: str, chain: str | None = None) -> None:
         """Continue the run whose `trace_id()` an earlier attempt saved in the framework's state."""
-        if self.speaks_for_run:
+        if self.is_outermost:
             wanted = int(trace_id, 16)
             if self.attempt.settle(wanted) != wanted:
-                self._unadopted = (wanted, chain or self.attempt.chain)
+                self._other_run = (wanted, chain or self.attempt.chain)
             elif chain and self.parent is None:
                 self.attempt.chain = chain
         self._stop_waiting()
@@ -142,9 +144,9 @@ class Invocation(Scope):
 
     def discard(self) -> None:
         """The call ran nothing, so it is no run; nor is a `chain()` that holds nothing else."""
-        self._is_phantom = True
+        self._ran_nothing = True
         if isinstance(self.parent, Invocation):
-            self.parent._is_phantom = True
+            self.parent._ran_nothing = True
         if self.parent is None:
             self.end()
         else:
@@ -216,39 +218,39 @@ class Invocation(Scope):
         for scope in parent.lineage():
             if scope is not parent and not scope.is_plain:
                 break
-            scope._standing = [
+            scope._unresolved = [
                 earlier
-                for earlier in scope._standing
+                for earlier in scope._unresolved
                 if not earlier.from_invocation or earlier.time > self.start
             ]
         super()._pass_up(parent, verdict, error)
 
-    def _what_stands(self, verdict: Verdict, *, raised: bool) -> list[Verdict]:
+    def _left_unresolved(self, verdict: Verdict, *, raised: bool) -> list[Verdict]:
         assert self.parent is not None
-        outcome, in_users_code = verdict.outcome, self.speaks_for_run
+        outcome, in_users_code = verdict.outcome, self.is_outermost
         if verdict is self._budget_verdict:
             return [verdict]
         if raised:
-            stands = outcome is Outcome.LIMITED and in_users_code
+            lasts = outcome is Outcome.LIMITED and in_users_code
         else:
             # An outer framework does not pause or stop just because a call inside it did.
-            stands = in_users_code or outcome in (Outcome.FAILED, Outcome.LIMITED)
-        return [replace(verdict, from_invocation=True)] if stands else []
+            lasts = in_users_code or outcome in (Outcome.FAILED, Outcome.LIMITED)
+        return [replace(verdict, from_invocation=True)] if lasts else []
 
     def _report(self, verdict: Verdict) -> None:
         self._stop_waiting()
         attempt = self.attempt
-        if self._unadopted is not None and attempt.exporter is not None:
+        if self._other_run is not None and attempt.exporter is not None:
             # The run that was resumed here would otherwise wait for ever, and count as abandoned.
-            span = self._attempt_span(verdict, self._unadopted[1])
-            span.trace_id, span.span_id = self._unadopted[0], new_span_id()
+            span = self._attempt_span(verdict, self._other_run[1])
+            span.trace_id, span.span_id = self._other_run[0], new_span_id()
             span.attributes.pop(Attribute.RUN_ID, None)
             attempt.exporter.add(span)
         if self.parent is not None:
             super()._report(verdict)
             return
-        ran_nothing = self._is_phantom and attempt.is_empty and not attempt.is_announced
-        is_no_run = ran_nothing and verdict.outcome is Outcome.COMPLETED
+        is_unseen = self._ran_nothing and attempt.is_empty and not attempt.is_announced
+        is_no_run = is_unseen and verdict.outcome is Outcome.COMPLETED
         attempt.close(None if is_no_run else self._attempt_span(verdict, attempt.chain))
 
     def _attempt_span(self, verdict: Verdict, chain: str) -> Span:

@@ -1,8 +1,9 @@
 """The tree of what is open in an attempt, and how each part's end decides its parent's.
 
 An error that a child raised counts only if the parent ends with it too: otherwise someone handled
-it. A quiet ending (a pause, a silent cap, a failure that the framework swallowed) *stands*: it
-passes up the tree and decides each scope that returns normally, unless later work replaces it.
+it. A pause, a silent cap or a failure that the framework swallowed raises nothing, and is kept as
+*unresolved*: it passes up the tree and decides each scope that returns normally, unless later work
+makes up for it.
 """
 
 import time
@@ -12,6 +13,7 @@ from typing import Any, NoReturn
 
 from chainslo._errors import BudgetExceeded, BudgetStop
 from chainslo._export.span import Span, Value, new_span_id
+from chainslo._guard import guard
 from chainslo._judging.vocabulary import STEP_SEPARATOR, Attribute, Kind, Outcome
 from chainslo._tracker.attempt import Attempt
 from chainslo._tracker.meter import Meter
@@ -24,9 +26,9 @@ _MAX_REMEMBERED = 64
 
 
 class Scope:
-    """Something open in an attempt. Used directly, it is plumbing: it has no span of its own.
+    """Something open in an attempt. Used directly, it only groups others, and has no span.
 
-    `at` names the step to blame when the plumbing itself stops the run.
+    `at` names the step to blame when such a scope itself stops the run.
     """
 
     kind: Kind | None = None
@@ -38,8 +40,8 @@ class Scope:
     """A budget stops work here with `BudgetStop` rather than `BudgetExceeded`."""
     later_calls_recover = True
     """A model's answer in any step makes up for an earlier swallowed failure."""
-    data: Any = None
-    """The adapter's own."""
+    observer: Any = None
+    """The `Observer` that follows it, through which an adapter finds its own state."""
 
     blame: str
     """The step that is held responsible for what happens here."""
@@ -60,7 +62,9 @@ class Scope:
 
     def _place(self, attempt: Attempt, parent: "Scope | None") -> None:
         self.attempt = attempt
-        self.parent = parent
+        self.model_call: Scope | None = parent.model_call if parent else None
+        """The model call that this is, or that it runs within with no tool call between."""
+        self.parent = parent = parent.as_parent if parent else None
         self.start = time.time_ns()
         self.path: str = parent.path if parent else ""
         self.blame = parent.blame if parent else ""
@@ -70,8 +74,18 @@ class Scope:
             self.hard_stop = parent.hard_stop
             self.later_calls_recover = parent.later_calls_recover
         self._children: dict[Scope, None] = {}
-        self._standing: list[Verdict] = []
+        self._unresolved: list[Verdict] = []
         self._raised: list[tuple[Error, Verdict]] = []
+
+    @property
+    def as_parent(self) -> "Scope":
+        """The parent of what opens in here. A model call has no children: it may get no span."""
+        return self.parent if self.kind is Kind.MODEL and self.parent else self
+
+    @property
+    def outcome(self) -> Outcome | None:
+        """None while it is open."""
+        return self.verdict.outcome if self.verdict else None
 
     def _open(self) -> None:
         if self.parent is None or self.attempt.is_inherited:
@@ -141,7 +155,7 @@ class Scope:
         self, caller: "Scope | None", outcome: Outcome, *, error: Error | None, reason: str | None
     ) -> None:
         """`mark()` for user code that runs in `caller`: the steps around it share the verdict."""
-        within = list(caller.lineage()) if caller is not None else []
+        within = list(caller.as_parent.lineage()) if caller is not None else []
         within = within[: within.index(self) + 1] if self in within else [self]
         failure = None if error is None else self._failure(error)
         verdict = Verdict(outcome, within[0].blame, failure, reason=reason, time=time.time_ns())
@@ -180,6 +194,14 @@ class Scope:
                 self._pass_up(self.parent, verdict, error)
             self._raised.clear()
 
+    def finish(self, error: BaseException | None = None) -> None:
+        """Control is going back to the caller, with `error` or a result. End, if not yet ended."""
+        with guard:
+            self.end(error)
+
+    async def afinish(self, error: BaseException | None = None) -> None:
+        self.finish(error)
+
     def discard(self) -> None:
         """End the scope without a trace: it turned out that nothing happened."""
         with self.attempt.lock:
@@ -197,8 +219,9 @@ class Scope:
 
     def _leave_streams(self) -> None:
         # Python closes a stream that its reader broke out of only later, if at all.
-        for stream, leave in reversed(list(self.attempt.suspended_streams.items())):
-            if isinstance(stream, Scope) and stream is not self and self in stream.lineage():
+        streams: dict[Any, Callable[[], None]] = self.attempt.suspended_streams
+        for observer, leave in reversed(list(streams.items())):
+            if observer.scope is not self and self in observer.scope.lineage():
                 leave()
 
     def _cut_short(self, parent: Verdict) -> None:
@@ -231,10 +254,10 @@ class Scope:
     def _quiet_verdict(self) -> Verdict:
         if self._marked is not None:
             return self._marked
-        for verdict in self._standing:
+        for verdict in self._unresolved:
             if verdict.outcome is Outcome.WAITING:
                 return verdict
-        return self._standing[0] if self._standing else COMPLETED
+        return self._unresolved[0] if self._unresolved else COMPLETED
 
     def _judge_error(self, error: Error, outcome: Outcome | None, at: str | None) -> Verdict:
         cap, origin = None, None
@@ -288,7 +311,7 @@ class Scope:
             parent._last_child = verdict
         if outcome is Outcome.COMPLETED:
             if self.kind is Kind.STEP:
-                self._replace_standing(self._redoes)
+                self._resolve(self._redoes)
             return
         if self.kind is not None and outcome in (
             Outcome.FAILED,
@@ -301,34 +324,34 @@ class Scope:
         if error is not None:
             parent._raised.append((error, verdict))
             del parent._raised[:-_MAX_REMEMBERED]
-        for standing in self._what_stands(verdict, raised=error is not None):
-            if len(parent._standing) < _MAX_REMEMBERED or standing.outcome is Outcome.WAITING:
-                parent._standing.append(standing)
+        for unresolved in self._left_unresolved(verdict, raised=error is not None):
+            if len(parent._unresolved) < _MAX_REMEMBERED or unresolved.outcome is Outcome.WAITING:
+                parent._unresolved.append(unresolved)
 
     def _redoes(self, earlier: Verdict) -> bool:
         return _is_within(earlier.step, self.path)
 
-    def _what_stands(self, verdict: Verdict, *, raised: bool) -> list[Verdict]:
+    def _left_unresolved(self, verdict: Verdict, *, raised: bool) -> list[Verdict]:
         if verdict is self._marked:
             return [verdict]
-        if verdict in self._standing:
-            return self._standing
+        if verdict in self._unresolved:
+            return self._unresolved
         if verdict.outcome is Outcome.WAITING:
             # A framework catches the exception that pauses its step, and returns normally.
             return [] if raised and self.is_plain else [verdict]
         return [verdict] if verdict.outcome is Outcome.LIMITED and not raised else []
 
-    def _replace_standing(self, replaces: Callable[[Verdict], bool]) -> None:
-        """Drop the verdicts that this scope makes up for. Parallel work makes up for nothing."""
+    def _resolve(self, replaces: Callable[[Verdict], bool]) -> None:
+        """Drop what this scope makes up for. Parallel work makes up for nothing."""
         scope = self.parent
         while scope is not None:
-            if scope._standing:
-                scope._standing = [
+            if scope._unresolved:
+                scope._unresolved = [
                     earlier
-                    for earlier in scope._standing
+                    for earlier in scope._unresolved
                     if earlier.time > self.start or not replaces(earlier)
                 ]
-            # What happens inside a tool is the tool's own business.
+            # A success inside a tool makes up for nothing outside it.
             scope = None if scope.kind is Kind.TOOL else scope.parent
 
     def _report(self, verdict: Verdict) -> None:

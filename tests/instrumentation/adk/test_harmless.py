@@ -19,7 +19,8 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 import chainslo
 from chainslo import _guard
-from chainslo._frameworks.adk import frames, messages
+from chainslo._frameworks.adk import frames, models
+from chainslo._frameworks.kit import messages
 from chainslo._tracker import Scope
 from chainslo_server.demo import adk_chain
 from tests.instrumentation.adk.scripted import (
@@ -64,7 +65,7 @@ async def transcript():
 
 
 def said(content):
-    return messages.essence(messages.parts_of(content))
+    return messages.essence(content)
 
 
 async def test_results_are_the_same_with_and_without_it(wire):
@@ -78,7 +79,8 @@ async def test_results_are_the_same_with_and_without_it(wire):
 async def test_a_fault_of_ours_does_not_reach_the_agent(wire, monkeypatch, caplog):
     expected = await transcript()
     monkeypatch.setattr(_guard, "strict", False)
-    for owner, name in ((frames.Frame, "hear"), (frames.Frame, "_add"), (messages, "usage_of")):
+    frame = frames.Frame
+    for owner, name in ((frame, "note_event"), (frame, "_add"), (models, "usage_of")):
         with monkeypatch.context() as patch:
             patch.setattr(owner, name, None)
             assert await transcript() == expected
@@ -116,7 +118,7 @@ async def test_content_is_sent_to_those_who_ask(wire):
     ]
     assert json.loads(model["gen_ai.output.messages"])[0]["parts"][0]["name"] == "lookup"
     assert json.loads(tool["gen_ai.tool.call.result"]) == {"found": SECRET}
-    assert all(SECRET in span["exception.message"] for span in wire.spans("attempt"))
+    assert [SECRET in span["exception.message"] for span in wire.spans("attempt")] == [True, True]
 
 
 async def test_no_run_is_kept_in_memory(wire, caplog):

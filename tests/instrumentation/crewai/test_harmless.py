@@ -128,11 +128,8 @@ def test_uninstrument_puts_everything_back(wire):
     owners = Crew, Task, Agent, Flow, BaseLLM, Scripted, type(crewai_event_bus)
 
     def hooked():
-        members = [getattr(m, "__func__", m) for owner in owners for m in vars(owner).values()]
-        files = [
-            getattr(getattr(member, "__code__", None), "co_filename", "") for member in members
-        ]
-        return [file for file in files if file.startswith(chainslo.__path__[0])]
+        members = [member for owner in owners for member in vars(owner).values()]
+        return [member for member in members if type(member).__module__.startswith("chainslo.")]
 
     assert hooked()
     chainslo.uninstrument()

@@ -6,10 +6,26 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
-from chainslo._frameworks.adk.kinds import is_adks
+from chainslo._frameworks.kit.fields import class_names
 from chainslo._judging.vocabulary import STEP_SEPARATOR
 
 _DEFAULT_ROUTE = "__DEFAULT__"
+_PACKAGE = "google.adk."
+
+
+def kinds_of(thing: object) -> list[str]:
+    return class_names(thing, _PACKAGE)
+
+
+def cause_of(error: BaseException) -> BaseException:
+    """A dynamic node's error reaches its caller in a wrapper that does not chain it."""
+    while "DynamicNodeFailError" in kinds_of(error):
+        error = vars(error)["error"]
+    return error
+
+
+def sub_agents(node: Any) -> list[str]:
+    return [agent.name for agent in getattr(node, "sub_agents", ())]
 
 
 def path_between(ancestor: Any, agent: Any) -> str | None:
@@ -58,7 +74,7 @@ def _functions_of(agent: Any) -> Iterator[object]:
 
 def _own_methods(thing: object) -> Iterator[object]:
     for kind in type(thing).__mro__:
-        if is_adks(kind):
+        if kind.__module__.startswith(_PACKAGE):
             return
         yield from vars(kind).values()
 

@@ -4,149 +4,110 @@ import asyncio
 import weakref
 from typing import Any
 
-from chainslo._frameworks.crewai import aborts, checkpoints, events, internals
-from chainslo._frameworks.crewai.work import (
-    FRAMEWORK,
-    Function,
-    Work,
-    argument,
-    around,
-    nearest,
-    tidy,
-)
-from chainslo._frameworks.hooks import Hooks
-from chainslo._guard import guard
+from chainslo._frameworks.crewai import checkpoints, events
+from chainslo._frameworks.kit.fields import clean_name
+from chainslo._frameworks.supported import CREWAI
 from chainslo._judging.vocabulary import Outcome
-from chainslo._tracker import Failure, Invocation, Scope, current, current_or_late
+from chainslo._tracker import Call, Failure, Invocation, Observer, Scope, current, current_or_late
 
 # The agent that CrewAI makes to check a guardrail written in words.
 _GUARDRAIL_ROLE = "Guardrail Agent"
+_LOST = "a lone agent starts no run"
 
 # An agent that has merely saved a checkpoint looks the same as one that was loaded from it.
 _restored: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
-def install(hooks: Hooks) -> None:
-    lost = "a lone agent starts no run"
-    hooks.wrap("crewai:Agent.kickoff", around(_kickoff), lost=lost)
-    hooks.wrap("crewai:Agent.kickoff_async", around(_kickoff_async), lost=lost)
-    hooks.wrap("crewai.lite_agent:LiteAgent.kickoff", around(_kickoff_lite), lost=lost)
-    for method in ("execute_task", "aexecute_task"):
-        hooks.wrap(
-            f"crewai:Agent.{method}",
-            lambda original: around(_execute)(aborts.closing_events(original)),
-            lost="a failed delegation looks successful",
-        )
-    internals.RESTORE_AGENT.wrap(hooks, _wrap_restore)
-    for name in internals.FORCE_ANSWER:
-        name.wrap(hooks, _wrap_force_answer)
-
-
-class Assignment(Work):
+class Assignment(Observer):
     """All that an agent does for one task or question, its retries included."""
 
-    def __init__(self, scope: Scope, task: Any = None) -> None:
-        super().__init__(scope)
-        self.task = task
-        self.cap: str | None = None
-        """What forced the answer of the latest try."""
-        self.tool_error: BaseException | Failure | None = None
-        """What the latest tool call failed with."""
-        self.delegation_error: BaseException | None = None
-        """What the latest coworker raised. The agent only gets to read it."""
+    cap: str | None = None
+    """What forced the answer of the latest try."""
+    tool_error: BaseException | Failure | None = None
+    """What the latest tool call failed with."""
+    delegation_error: BaseException | None = None
+    """What the latest coworker raised. The agent only gets to read it."""
 
-    def returned(self, result: Any) -> None:
+    def __init__(self, scope: Scope, subject: Any, delegator: "Assignment | None" = None) -> None:
+        super().__init__(scope)
+        self.subject = subject
+        """The task, or the lone agent."""
+        self._delegator = delegator
+
+    def on_return(self, result: Any) -> None:
         if self.cap is not None:
             self.scope.mark(Outcome.LIMITED, cap=self.cap)
         self.scope.end()
 
-
-class _Delegation(Assignment):
-    def __init__(self, agent: Any, task: Any) -> None:
-        self._delegator = nearest(Assignment)
-        inline = current() is not None
-        super().__init__(Invocation(FRAMEWORK, _role(agent), is_agent=True, inline=inline), task)
-
-    def raised(self, error: BaseException) -> None:
+    def on_error(self, error: BaseException) -> None:
         if self._delegator is not None:
             self._delegator.delegation_error = error
         self.scope.end(error)
 
 
-class _Question(Assignment):
-    scope: Invocation
-
-    def __init__(self, agent: Any) -> None:
-        self.agent = agent
-        role = _role(agent)
-        inline = role == _GUARDRAIL_ROLE
-        resumed = _restored.pop(id(agent), None) and agent.checkpoint_kickoff_event_id
-        super().__init__(
-            Invocation(FRAMEWORK, role, is_agent=True, inline=inline, identity_pending=True)
-        )
-        if resumed:
-            self.scope.identify(checkpoints.run_key(resumed))
-
-
 def _role(agent: Any) -> str | None:
     """The role as it was written, before a crew put its inputs in."""
-    return tidy(internals.ORIGINAL_ROLE.of(agent) or agent.role) or None
+    lost = "a lone agent's name may hold its inputs"
+    written = CREWAI.read(agent, "crewai:Agent._original_role", lost=lost)
+    return clean_name(written or agent.role) or None
 
 
-def _kickoff(agent: Any, *args: Any, **kwargs: Any) -> Work | None:
+@CREWAI.observe("crewai:Agent.kickoff", lost=_LOST)
+def _kickoff(call: Call) -> Assignment | None:
     try:
         asyncio.get_running_loop()
     except RuntimeError:
-        return _kickoff_async(agent, *args, **kwargs)
+        return _kickoff_async(call)
     return None  # it returns `kickoff_async`'s coroutine
 
 
-def _kickoff_async(agent: Any, *args: Any, **kwargs: Any) -> Work | None:
-    if checkpoints.will_restore(argument(args, kwargs, 3, "from_checkpoint")):
+@CREWAI.observe("crewai:Agent.kickoff_async", lost=_LOST)
+def _kickoff_async(call: Call) -> Assignment | None:
+    if checkpoints.will_restore(call, 3):
         return None
-    return _Question(agent)
+    role = _role(agent := call.instance)
+    inline = role == _GUARDRAIL_ROLE
+    invocation = Invocation(CREWAI.name, role, is_agent=True, inline=inline, identity_pending=True)
+    if _restored.pop(id(agent), None) and agent.checkpoint_kickoff_event_id:
+        invocation.identify(checkpoints.run_key(agent.checkpoint_kickoff_event_id))
+    return Assignment(invocation, agent)
 
 
-def _kickoff_lite(agent: Any, *args: Any, **kwargs: Any) -> Work:
-    return Assignment(Invocation(FRAMEWORK, tidy(agent.role) or None, is_agent=True))
+@CREWAI.observe("crewai.lite_agent:LiteAgent.kickoff", lost=_LOST)
+def _kickoff_lite(call: Call) -> Assignment:
+    role = clean_name(call.instance.role) or None
+    return Assignment(Invocation(CREWAI.name, role, is_agent=True), None)
 
 
 @events.on("lite_agent_execution_started")
 def _identify(agent: Any, event: Any) -> None:
-    if (question := nearest(_Question)) is not None and question.agent is agent:
-        question.scope.identify(checkpoints.run_key(event.event_id))
+    work = Assignment.nearest()
+    if work is not None and work.subject is agent and isinstance(work.scope, Invocation):
+        work.scope.identify(checkpoints.run_key(event.event_id))
 
 
-def _execute(agent: Any, *args: Any, **kwargs: Any) -> Work | None:
-    task, assignment = argument(args, kwargs, 0, "task"), nearest(Assignment)
-    if assignment is not None and assignment.task is task:
-        return None
+@CREWAI.before("crewai:Agent._restore_runtime", lost=checkpoints.LOST)
+def _note_restore(call: Call) -> None:
+    _restored[id(call.instance)] = call.instance
+
+
+@CREWAI.observe(
+    "crewai:Agent.execute_task", "crewai:Agent.aexecute_task", lost="a failed coworker looks fine"
+)
+def _delegate(call: Call) -> Assignment | None:
+    task, delegator, in_run = call.argument(0, "task"), Assignment.nearest(), current() is not None
     # An agent that has timed out works on, and what it delegates is no new run.
-    if assignment is not None and current() is None and current_or_late() is not None:
+    if delegator is not None and (delegator.subject is task or (not in_run and current_or_late())):
         return None
-    return _Delegation(agent, task)
+    invocation = Invocation(CREWAI.name, _role(call.instance), is_agent=True, inline=in_run)
+    return Assignment(invocation, task, delegator)
 
 
-def try_again() -> None:
-    """An agent's loop starts over, as after a guardrail's refusal, so its last answer is void."""
-    if (assignment := nearest(Assignment)) is not None:
-        assignment.cap = None
-
-
-def _wrap_force_answer(original: Function) -> Function:
-    def force_answer(*args: Any, **kwargs: Any) -> Any:
-        with guard:
-            if (assignment := nearest(Assignment)) is not None:
-                assignment.cap = assignment.cap or "max_iter"
-        return original(*args, **kwargs)
-
-    return force_answer
-
-
-def _wrap_restore(original: Function) -> Function:
-    def restore(agent: Any, *args: Any, **kwargs: Any) -> Any:
-        with guard:
-            _restored[id(agent)] = agent
-        return original(agent, *args, **kwargs)
-
-    return restore
+@CREWAI.before(
+    "crewai.agents.agent_executor:handle_max_iterations_exceeded",
+    "crewai.lite_agent:handle_max_iterations_exceeded",
+    lost="an answer forced by max_iter counts as completed",
+)
+def _note_forced_answer(call: Call) -> None:
+    if (assignment := Assignment.nearest()) is not None:
+        assignment.cap = assignment.cap or "max_iter"

@@ -5,20 +5,23 @@ from typing import Any
 
 from crewai.events import crewai_event_bus
 
-from chainslo._frameworks.crewai import internals
-from chainslo._tracker import Scope, Step
+from chainslo._frameworks.kit.fields import field
+from chainslo._frameworks.supported import CREWAI
+from chainslo._tracker import Call, Scope, Step
+
+LOST = "a restored checkpoint starts a new run"
 
 
-def will_restore(config: Any) -> bool:
+def will_restore(kickoff: Call, position: int) -> bool:
     """Such a kickoff only loads the checkpoint, and kicks off the object that it finds there."""
-    return getattr(config, "restore_from", None) is not None
+    return field(kickoff.argument(position, "from_checkpoint"), "restore_from") is not None
 
 
 def run_key(kickoff_event_id: str) -> str:
     """A checkpoint keeps the id of the first kickoff's event. A fork is a run of its own."""
-    state = crewai_event_bus.runtime_state
-    branch = "main" if state is None else internals.BRANCH.of(state, "main")
-    return f"{kickoff_event_id}:{branch}"
+    state, lost = crewai_event_bus.runtime_state, "a fork counts as an attempt of its origin"
+    branch = None if state is None else CREWAI.read(state, "crewai:RuntimeState._branch", lost=lost)
+    return f"{kickoff_event_id}:{branch or 'main'}"
 
 
 def recorded_events(type: str) -> list[Any]:

@@ -3,7 +3,7 @@
 import re
 import traceback
 
-from chainslo._frameworks.hooks import Hooks
+from chainslo._frameworks.supported import CREWAI
 from chainslo._judging.vocabulary import Outcome
 from chainslo._tracker import Meaning
 
@@ -12,12 +12,6 @@ _METHOD_LOOP = re.compile(r"Method '(.+?)' has been called \d+ times in this flo
 _GUARDRAIL = re.compile(r"(Task failed guardrail( \d+)?|Agent's guardrail failed) validation after")
 _TIMEOUT = "Consider increasing max_execution_time"
 
-_TIMERS = ("asyncio.", "concurrent.futures.")
-
-
-def install(hooks: Hooks) -> None:
-    hooks.classify(_classify)
-
 
 def looping_method(error: BaseException) -> str | None:
     """The flow method that `max_method_calls` refused."""
@@ -25,6 +19,7 @@ def looping_method(error: BaseException) -> str | None:
     return found[1] if found else None
 
 
+@CREWAI.classify
 def _classify(error: BaseException) -> Meaning | None:
     if type(error).__name__ == "HumanFeedbackPending":
         return Meaning(Outcome.WAITING)
@@ -45,4 +40,4 @@ def _timer_fired(error: BaseException) -> bool:
     """CrewAI also blames `max_execution_time` for a time-out that the model's client raised."""
     frames = traceback.walk_tb((error.__cause__ or error).__traceback__)
     modules = [frame.f_globals.get("__name__", "") for frame, _ in frames]
-    return all(module.startswith(_TIMERS) for module in modules[1:])
+    return all(module.startswith(("asyncio.", "concurrent.futures.")) for module in modules[1:])

@@ -1,34 +1,36 @@
 """Model calls and tool calls that LangChain makes inside a run, whatever started that run."""
 
-from chainslo._frameworks.hooks import Hooks
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from chainslo._frameworks.langchain.calls import CallHandler
+from chainslo._frameworks.supported import LANGCHAIN
 from chainslo._tracker import current_or_late
 
+_MODULE = "langchain_core.tracers.context"
 
-class _Offer:
-    """Gives LangChain a handler for whatever it starts inside a run.
 
-    It stands in for the context variable that LangChain reads, since a hook cannot be removed.
-    """
+class _HandlerSource:
+    """Stands in for the context variable in which LangChain looks for a callback handler."""
 
     is_registered = False
-    call_handler: CallHandler | None = None
-    graph_handler: CallHandler | None = None
+    handler = CallHandler()
 
     def get(self) -> CallHandler | None:
-        return None if current_or_late() is None else self.graph_handler or self.call_handler
+        return None if current_or_late() is None else self.handler
 
 
-offer = _Offer()
+source = _HandlerSource()
 
 
-def install(hooks: Hooks) -> None:
-    register = hooks.find(
-        "langchain_core.tracers.context:register_configure_hook",
-        lost="LangChain calls outside a graph are not recorded",
-    )
-    if register is not None and not offer.is_registered:
-        register(offer, inheritable=True)
-        offer.is_registered = True
-    offer.call_handler = CallHandler()
-    hooks.on_remove(lambda: setattr(offer, "call_handler", None))
+@LANGCHAIN.while_installed
+@contextmanager
+def _registered() -> Iterator[None]:
+    lost = "LangChain calls outside a graph are not recorded"
+    if register := LANGCHAIN.find(f"{_MODULE}:register_configure_hook", lost=lost):
+        register(source, inheritable=True)
+        source.is_registered = True
+    yield
+    source.is_registered = False
+    hooks = LANGCHAIN.find(f"{_MODULE}:_configure_hooks", lost=None) or []
+    hooks[:] = [hook for hook in hooks if hook[0] is not source]

@@ -1,172 +1,194 @@
-"""One call of a graph: which run it is, and how it ended."""
+"""One call of a graph. Every way to run one goes through `Pregel.stream` or `Pregel.astream`."""
 
 from typing import Any
 
 from langchain_core.callbacks.base import BaseCallbackManager
 from langchain_core.runnables.config import var_child_runnable_config
 
-from chainslo._frameworks.langchain import offer
-from chainslo._frameworks.langgraph import identity, names, nodes
-from chainslo._frameworks.langgraph.loop import LoopView, lent_checkpointer
+from chainslo._frameworks.kit.saved_runs import SavedRun, with_run
+from chainslo._frameworks.langchain import source
+from chainslo._frameworks.langchain.calls import Caller
+from chainslo._frameworks.langgraph import loop, names
+from chainslo._frameworks.langgraph.checkpoints import Checkpoints, checkpoint_id, is_edit
+from chainslo._frameworks.supported import LANGGRAPH
+from chainslo._guard import guard
 from chainslo._judging.vocabulary import Outcome
-from chainslo._tracker import Invocation, Stream, current
+from chainslo._tracker import Call, Invocation, Observer, current
+from chainslo._tracker.wrappers import async_stream, run_now, sync_stream
+
+# LangGraph's own server compiles graphs without a checkpointer, and passes one in under this key.
+_CHECKPOINTER = "__pregel_checkpointer"
+_LOST_CANCELLATION = "new input does not cancel a paused run"
 
 
-class GraphCall(Stream, nodes.GraphState):
-    def __init__(self, graph: Any, input: Any, config: Any) -> None:
-        self.graph, self.entrypoint = graph, names.entrypoint_of(graph)
-        self.loop = LoopView()
-        self.config: dict[str, Any] = dict(config or {})
-        layers = [var_child_runnable_config.get() or {}, graph.config or {}, self.config]
-        self._configurable = {
-            key: value
-            for layer in layers
-            for key, value in {**(layer.get("configurable") or {}), **layer}.items()
-        }
-        _add_handler(self.config, layers)
-        self._is_resume = input is None or type(input).__name__ == "Command"
-        self._may_run_nothing = False
-        self._saw_interrupt = False
+@LANGGRAPH.observe("langgraph.pregel:Pregel.stream", kind=sync_stream, lost="sync runs go unseen")
+@LANGGRAPH.observe(
+    "langgraph.pregel:Pregel.astream", kind=async_stream, lost="async runs go unseen"
+)
+class GraphCall(Observer):
+    scope: Invocation
+    has_started = has_run_a_node = False
+    last_step: str | None = None
+    superstep: tuple[object, int] = (None, 0)
+    """The number of the round of nodes that is running, and when it began."""
+    _loop: Any = None
+    _began_at: tuple[Any, Any] | None = None
+    _checkpoints: Checkpoints | None = None
+    _may_run_nothing = _saw_interrupt = False
 
-        thread_id, caller = self._configurable.get("thread_id"), current()
-        name = names.chain_name(graph, self.config)
-        self.invocation = Invocation(
-            "langgraph",
+    def __init__(self, call: Call) -> None:
+        self.graph = graph = call.instance
+        self.entrypoint = names.entrypoint_of(graph)
+        self._config = config = dict(call.argument(1, "config") or {})
+        layers = [var_child_runnable_config.get() or {}, graph.config or {}, config]
+        self._options: dict[str, Any] = {}
+        for layer in layers:
+            self._options |= {**(layer.get("configurable") or {}), **layer}
+        _add_handler(config, layers)
+        given = call.argument(0, "input")
+        self._is_resume = given is None or type(given).__name__ == "Command"
+
+        thread_id, caller = self._options.get("thread_id"), current()
+        name = names.chain_name(graph, config)
+        invocation = Invocation(
+            LANGGRAPH.name,
             name,
             entry_point=names.entry_node(graph) if name is None and caller is None else "",
             conversation_id=None if thread_id is None else str(thread_id),
             is_agent=names.is_agent(graph),
-            inline=caller is not None and isinstance(caller.data, nodes.Node),
+            inline=caller is not None and isinstance(caller.as_parent.observer, Caller),
             identity_pending=self._is_resume,
             hard_stop=True,
             later_calls_recover=True,
         )
-        self.invocation.data = self
-        super().__init__(self.invocation)
-        lent = lent_checkpointer(self._configurable)
-        self._thread: dict[str, Any] | None = None
-        if (
-            self.invocation.speaks_for_run
-            and thread_id is not None
-            and (graph.checkpointer or lent)
-        ):
-            self._thread = {"configurable": {"thread_id": thread_id, **lent}}
+        super().__init__(invocation)
+        call.set_argument(1, "config", config)
 
-    def identify(self) -> None:
-        saved = None
-        if self._thread is not None and self._is_resume:
-            saved = identity.run(self._resumed_run(), self.graph, self._thread)
-        self._take_identity(saved)
-
-    async def aidentify(self) -> None:
-        saved = None
-        if self._thread is not None and self._is_resume:
-            saved = await identity.arun(self._resumed_run(), self.graph, self._thread)
-        self._take_identity(saved)
-
-    def _resumed_run(self) -> identity.Search:
-        # A config that addresses a subgraph's checkpoint has the outer graph's in its map.
-        if self._configurable.get("checkpoint_ns"):
-            return identity.resumed_run((self._configurable.get("checkpoint_map") or {}).get(""))
-        return identity.resumed_run(self._configurable.get("checkpoint_id"))
-
-    def _take_identity(self, saved: identity.SavedRun | None) -> None:
-        invocation = self.invocation
-        if saved is not None and saved.is_unfinished and not saved.is_rewound:
-            invocation.adopt(saved.trace_id, saved.chain)
-        elif self._is_resume and self._thread is not None:
-            self._may_run_nothing = True
-            self._cancel(saved)
-        else:
+    async def on_start(self, *, is_async: bool) -> None:
+        options, invocation = self._options, self.scope
+        thread = {k: options[k] for k in ("thread_id", _CHECKPOINTER) if options.get(k) is not None}
+        is_saved = "thread_id" in thread and (self.graph.checkpointer or _CHECKPOINTER in thread)
+        if not (is_saved and invocation.is_outermost):
             invocation.identify()
-        if self._thread is not None:
-            self.config["metadata"] = {
-                **(self.config.get("metadata") or {}),
-                identity.RUN_KEY: invocation.trace_id(),
-                identity.CHAIN_KEY: invocation.attempt.chain,
-            }
+            return
+        self._checkpoints = Checkpoints(self.graph, {"configurable": thread}, is_async)
+        if self._is_resume:
+            start = options.get("checkpoint_id")
+            # A config that addresses a subgraph's checkpoint has the outer graph's in its map.
+            if options.get("checkpoint_ns"):
+                start = (options.get("checkpoint_map") or {}).get("")
+            saved, is_rewound = await self._checkpoints.unfinished_run(start=start)
+            if saved is not None and not is_rewound:
+                invocation.adopt(*saved)
+            else:
+                self._may_run_nothing = True
+                self._cancel(saved)
+        self._config["metadata"] = with_run(self._config.get("metadata"), invocation)
 
-    def cancel_replaced_run(self) -> None:
-        if (search := self._replaced_run()) is not None and self._thread is not None:
-            self._cancel(identity.run(search, self.graph, self._thread))
+    def attach(self, its_loop: Any) -> None:
+        """The loop has loaded its checkpoint, so looking at that costs no second read."""
+        if self._loop is None:
+            self._loop, self._began_at = its_loop, loop.unfinished_checkpoint(its_loop)
 
-    async def acancel_replaced_run(self) -> None:
-        if (search := self._replaced_run()) is not None and self._thread is not None:
-            self._cancel(await identity.arun(search, self.graph, self._thread))
+    async def cancel_replaced_run(self) -> None:
+        began_at, self._began_at = self._began_at, None
+        if began_at is not None and self._checkpoints is not None and not self._is_resume:
+            saved = SavedRun.read(began_at[0])
+            if is_edit(began_at[0]):
+                edit = {"configurable": {"checkpoint_id": checkpoint_id(began_at[1])}}
+                saved, _ = await self._checkpoints.unfinished_run(before=edit)
+            self._cancel(saved)
 
-    def _replaced_run(self) -> identity.Search | None:
-        if self._is_resume or self.loop.left_unfinished is None:
-            return None
-        return identity.run_behind(*self.loop.left_unfinished)
-
-    def _cancel(self, saved: identity.SavedRun | None) -> None:
+    def _cancel(self, saved: SavedRun | None) -> None:
         # The server cancels only a run that is waiting: one that failed here stays failed.
-        if saved is not None and saved.is_unfinished:
-            self.invocation.cancel_paused_run(saved.trace_id, saved.chain)
-
-    def on_first_node(self) -> None:
-        super().on_first_node()
-        self.invocation.identify()
+        if saved is not None:
+            self.scope.cancel_paused_run(*saved)
 
     def on_item(self, item: Any) -> None:
         # Only the fallback for a loop that cannot be read.
         chunk = item[-1] if type(item) is tuple and item else item
-        if type(chunk) is dict and "__interrupt__" in chunk:
-            self._saw_interrupt = True
+        self._saw_interrupt |= type(chunk) is dict and "__interrupt__" in chunk
 
-    def on_end(self, error: BaseException | None) -> None:
-        try:
-            self._end_invocation(error)
-        finally:
-            self.loop.release()
+    def on_return(self, result: Any) -> None:
+        self._end(None)
 
-    def _end_invocation(self, error: BaseException | None) -> None:
-        invocation, due = self.invocation, self._due_step()
-        at_breakpoint = self.loop.is_at_breakpoint()
+    def on_error(self, error: BaseException) -> None:
+        self._end(error)
+
+    def on_leave(self) -> None:
+        self._end(None, was_left=True)
+
+    def _end(self, error: BaseException | None, *, was_left: bool = False) -> None:
+        invocation, progress, self._loop = self.scope, loop.progress_of(self._loop), None
+        error = progress.error if was_left else error
+        # The tasks of an `@entrypoint` are steps beside it, not inside it.
+        nodes = () if self.entrypoint else progress.due or ()
+        due = next(filter(None, map(names.visible_name, nodes)), None)
         ran_nothing = self._may_run_nothing and not self.has_run_a_node and not due
-        if ran_nothing and (error is None or type(error).__name__ == "UnknownInterruptError"):
+        if was_left and self._has_work_left(progress):
+            cap = "recursion_limit" if progress.is_out_of_steps else None
+            invocation.end(outcome=Outcome.CANCELLED, cap=cap, at=due)
+        elif ran_nothing and (error is None or type(error).__name__ == "UnknownInterruptError"):
             invocation.discard()
         elif error is not None:
-            timed_out = type(error) is TimeoutError and error is not self.loop.error()
+            timed_out = type(error) is TimeoutError and error is not progress.error
             cap = "step_timeout" if timed_out and self.graph.step_timeout else None
             # A node's time-out names the late node itself, and that may be a task.
             at = None if hasattr(error, "node") else due or self.last_step
             invocation.end(error, cap=cap, at=at)
-        elif at_breakpoint or (at_breakpoint is None and self._saw_interrupt):
-            invocation.end(outcome=Outcome.WAITING, at=due)
         else:
-            invocation.end()
+            invocation.end(outcome=Outcome.WAITING if self._is_paused(progress) else None, at=due)
 
-    def on_leave(self) -> None:
-        error, due = self.loop.error(), self.loop.due()
-        at_breakpoint = self.loop.is_at_breakpoint()
-        paused = at_breakpoint or (at_breakpoint is None and self._saw_interrupt)
-        if error is not None or paused or (due == [] and not self.invocation.open_step()):
-            self.on_end(error)
-            return
-        if self.loop.is_out_of_steps():
-            self.invocation.end(cap="recursion_limit", at=self._due_step())
-        else:
-            self.invocation.end(outcome=Outcome.CANCELLED, at=self._due_step())
-        self.loop.release()
+    def _is_paused(self, progress: loop.Progress) -> bool:
+        at_breakpoint = progress.is_at_breakpoint
+        return self._saw_interrupt if at_breakpoint is None else at_breakpoint
 
-    def _due_step(self) -> str | None:
-        if self.entrypoint is not None:  # its tasks are steps beside it, not inside it
-            return None
-        return next(filter(None, map(names.visible_name, self.loop.due() or ())), None)
+    def _has_work_left(self, progress: loop.Progress) -> bool:
+        has_stopped = progress.error is not None or self._is_paused(progress)
+        return not has_stopped and (progress.due != [] or bool(self.scope.open_step()))
+
+
+def _running() -> GraphCall | None:
+    observer = getattr(current(), "observer", None)
+    return observer if isinstance(observer, GraphCall) else None
+
+
+@LANGGRAPH.before(f"{loop.MODULE}:PregelLoop._first", lost=loop.LOST)
+def _attach(call: Call) -> None:
+    if graph_call := _running():
+        graph_call.attach(call.instance)
+
+
+@LANGGRAPH.after(f"{loop.MODULE}:SyncPregelLoop.__enter__", lost=_LOST_CANCELLATION)
+def _entered(call: Call, result: Any) -> None:
+    if graph_call := _running():
+        run_now(graph_call.cancel_replaced_run())
+
+
+@LANGGRAPH.replace(f"{loop.MODULE}:AsyncPregelLoop.__aenter__", lost=_LOST_CANCELLATION)
+async def _aenter(enter: Any, its_loop: Any, args: Any, kwargs: Any) -> Any:
+    entered = await enter(*args, **kwargs)
+    try:
+        with guard:
+            if graph_call := _running():
+                await graph_call.cancel_replaced_run()
+    except BaseException as error:  # cancelled while reading: `async with` will not exit
+        await its_loop.__aexit__(type(error), error, error.__traceback__)
+        raise
+    return entered
 
 
 def _add_handler(config: dict[str, Any], layers: list[Any]) -> None:
     """Add ours where LangChain will not: to a callback manager that was made outside the run."""
     given = [layer["callbacks"] for layer in layers if layer.get("callbacks")]
     managers = [each for each in given if isinstance(each, BaseCallbackManager)]
-    if not managers and offer.is_registered:
+    if not managers and source.is_registered:
         return
-    if any(nodes.handler in manager.inheritable_handlers for manager in managers):
+    if any(source.handler in manager.inheritable_handlers for manager in managers):
         return
     own = config.get("callbacks")
     if isinstance(own, list) or not managers:
-        config["callbacks"] = [*(own or ()), nodes.handler]
+        config["callbacks"] = [*(own or ()), source.handler]
     else:
         config["callbacks"] = managers[-1].copy()
-        config["callbacks"].add_handler(nodes.handler, inherit=True)
+        config["callbacks"].add_handler(source.handler, inherit=True)

@@ -1,11 +1,11 @@
-"""What graphs and nodes are called, and which nodes are plumbing."""
+"""What graphs and nodes are called, and which nodes are no steps."""
 
 from typing import Any
 
 START = "__start__"
 _DEFAULT_NAME = "LangGraph"
 _ERROR_HANDLER = "__error_handler__"
-# A middleware hook is a node of its own. It speaks for the step that it guards.
+# A middleware hook is a node of its own. What happens there is blamed on the step it guards.
 _GUARDED_STEPS = {
     "before_agent": "model",
     "before_model": "model",
@@ -15,7 +15,7 @@ _GUARDED_STEPS = {
 
 
 def visible_name(node: str) -> str:
-    """The step that a node is, or that it serves if it is plumbing. Empty if there is none."""
+    """The step that a node is, or that it serves. Empty if there is none."""
     if node.startswith("__"):
         return node.removeprefix(_ERROR_HANDLER) if node.startswith(_ERROR_HANDLER) else ""
     _, dot, hook = node.rpartition(".")

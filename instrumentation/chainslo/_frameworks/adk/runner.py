@@ -1,0 +1,77 @@
+"""One call of `Runner.run_async`, through which every way to run an agent goes but a live one."""
+
+from typing import Any
+
+from chainslo._frameworks.adk.events import open_requests
+from chainslo._frameworks.adk.frames import Frame
+from chainslo._frameworks.adk.session import SessionTurn
+from chainslo._frameworks.adk.structure import kinds_of, path_between
+from chainslo._frameworks.supported import ADK
+from chainslo._judging.vocabulary import Outcome
+from chainslo._tracker import Call, Invocation
+from chainslo._tracker.wrappers import async_stream
+
+# What ADK's project template calls every root agent, and its runner every app.
+_DEFAULT_NAMES = ("root_agent", "InMemoryRunner")
+
+
+@ADK.observe("google.adk.runners:Runner.run_async", kind=async_stream, lost="ADK runs go unseen")
+class _RunnerCall(Frame):
+    _speaker: Frame | None = None
+    """The node that sent the event which the reader has, and that works on once it is read."""
+
+    def __init__(self, call: Call) -> None:
+        root, app = call.instance.agent, call.instance.app_name
+        invocation = Invocation(
+            ADK.name,
+            next((name for name in (root.name, app) if name not in _DEFAULT_NAMES), None),
+            entry_point=root.name,
+            conversation_id=call.kwargs.get("session_id"),
+            is_agent="LlmAgent" in kinds_of(root),
+            identity_pending=True,
+        )
+        super().__init__(invocation, root, SessionTurn(invocation, call.instance, call.kwargs))
+
+    def on_resume(self) -> None:
+        self.turn.is_with_reader = False
+        if self._speaker is not None:
+            self._speaker.is_working = True
+
+    def on_item(self, item: Any) -> None:
+        turn = self.turn
+        turn.identify(item.invocation_id)
+        turn.is_with_reader, self._speaker = True, None
+        if turn.is_aborted or item.author == "user":
+            return
+        from_agent = item.partial or item.id in turn.unread
+        turn.unread.discard(item.id)
+        # A node's events go straight to the runner, not through the nodes around it.
+        path = exact = item.node_info.path or ""
+        while path and path not in turn.open_nodes:
+            path = path.rpartition("/")[0]
+        frame = turn.open_nodes.get(path, self)
+        if not from_agent and (frame is self or (path == exact and "BaseAgent" not in frame.kinds)):
+            self._speaker = frame
+        while frame is not None:
+            if frame.context is not None or frame is self:
+                frame.note_event(item, own=frame is self._speaker)
+            frame = frame.outer
+
+    def on_error(self, error: BaseException) -> None:
+        self.turn.identify()
+        self.end(error)
+
+    def on_return(self, result: Any) -> None:
+        turn, ran_nothing = self.turn, not self.turn.is_identified
+        turn.identify()
+        context = turn.context
+        if turn.is_aborted or (self.last_child and self.last_child.was_cancelled):
+            self.on_leave()  # ADK swallows a cancellation that comes from inside
+        elif context and (asked := open_requests(context.session.events, context.invocation_id)):
+            # A resume that answers only some of the requests may end without an event.
+            agent = self.node.find_agent(asked[0].author) if "BaseAgent" in self.kinds else None
+            self.scope.end(outcome=Outcome.WAITING, at=agent and path_between(self.node, agent))
+        elif ran_nothing or (turn.had_ended and self.scope.attempt.is_empty):
+            self.scope.discard()
+        else:
+            self.end()

@@ -1,0 +1,110 @@
+"""A model call, from its prompt to its answer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from chainslo._frameworks.kit import messages
+from chainslo._frameworks.kit.usage import billed_for
+from chainslo._judging.endings import is_block
+from chainslo._tracker import UNKNOWN, ModelCall, Observer, Scope, Usage
+
+# Frameworks' names for providers, where the GenAI conventions have another.
+_PROVIDERS = {
+    "amazon_bedrock": "aws.bedrock",
+    "anthropic-bedrock": "aws.bedrock",
+    "aws": "aws.bedrock",
+    "azure": "azure.ai.openai",
+    "azure_openai": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "claude": "anthropic",
+    "gemini": "gcp.gemini",
+    "google": "gcp.gemini",
+    "google_genai": "gcp.gemini",
+    "google_vertexai": "gcp.vertex_ai",
+    "ibm": "ibm.watsonx.ai",
+    "mistralai": "mistral",
+    "vertex_ai": "gcp.vertex_ai",
+    "watsonx": "ibm.watsonx.ai",
+    "xai": "x_ai",
+}
+
+
+class ModelObserver(Observer):
+    """Opens a model call, unless a budget refuses it.
+
+    Set `usage` and `model` as they become known, and then call `answer()`. A call that raises or
+    is left is billed for what was set.
+
+    Args:
+        prompt: Its messages, or one text.
+        system: The instruction, if the prompt does not hold it.
+        with_last_reply: The framework adds tools' results to the model's own last message.
+    """
+
+    scope: ModelCall
+    usage: Usage | None = None
+    model: str | None = None
+    """The model that answered."""
+
+    def __init__(
+        self,
+        parent: Scope,
+        model: str | None,
+        provider: str | None,
+        prompt: str | Sequence[Any],
+        *,
+        system: object = None,
+        operation: str = "chat",
+        with_last_reply: bool = False,
+    ) -> None:
+        prompt = [{"content": prompt}] if isinstance(prompt, str) else prompt
+        call = ModelCall(
+            parent,
+            model,
+            provider=_PROVIDERS.get(provider, provider) if isinstance(provider, str) else None,
+            system=system or messages.system_of(prompt),
+            newest_input=messages.newest_of(prompt, with_last_reply=with_last_reply),
+            messages=_captured(parent, prompt),
+            operation=operation,
+        )
+        super().__init__(call)
+
+    def answer(
+        self,
+        replies: Sequence[Any],
+        finish_reasons: Sequence[str] = (),
+        *,
+        blocked: str | None = None,
+        replayed: bool = False,
+    ) -> None:
+        """End the call with a message for each choice. `blocked` is a framework's own code."""
+        output = [messages.essence(reply) for reply in replies]
+        if finish_reasons and all(is_block(each, empty=not any(output)) for each in finish_reasons):
+            blocked = blocked or finish_reasons[0]
+        self.scope.answer(
+            usage=self.usage,
+            output=output,
+            messages=_captured(self.scope, replies),
+            model=self.model,
+            finish_reasons=finish_reasons,
+            blocked=blocked,
+            replayed=replayed,
+        )
+
+    def on_error(self, error: BaseException) -> None:
+        self._charge(self.usage or billed_for(error))
+        super().on_error(error)
+
+    def on_leave(self) -> None:
+        self._charge(self.usage)
+        super().on_leave()
+
+    def _charge(self, usage: Usage | None) -> None:
+        if usage is not None and self.scope.outcome is None:
+            self.scope.charge(usage, self.model)
+
+
+def _captured(scope: Scope, said: Sequence[Any]) -> object:
+    if not (said and scope.attempt.captures_content):
+        return UNKNOWN
+    return [messages.conventional(each) for each in said if messages.role_of(each) != "system"]
