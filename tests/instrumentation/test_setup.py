@@ -14,7 +14,7 @@ from langgraph.pregel import Pregel, _loop
 import chainslo
 from chainslo import _guard, _settings
 from chainslo._export import signals
-from chainslo._frameworks.langchain import messages
+from chainslo._frameworks.kit import messages
 from tests.instrumentation.langgraph.graphs import asks, line, model, ok, saved_line, thread
 from tests.instrumentation.wire import Wire
 
@@ -212,7 +212,7 @@ def test_a_private_name_that_moved_warns_once_and_the_rest_works(wire, monkeypat
 
 def test_a_fault_of_ours_is_one_log_line_in_production(wire, monkeypatch, caplog):
     monkeypatch.setattr(_guard, "strict", False)
-    monkeypatch.setattr(messages, "newest_of", lambda prompt: {}["secret".upper()])
+    monkeypatch.setattr(messages, "newest_of", lambda prompt, **_: {}["secret".upper()])
     assert line(a=asks(model()), b=asks(model())).invoke({}) == {"log": ["done", "done"]}
     assert [span["chainslo.outcome"] for span in wire.spans("attempt")] == ["completed"]
     (message,) = caplog.messages
