@@ -162,6 +162,15 @@ class Scope:
         for scope in within:
             scope._marked = verdict
 
+    def forgive(self, step: str) -> None:
+        """Other work has made up for the unresolved failures of the step with this path."""
+        with self.attempt.lock:
+            self._unresolved = [
+                earlier
+                for earlier in self._unresolved
+                if earlier.outcome is not Outcome.FAILED or not _is_within(earlier.step, step)
+            ]
+
     def end(
         self,
         error: Error | None = None,

@@ -209,6 +209,48 @@ async def a_custom_agents_error_event_counts_if_it_is_its_last(chain):
         await run(sequence(chain, Remote(name="remote", codes=codes)))
 
 
+class Cautious(BaseAgent):
+    """Asks its second agent only if the first is blocked."""
+
+    hides_the_error: bool = False
+
+    async def _run_async_impl(self, ctx):
+        first, second = self.sub_agents
+        is_blocked = False
+        async for event in first.run_async(ctx):
+            is_blocked = bool(event.error_code)
+            if is_blocked and self.hides_the_error:
+                break
+            yield event
+        if is_blocked:
+            async for event in second.run_async(ctx):
+                yield event
+
+
+class InTurn(BaseAgent):
+    async def _run_async_impl(self, ctx):
+        for each in self.sub_agents:
+            async for event in each.run_async(ctx):
+                yield event
+
+
+@cases.add(runs=[{"outcome": "completed", "steps": ["first:failed", "second"]}] * 3)
+async def a_custom_agents_fallback_makes_up_for_a_block(chain):
+    def pair(**options):
+        return [agent("first", blocked(), **options), agent("second", **options)]
+
+    await run(Cautious(name=chain, sub_agents=pair()))
+    await run(Cautious(name=chain, sub_agents=pair(), hides_the_error=True))
+    await run(InTurn(name=chain, sub_agents=pair(output_key="answer")))
+
+
+@cases.add(runs=[{"outcome": "failed", "stopped_at": "first", "error_type": "SAFETY"}] * 2)
+async def a_custom_agents_next_stage_or_blocked_fallback_makes_up_for_nothing(chain):
+    await run(InTurn(name=chain, sub_agents=[agent("first", blocked()), agent("second")]))
+    both = [agent("first", blocked()), agent("second", blocked())]
+    await run(Cautious(name=chain, sub_agents=both))
+
+
 class Gate(BasePlugin):
     async def before_run_callback(self, *, invocation_context):
         return types.ModelContent("we are closed")

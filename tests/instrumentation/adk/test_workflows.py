@@ -85,6 +85,32 @@ async def a_blocked_agent_node(chain):
     await run(workflow(chain, fetch, agent("write", blocked()), store))
 
 
+def judge(node_input=None):
+    return Event(route="good" if node_input else "missing")
+
+
+@cases.add(runs=[{"outcome": "completed", "model_calls": 2}] * 2)
+async def a_fallback_by_a_route_or_from_a_dynamic_node_makes_up_for_a_block(chain):
+    async def plan(ctx):
+        answer = await ctx.run_node(agent("write", blocked()), "question")
+        return answer or await ctx.run_node(agent("backup"), "question")
+
+    routes = {"good": store, "missing": agent("backup")}
+    await run(workflow(chain, agent("write", blocked()), judge, routes))
+    await run(workflow(chain, node(plan, rerun_on_resume=True)))
+
+
+@cases.add(runs=[{"outcome": "failed", "error_type": "SAFETY"}] * 3)
+async def a_next_stage_or_a_route_to_no_agent_makes_up_for_nothing(chain):
+    async def plan(ctx):
+        draft = await ctx.run_node(agent("write", blocked()), "question")
+        return await ctx.run_node(agent("edit"), draft)
+
+    await run(workflow(chain, agent("write", blocked()), agent("edit")))
+    await run(workflow(chain, agent("write", blocked()), judge, {"missing": store}))
+    await run(workflow(chain, node(plan, rerun_on_resume=True)))
+
+
 @cases.add(outcome="failed", stopped_at="check", error_type="BAD_INPUT")
 async def a_function_that_ends_on_an_error_event(chain):
     await run(workflow(chain, node(lambda: Event(error_code="BAD_INPUT"), name="check")))

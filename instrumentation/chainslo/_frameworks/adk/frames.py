@@ -5,6 +5,7 @@ just as it closes one that is half way. So each ending is read from the events b
 """
 
 import asyncio
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,6 +21,7 @@ _ORCHESTRATORS = frozenset({"SequentialAgent", "ParallelAgent", "LoopAgent", "Wo
 class Frame(Observer):
     context: Any = None
     """A workflow node's `Context`."""
+    input: object = None
     event: Any = None
     """The last event from here or below that said something."""
     is_own_event = False
@@ -135,8 +137,20 @@ class Frame(Observer):
             scope.mark(Outcome.COMPLETED)  # a callback answered in the model's place
         elif self._ran_out_of_rounds():
             scope.mark(Outcome.LIMITED, cap="max_iterations")
+        elif "Workflow" in self.kinds or not self._only_relays:
+            self._forgive_fallbacks()
         scope.end()
         self._close()
+
+    def _forgive_fallbacks(self) -> None:
+        """An agent that answers in place of one that failed makes up for it."""
+        for child in list(self._open):  # its caller may have broken off at the error event
+            child.on_leave()
+        for first, later in itertools.combinations(self._latest.values(), 2):
+            if (first.scope.outcome, later.scope.outcome) == (Outcome.FAILED, Outcome.COMPLETED):
+                same_input = first.input is not None and first.input == later.input
+                if structure.is_fallback(self.node, first.node, later.node, same_input=same_input):
+                    self.scope.forgive(first.scope.path)
 
     def _close(self) -> None:
         self._latest.clear()

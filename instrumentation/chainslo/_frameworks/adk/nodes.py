@@ -57,6 +57,7 @@ def _run_node(call: Call) -> Frame | None:
     context = call.argument(0, "ctx")
     if frame := _open(context.node, context.get_invocation_context(), key=context.node_path):
         frame.context, frame.turn.open_nodes[context.node_path] = context, frame
+        frame.input = call.argument(1, "node_input")
     return frame
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
-from chainslo._frameworks.kit.fields import class_names
+from chainslo._frameworks.kit.fields import class_names, field
 from chainslo._judging.vocabulary import STEP_SEPARATOR
 
 _DEFAULT_ROUTE = "__DEFAULT__"
@@ -52,12 +52,22 @@ def _routes(route: object) -> set[object]:
 
 def can_exit(loop: Any) -> bool:
     """Whether a tool, a callback or a custom agent in the loop has code that sets `escalate`."""
-    seen: set[CodeType] = set()
-    return any(
-        _mentions_escalate(function, seen)
-        for agent in loop.sub_agents
-        for function in _functions_of(agent)
-    )
+    functions = (function for agent in loop.sub_agents for function in _functions_of(agent))
+    return any(_mentions("escalate", function, set()) for function in functions)
+
+
+def is_fallback(parent: Any, failed: Any, later: Any, *, same_input: bool) -> bool:
+    """Whether `parent` ran the agent `later` in place of `failed`, rather than as its next stage."""
+    if "BaseAgent" not in kinds_of(later):
+        return False
+    if "Workflow" in kinds_of(parent):
+        # A node that was given the missing output chose the route to it.
+        choosers = successors(parent, failed.name, None)
+        routed = (edge for edge in parent.graph.edges if edge.route is not None)
+        return any(e.from_node.name in choosers and e.to_node.name == later.name for e in routed)
+    key = field(failed, "output_key")
+    reads_errors = any(_mentions("error_code", method, set()) for method in _own_methods(parent))
+    return same_input or reads_errors or (key is not None and key == field(later, "output_key"))
 
 
 def _functions_of(agent: Any) -> Iterator[object]:
@@ -79,7 +89,8 @@ def _own_methods(thing: object) -> Iterator[object]:
         yield from vars(kind).values()
 
 
-def _mentions_escalate(function: Any, seen: set[CodeType]) -> bool:
+def _mentions(name: str, function: Any, seen: set[CodeType]) -> bool:
+    """Whether its code uses `name`, itself or through functions of its own module."""
     while isinstance(function, functools.partial):
         function = function.func
     if not inspect.isfunction(function := getattr(function, "__func__", function)):
@@ -89,9 +100,9 @@ def _mentions_escalate(function: Any, seen: set[CodeType]) -> bool:
         return False
     seen.add(code)
     names = set(_names_in(code))
-    called = (function.__globals__.get(name) for name in names)
-    return "escalate" in names or any(
-        _mentions_escalate(each, seen)
+    called = map(function.__globals__.get, names)
+    return name in names or any(
+        _mentions(name, each, seen)
         for each in called
         if inspect.isfunction(each)
         and (each.__module__ == function.__module__ or each.__name__ == "exit_loop")
