@@ -328,3 +328,32 @@ def test_native_clients_report_the_same_tokens(wire, monkeypatch, client, reply,
     assert usage == {**common, **more}
     assert (call["gen_ai.provider.name"], call["gen_ai.request.model"]) == (name, llm.model)
     assert call["chainslo.fingerprint"]
+
+
+@pytest.mark.parametrize("streams", [False, True])
+def test_azures_cached_and_reasoning_tokens_come_from_its_response(wire, streams):
+    class Azure(BaseLLM):
+        """Does as CrewAI's client does, which needs a package that the tests lack."""
+
+        llm_type: str = "azure"
+
+        @staticmethod
+        def _extract_finish_reason_and_id(response):
+            return "stop", "id"
+
+        def call(self, messages, *args, **kwargs):
+            counted = {"prompt_tokens": 1000, "completion_tokens": 200}
+            if not streams:
+                self._track_token_usage_internal(counted)
+            for response in ({"usage": None}, {"usage": USAGE}):
+                self._extract_finish_reason_and_id(response)
+            if streams:
+                self._track_token_usage_internal(counted)
+            return "done"
+
+    solo("tokens", Azure(model="gpt-4o-mini", provider="azure")).kickoff()
+
+    [call] = wire.spans("model")
+    names = "input_tokens", "cache_read.input_tokens", "output_tokens", "reasoning.output_tokens"
+    assert [call[f"gen_ai.usage.{name}"] for name in names] == [1000, 400, 200, 50]
+    assert call["gen_ai.provider.name"] == "azure.ai.inference"

@@ -16,6 +16,7 @@ _TRACK_USAGE = "crewai:BaseLLM._track_token_usage_internal"
 class _LlmCall(ModelObserver):
     finish_reason: str | None = None
     assignment: Assignment | None = None
+    raw_usage: Any = None
 
     def __init__(self, parent: Scope, llm: Any, prompt: Any) -> None:
         self.llm = llm
@@ -29,7 +30,7 @@ class _LlmCall(ModelObserver):
         # An override passes the same report on to `super()`.
         if all(report is not seen for seen in self.reports):
             self.reports.append(report)
-            self.usage = usage_of(*self.reports)
+            self.usage = usage_of(self.raw_usage) or usage_of(*self.reports)
 
     def on_return(self, result: Any) -> None:
         reasons = [self.finish_reason] if self.finish_reason else []
@@ -58,10 +59,14 @@ def _provider(llm: Any) -> str | None:
     return "azure.ai.inference" if name == "azure" else name
 
 
-def _call_of(llm: Any) -> _LlmCall | None:
-    """The call of this model that the running code is in, even if it was given up on."""
+def _running() -> _LlmCall | None:
+    """The model call that the running code is in, even if it was given up on."""
     observer = field(field(ambient.get(), "model_call"), "observer")
-    return observer if isinstance(observer, _LlmCall) and observer.llm is llm else None
+    return observer if isinstance(observer, _LlmCall) else None
+
+
+def _call_of(llm: Any) -> _LlmCall | None:
+    return observer if (observer := _running()) and observer.llm is llm else None
 
 
 @CREWAI.observe(
@@ -92,6 +97,14 @@ def _convert(call: Call) -> _Conversion | None:
 def _track_usage(call: Call) -> None:
     if (observer := _call_of(call.instance)) is not None:
         observer.add_usage(next(iter((*call.args, *call.kwargs.values())), None))
+
+
+@CREWAI.before("crewai:BaseLLM._extract_finish_reason_and_id", in_subclasses=True, lost=None)
+def _note_azure_usage(call: Call) -> None:
+    """CrewAI's Azure client drops cached and reasoning tokens. This sees each raw response."""
+    observer, raw = _running(), field(call.argument(0, "response_or_update"), "usage")
+    if observer is not None and field(observer.llm, "llm_type") == "azure" and usage_of(raw):
+        observer.raw_usage, observer.usage = raw, usage_of(raw)
 
 
 @events.on("llm_call_completed")
