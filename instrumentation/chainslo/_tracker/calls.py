@@ -261,8 +261,12 @@ class ToolCall(_CallScope):
         if call_id:
             self._attributes[Attribute.TOOL_CALL_ID] = call_id
         if replayed:
-            self._attributes[Attribute.REPLAYED] = True
+            self.set_replayed()
         self._capture(Attribute.TOOL_ARGUMENTS, arguments)
+
+    def set_replayed(self) -> None:
+        """A cache answered, so the tool did not run."""
+        self._attributes[Attribute.REPLAYED] = True
 
     def set_result(self, result: object) -> None:
         self._note_response(result)

@@ -9,10 +9,14 @@ from langgraph.graph import START, StateGraph
 import chainslo
 from tests.instrumentation.cases import Cases
 from tests.instrumentation.crewai.scripts import (
+    agent,
+    crew,
     model,
     pipeline,
     run_with_tools,
+    search,
     solo,
+    task,
     use,
     write_use,
 )
@@ -152,3 +156,14 @@ def a_tool_fails_its_run(chain):
 
 
 test_case = cases.test()
+
+
+@pytest.mark.parametrize("ask", [use, write_use])
+@pytest.mark.parametrize("cache", [True, False])
+def test_an_answer_from_the_tool_cache_is_replayed(wire, ask, cache):
+    calls = [ask("search", query=query) for query in "xyx"]
+    worker = agent(model(*calls, "Final Answer: done", native=ask is use), tools=[search])
+    crew("team", task("write", worker), cache=cache).kickoff()
+
+    replayed = [span.get("chainslo.replayed", False) for span in wire.spans("tool")]
+    assert replayed == [False, False, cache]

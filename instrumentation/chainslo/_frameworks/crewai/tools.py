@@ -143,3 +143,9 @@ def _record_repeat(check: Call, is_refused: bool) -> None:
         name = _known_name(asked.tool_name, check.instance.tools)
         if (call := _open(name, asked.arguments, replayed=True)) is not None:
             end_tool_call(call, error=field(Assignment.nearest(), "tool_error"))
+
+
+@CREWAI.after("crewai.agents.cache.cache_handler:CacheHandler.read", lost="cache hits look fresh")
+def _note_cache_hit(call: Call, cached: object) -> None:
+    if cached is not None and (run := _running()) is not None:
+        run.scope.set_replayed()
