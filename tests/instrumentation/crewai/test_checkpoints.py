@@ -103,10 +103,15 @@ class Forked(Publishing):
 
 @cases.add(runs=[{"outcome": "failed"}, {"attempts": 1, "steps": ["draft", "edit"]}])
 def a_flows_fork_is_a_new_run(chain):
-    # CrewAI forgets a `name=` when it restores a flow.
     with failed_flow(Forked, None, "edit") as saved:
         Forked.fork(saved).kickoff()
     return "Forked"
+
+
+@cases.add(runs=[{"outcome": "failed"}, {"outcome": "completed", "attempts": 1}])
+def a_flows_fork_keeps_the_name_that_crewai_forgets(chain):
+    with failed_flow(Publishing, chain, "edit") as saved:
+        Publishing.fork(saved).kickoff()
 
 
 @cases.add(outcome="completed", attempts=3)

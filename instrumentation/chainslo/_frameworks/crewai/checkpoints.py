@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from crewai import Flow
 from crewai.events import crewai_event_bus
 
 from chainslo._frameworks.kit.fields import field
@@ -29,6 +30,12 @@ def recorded_events(type: str) -> list[Any]:
     state = crewai_event_bus.runtime_state
     nodes = [] if state is None else state.event_record.all_nodes()
     return [node.event for node in reversed(nodes) if node.event.type == type]
+
+
+def saved_flow_name() -> str | None:
+    """CrewAI restores a checkpoint's first flow as a new object, without its `name=`."""
+    entities = field(crewai_event_bus.runtime_state, "root") or ()
+    return next((each.name for each in entities if isinstance(each, Flow)), None)
 
 
 def replay(parent: Scope, steps: Iterable[str]) -> None:

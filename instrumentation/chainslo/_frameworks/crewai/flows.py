@@ -19,12 +19,14 @@ class _FlowCall(Observer):
     scope: Invocation
     has_result = False
 
-    def __init__(self, flow: Any, key: str | None, skipped: list[str] | None = None) -> None:
+    def __init__(
+        self, flow: Any, key: str | None, skipped: list[str] | None = None, name: str | None = None
+    ) -> None:
         self.flow, self.key, self.skipped = flow, key, skipped
         self.errors: dict[str, BaseException | None] = {}
         """How each method last ended."""
         definition = CREWAI.read(flow, _FLOW + "_definition", lost="a flow has its class's name")
-        name = flow.name or field(definition, "name") or type(flow).__name__
+        name = flow.name or name or field(definition, "name") or type(flow).__name__
         super().__init__(Invocation(CREWAI.name, clean_name(name), identity_pending=True))
         if key is not None:
             self.scope.identify(key)
@@ -107,7 +109,9 @@ def _kickoff(call: Call) -> _FlowCall | None:
     if not (restored or ("id" in (call.argument(0, "inputs") or ()) and flow.persistence)):
         return _FlowCall(flow, None)
     done = CREWAI.read(flow, _FLOW + "_completed_methods", (), lost="a fork may look incomplete")
-    return _FlowCall(flow, _checkpointed_key(flow) if restored else None, sorted(done))
+    if restored:
+        return _FlowCall(flow, _checkpointed_key(flow), sorted(done), checkpoints.saved_flow_name())
+    return _FlowCall(flow, None, sorted(done))
 
 
 def _checkpointed_key(flow: Any) -> str | None:
