@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 
 from chainslo._budget import Budget
@@ -35,6 +36,7 @@ class Invocation(Scope):
     """
 
     _ran_nothing = False
+    _waits = 0
     _other_run: tuple[int, str] | None = None
     """The id and chain of a run that was resumed in here, after this attempt's id was fixed."""
 
@@ -105,7 +107,7 @@ class Invocation(Scope):
         """Name the run by a key that the framework keeps across attempts; None if it has none."""
         if key is not None and self.is_outermost:
             self.attempt.settle(int(self.trace_id_of(key), 16))
-        self._stop_waiting()
+        self._identity_is_known()
 
     def trace_id_of(self, key: str) -> str:
         """The id that `identify(key)` gives a run."""
@@ -119,7 +121,7 @@ class Invocation(Scope):
                 self._other_run = (wanted, chain or self.attempt.chain)
             elif chain and self.parent is None:
                 self.attempt.chain = chain
-        self._stop_waiting()
+        self._identity_is_known()
 
     def trace_id(self) -> str:
         """The run's id, to save for a later attempt. From now on it cannot change."""
@@ -137,7 +139,32 @@ class Invocation(Scope):
             }
             exporter.add(Span(f"cancel {chain}", new_span_id(), 0, now, now, attributes, paused))
 
-    def _stop_waiting(self) -> None:
+    @contextmanager
+    def waiting(self, step: str) -> Iterator[None]:
+        """The run waits for a person without returning. Call this on the outermost invocation.
+
+        As with any other pause, the attempt ends as waiting, and the answer starts the next.
+        """
+        attempt = self.attempt
+        with attempt.lock:
+            self._waits += 1
+            if self._waits == 1 and self.verdict is None and attempt.exporter is not None:
+                attempt.pulse(force=True)  # or its spans would be held back
+                self.ended_at = time.time_ns()
+                attempt.emit(self._attempt_span(Verdict(Outcome.WAITING, step), attempt.chain))
+        try:
+            yield
+        finally:
+            with attempt.lock:
+                self._waits -= 1
+                if self._waits == 0 and self.verdict is None:
+                    self._start_next_attempt()
+
+    def _start_next_attempt(self) -> None:
+        self.span_id = self.attempt.span_id = new_span_id()
+        self.start = self.attempt.start = self.ended_at if self.verdict else time.time_ns()
+
+    def _identity_is_known(self) -> None:
         with self.attempt.lock:
             self.attempt.awaited_identities -= self._awaits_identity
             self._awaits_identity = False
@@ -150,7 +177,7 @@ class Invocation(Scope):
         if self.parent is None:
             self.end()
         else:
-            self._stop_waiting()
+            self._identity_is_known()
             super().discard()
 
     def finish(self, error: BaseException | None = None) -> None:
@@ -238,7 +265,7 @@ class Invocation(Scope):
         return [replace(verdict, from_invocation=True)] if lasts else []
 
     def _report(self, verdict: Verdict) -> None:
-        self._stop_waiting()
+        self._identity_is_known()
         attempt = self.attempt
         if self._other_run is not None and attempt.exporter is not None:
             # The run that was resumed here would otherwise wait for ever, and count as abandoned.
@@ -249,6 +276,8 @@ class Invocation(Scope):
         if self.parent is not None:
             super()._report(verdict)
             return
+        if self._waits:  # it was ended from elsewhere, as by a time-out
+            self._start_next_attempt()
         is_unseen = self._ran_nothing and attempt.is_empty and not attempt.is_announced
         is_no_run = is_unseen and verdict.outcome is Outcome.COMPLETED
         attempt.close(None if is_no_run else self._attempt_span(verdict, attempt.chain))
