@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 from chainslo._budget import Budget
 from chainslo._errors import BudgetExceeded, BudgetStop
@@ -226,6 +227,11 @@ class Invocation(Scope):
             raise stop from stopped.__cause__
 
     def _heartbeat_step(self) -> str:
+        # The exporter asks several times a second, which is also when to look for idle streams.
+        observers: list[Any] = list(self.attempt.suspended_streams)
+        for observer in observers:
+            with guard:
+                observer.leave_if_finished()
         # Between the tries of a step nothing is open, yet that step is where the run is.
         last = self._last_child
         retrying = (

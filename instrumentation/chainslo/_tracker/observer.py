@@ -1,5 +1,6 @@
 """Follows one call of a function from its start to its end, on behalf of a scope."""
 
+import time
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -7,6 +8,9 @@ from chainslo._guard import guard
 from chainslo._judging.vocabulary import Outcome
 from chainslo._tracker.context import ambient
 from chainslo._tracker.scope import Scope
+
+# A reader that holds a finished stream for this long has most likely left it, without closing it.
+_IDLE_NANOSECONDS = 10 * 10**9
 
 
 @dataclass(slots=True)
@@ -72,9 +76,14 @@ class Observer:
         """The reader has left the stream, which is not yet closed. No other method follows."""
         self.scope.end(outcome=Outcome.CANCELLED)
 
-    # The rest is for the wrappers.
+    def is_finished(self) -> bool:
+        """Whether reading on would run nothing more. Asked from another thread, between items."""
+        return False
+
+    # The rest is for the wrappers and the tracker.
 
     _has_left = False
+    _suspended_at = 0
 
     def __enter__(self) -> None:
         if self.scope.attempt.suspended_streams.pop(self, None) is not None:
@@ -92,7 +101,13 @@ class Observer:
         with guard:
             self.on_item(item)
         if self.scope.outcome is None:
+            self._suspended_at = time.time_ns()
             self.scope.attempt.suspended_streams[self] = self.leave
+
+    def leave_if_finished(self) -> None:
+        if time.time_ns() - self._suspended_at > _IDLE_NANOSECONDS and self.is_finished():
+            self.scope.finished_at = self._suspended_at
+            self.leave()
 
     def leave(self) -> None:
         if self.scope.attempt.suspended_streams.pop(self, None) is not None:

@@ -48,6 +48,8 @@ class Scope:
     verdict: Verdict | None = None
     """Set once it has ended."""
     ended_at = 0
+    finished_at: int | None = None
+    """When its work was done, if that was well before anyone ended it."""
     _marked: Verdict | None = None
     _budget_verdict: Verdict | None = None
     _last_child: Verdict | None = None
@@ -194,7 +196,7 @@ class Scope:
             if self.verdict is not None:
                 return
             verdict = self._judge(error, outcome, cap, at)
-            self.verdict, self.ended_at = verdict, time.time_ns()
+            self.verdict, self.ended_at = verdict, self.finished_at or time.time_ns()
             for child in list(self._children):
                 child._cut_short(verdict)
             self._report(verdict)

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import threading
+import time
 
 import pytest
 from langgraph.config import get_stream_writer
@@ -12,6 +13,7 @@ from langgraph.graph import START
 from langgraph.types import Command, Send
 
 import chainslo
+from chainslo._tracker import observer
 from tests.instrumentation.cases import Cases
 from tests.instrumentation.langgraph.graphs import (
     as_task,
@@ -231,3 +233,47 @@ def test_streamed_chunks_are_what_they_would_be_without_chainslo(wire):
     instrumented = chunks()
     chainslo.uninstrument()
     assert instrumented == chunks()
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    """A stream counts as idle as soon as its reader has an item."""
+    monkeypatch.setattr(observer, "_IDLE_NANOSECONDS", 0)
+
+
+@pytest.mark.parametrize(("last", "outcome"), [(ok, "completed"), (ask, "waiting")])
+def test_a_finished_stream_that_is_kept_ends_its_run(wire, impatient, last, outcome):
+    kept = saved_line(a=ok, b=last).stream({}, thread())
+    next(kept), next(kept)
+    left_at = time.time_ns()
+
+    [attempt] = wire.wait_for("attempt")
+    assert attempt["chainslo.outcome"] == outcome
+    assert attempt["end"] <= left_at
+    assert list(kept) == []
+    assert len(wire.spans("attempt")) == 1
+
+
+@pytest.mark.parametrize(
+    "mode", ["updates", "values", "messages", "tasks", "checkpoints", "debug", "custom"]
+)
+@pytest.mark.parametrize("is_async", [False, True])
+async def test_a_slow_reader_loses_nothing(wire, impatient, mode, is_async):
+    def report(state):
+        get_stream_writer()("working")
+        return ok(state)
+
+    graph = saved_line(a=asks(model()), b=line(c=report, d=ok), e=asks(model()))
+    options = {"stream_mode": mode, "subgraphs": True}
+    # A flush looks at every open attempt, as the passing of time does.
+    if is_async:
+        async for _ in graph.astream({}, thread(), **options):
+            wire.spans()
+    else:
+        for _ in graph.stream({}, thread(), **options):
+            wire.spans()
+
+    [attempt], steps = wire.spans("attempt"), wire.spans("step")
+    assert [step["name"] for step in steps] == ["a", "b/c", "b/d", "b", "e"]
+    assert {span["chainslo.outcome"] for span in (attempt, *steps)} == {"completed"}
+    assert len(wire.spans("model")) == 2

@@ -105,7 +105,6 @@ class GraphCall(Observer):
             self.scope.cancel_paused_run(*saved)
 
     def on_item(self, item: Any) -> None:
-        # Only the fallback for a loop that cannot be read.
         chunk = item[-1] if type(item) is tuple and item else item
         self._saw_interrupt |= type(chunk) is dict and "__interrupt__" in chunk
 
@@ -138,6 +137,10 @@ class GraphCall(Observer):
             invocation.end(error, cap=cap, at=at)
         else:
             invocation.end(outcome=Outcome.WAITING if self._is_paused(progress) else None, at=due)
+
+    def is_finished(self) -> bool:
+        is_interrupted = self._saw_interrupt and not self.scope.open_step()
+        return is_interrupted or not self._has_work_left(loop.progress_of(self._loop))
 
     def _is_paused(self, progress: loop.Progress) -> bool:
         at_breakpoint = progress.is_at_breakpoint
