@@ -57,7 +57,7 @@ def can_exit(loop: Any) -> bool:
 
 
 def is_fallback(parent: Any, failed: Any, later: Any, *, same_input: bool) -> bool:
-    """Whether `parent` ran the agent `later` in place of `failed`, rather than as its next stage."""
+    """Whether `parent` ran the agent `later` in place of `failed`, not as its next stage."""
     if "BaseAgent" not in kinds_of(later):
         return False
     if "Workflow" in kinds_of(parent):
@@ -72,8 +72,8 @@ def is_fallback(parent: Any, failed: Any, later: Any, *, same_input: bool) -> bo
 
 def _functions_of(agent: Any) -> Iterator[object]:
     yield from _own_methods(agent)
-    for field, value in vars(agent).items():
-        if field.endswith("_callback"):
+    for name, value in vars(agent).items():
+        if name.endswith("_callback"):
             yield from value if isinstance(value, list) else [value]
     for tool in getattr(agent, "tools", ()):
         yield getattr(tool, "func", tool)

@@ -57,9 +57,11 @@ class _ToolExecution(Observer):
 def _run(call: Call) -> _ToolExecution | None:
     parent, tool, context = current_or_late(), call.instance, call.kwargs.get("tool_context")
     outer = field(parent, "observer")
-    if isinstance(outer, _ToolExecution) and outer.identity == (tool.name, id(context)):
+    if parent is None or (
+        isinstance(outer, _ToolExecution) and outer.identity == (tool.name, id(context))
+    ):
         return None  # a subclass or an adapter is handing the same call on
-    return parent and _ToolExecution(parent, tool, call.kwargs.get("args"), context)
+    return _ToolExecution(parent, tool, call.kwargs.get("args"), context)
 
 
 @ADK.before(

@@ -16,7 +16,7 @@ if _HookAborted is not None:
     class _BudgetAbort(BudgetExceeded, _HookAborted):  # type: ignore[misc]
         def __init__(self, error: BudgetExceeded) -> None:
             self.args = error.args
-            vars(self).update(vars(error), reason=str(error), source="chainslo")
+            self.__dict__.update(vars(error), reason=str(error), source="chainslo")
 
         def __reduce__(self) -> tuple[type, tuple[object, ...]]:
             return BudgetExceeded, self.args

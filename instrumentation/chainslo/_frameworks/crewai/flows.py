@@ -161,7 +161,7 @@ def _note_result(flow: Any, event: Any) -> None:
 @CREWAI.observe(_FLOW + "_execute_method", lost="flow methods are not recorded as steps")
 def _run_method(call: Call) -> _FlowMethod | None:
     flow_call = _call_of(call.instance)
-    return flow_call and _FlowMethod(flow_call, str(call.argument(0, "method_name")))
+    return _FlowMethod(flow_call, str(call.argument(0, "method_name"))) if flow_call else None
 
 
 @CREWAI.observe(_FLOW + "_finalize_human_feedback", lost="a paused method never completes")

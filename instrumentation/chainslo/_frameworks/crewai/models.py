@@ -22,7 +22,7 @@ class _LlmCall(ModelObserver):
         self.llm = llm
         self.reports: list[Any] = []
         """Usage as the client counted it, which it does even if it then cannot use the answer."""
-        model, prompt = str(getattr(llm, "model", llm)), prompt or ()
+        model = str(getattr(llm, "model", llm))
         # Without native tool calls, CrewAI appends a tool's result to the model's last message.
         super().__init__(parent, model, _provider(llm), prompt, with_last_reply=True)
 
@@ -89,7 +89,7 @@ def _call(call: Call) -> _LlmCall | None:
 def _convert(call: Call) -> _Conversion | None:
     """To get JSON, CrewAI goes round the `BaseLLM` and calls the provider through Instructor."""
     parent = current_or_late()
-    return parent and _Conversion(parent, call.instance.llm, call.instance.content)
+    return _Conversion(parent, call.instance.llm, call.instance.content) if parent else None
 
 
 @CREWAI.before(_TRACK_USAGE, lost="tokens come only from llm_call_completed events")

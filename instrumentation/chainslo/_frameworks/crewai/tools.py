@@ -58,7 +58,7 @@ def _open(name: str, arguments: object, *, replayed: bool = False) -> ToolCall |
         with suppress(ValueError, RecursionError):
             arguments = json.loads(arguments)
     parent = current_or_late()
-    return parent and ToolCall(parent, name, arguments=arguments, replayed=replayed)
+    return ToolCall(parent, name, arguments=arguments, replayed=replayed) if parent else None
 
 
 def _known_name(written: str, tools: Any) -> str:

@@ -21,7 +21,6 @@ from chainslo._tracker import Call, verdict
 from chainslo._tracker.wrappers import WrapperKind, wrapper_kind_of
 
 Hook = TypeVar("Hook", bound=Callable[..., Any])
-Decorator = Callable[[Hook], Hook]
 
 
 class HookOptions(TypedDict, total=False):
@@ -56,7 +55,7 @@ class Adapter:
 
     def observe(
         self, *names: str, kind: WrapperKind | None = None, **options: Unpack[HookOptions]
-    ) -> Decorator[Hook]:
+    ) -> Callable[[Hook], Hook]:
         """The hook is given each `Call`, and returns an `Observer` of it, or None.
 
         Give the `kind` where a plain function may stand in for a generator or a coroutine.
@@ -67,7 +66,7 @@ class Adapter:
 
         return self._hook(names, wrapper_for, options)
 
-    def before(self, *names: str, **options: Unpack[HookOptions]) -> Decorator[Hook]:
+    def before(self, *names: str, **options: Unpack[HookOptions]) -> Callable[[Hook], Hook]:
         """The hook is given each `Call`, just before it is made."""
 
         def wrapper(hook: Any, function: Any, *arguments: Any) -> Any:
@@ -76,7 +75,7 @@ class Adapter:
 
         return self._hook(names, lambda hook, _: functools.partial(wrapper, hook), options)
 
-    def after(self, *names: str, **options: Unpack[HookOptions]) -> Decorator[Hook]:
+    def after(self, *names: str, **options: Unpack[HookOptions]) -> Callable[[Hook], Hook]:
         """The hook is given each `Call` that returned, and its result."""
 
         def wrapper_for(hook: Any, original: Any) -> Wrapper:
@@ -94,7 +93,7 @@ class Adapter:
 
         return self._hook(names, wrapper_for, options)
 
-    def replace(self, *names: str, **options: Unpack[HookOptions]) -> Decorator[Hook]:
+    def replace(self, *names: str, **options: Unpack[HookOptions]) -> Callable[[Hook], Hook]:
         """The hook is a wrapt wrapper, which makes the call itself. Nothing guards it."""
         return self._hook(names, lambda hook, _: hook, options)
 
@@ -144,12 +143,13 @@ class Adapter:
     def _report(self, subject: str, message: str) -> None:
         """Tell the log and the server, once."""
         if _guard.warn_once(f"hook:{subject}", "%s", message) and process.exporter is not None:
-            health = {Attribute.BROKEN_HOOK: subject, Attribute.FRAMEWORK: self.name}
-            process.exporter.report_health({**health})
+            process.exporter.report_health(
+                {Attribute.BROKEN_HOOK: subject, Attribute.FRAMEWORK: self.name}
+            )
 
     def _hook(
         self, names: tuple[str, ...], wrapper_for: Callable[..., Wrapper], options: HookOptions
-    ) -> Decorator[Hook]:
+    ) -> Callable[[Hook], Hook]:
         def declare(hook: Hook) -> Hook:
             for name in names:
                 self._add_patches(name, Patches(functools.partial(wrapper_for, hook)), options)

@@ -71,7 +71,8 @@ def _is_part(value: object) -> bool:
 
 
 def _parts_of(message: Any) -> list[Mapping[str, Any]]:
-    content, calls = field(message, "content", "parts"), field(message, "tool_calls")
+    content = message if isinstance(message, str) else field(message, "content", "parts")
+    calls = field(message, "tool_calls")
     if role_of(message) == "tool":
         return [_tool_result(field(message, "tool_call_id"), content)]
     if isinstance(content, list):

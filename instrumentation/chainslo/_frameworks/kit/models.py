@@ -51,13 +51,13 @@ class ModelObserver(Observer):
         parent: Scope,
         model: str | None,
         provider: str | None,
-        prompt: str | Sequence[Any],
+        prompt: Any,
         *,
         system: object = None,
         operation: str = "chat",
         with_last_reply: bool = False,
     ) -> None:
-        prompt = [{"content": prompt}] if isinstance(prompt, str) else prompt
+        prompt = prompt if isinstance(prompt, list | tuple) else [prompt] if prompt else []
         call = ModelCall(
             parent,
             model,

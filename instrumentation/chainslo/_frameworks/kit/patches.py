@@ -20,7 +20,7 @@ Wrapper = Callable[[Any, Any, tuple[Any, ...], dict[str, Any]], Any]
 class _BoundPatch(BoundFunctionWrapper):  # type: ignore[type-arg]
     """A program may copy or pickle a method, such as `crew.kickoff`. wrapt alone refuses to."""
 
-    __copy__ = __deepcopy__ = None
+    __copy__ = __deepcopy__ = None  # type: ignore[assignment]
 
     def __reduce_ex__(self, protocol: object) -> Any:
         patch = self._self_parent

@@ -20,6 +20,7 @@ scopes: weakref.WeakValueDictionary[int, Scope] = weakref.WeakValueDictionary()
 """Open scopes by LangChain's run id. Weak, so that an end which never comes leaks nothing."""
 
 _latest_model_run = ContextVar("chainslo_model_run", default=0)
+_CHAT = "langchain_core.language_models.chat_models:BaseChatModel"
 
 
 class Caller(Observer):
@@ -56,7 +57,7 @@ class CallHandler(BaseCallbackHandler):
 
     @guarded
     def on_llm_start(self, serialized: Any, prompts: list[str], **event: Any) -> None:
-        _start_model([{"content": prompt} for prompt in prompts], "text_completion", event)
+        _start_model(prompts, "text_completion", event)
 
     @guarded
     def on_llm_end(self, response: Any, *, run_id: UUID, **event: Any) -> None:
@@ -113,11 +114,14 @@ def _start_model(prompt: list[Any], operation: str, event: dict[str, Any]) -> No
     _latest_model_run.set(event["run_id"].int)
 
 
+@LANGCHAIN.observe(f"{_CHAT}._generate_with_cache", lazy=True, lost=None)
+@LANGCHAIN.observe(f"{_CHAT}._agenerate_with_cache", lazy=True, lost=None)
 def _enter_model(call: Call) -> Observer | None:
     """Make a model call current. A callback cannot: it would stay so for a stream's reader."""
-    # `stream()` passes no run manager, but calls the model right after the callback.
-    run_id = field(call.kwargs.get("run_manager"), "run_id")
-    scope = scopes.get(run_id.int if run_id else _latest_model_run.get())
+    # Without a run manager, as from `stream()`, the call is the one that was announced last.
+    if run_id := field(call.kwargs.get("run_manager"), "run_id"):
+        _latest_model_run.set(run_id.int)
+    scope = scopes.get(_latest_model_run.get())
     return Visitor(scope) if isinstance(scope, ModelCall) else None
 
 
@@ -130,6 +134,5 @@ for _method, _kind in {
     "_stream_chat_model_events": sync_stream,
     "_astream_chat_model_events": async_stream,
 }.items():
-    _bases = ("chat_models:BaseChatModel", "llms:BaseLLM")
-    _names = [f"langchain_core.language_models.{base}.{_method}" for base in _bases]
+    _names = f"{_CHAT}.{_method}", f"langchain_core.language_models.llms:BaseLLM.{_method}"
     LANGCHAIN.observe(*_names, kind=_kind, in_subclasses=True, lazy=True, lost=None)(_enter_model)
