@@ -1,4 +1,4 @@
-"""The run tracker: all outcome logic. Adapters only tell it what their framework did."""
+"""The run tracker: it decides how each attempt ended, from what the adapters tell it."""
 
 from chainslo._export import process
 from chainslo._judging.endings import is_block
@@ -34,5 +34,5 @@ __all__ = [
 
 
 def is_enabled() -> bool:
-    """False after `uninstrument()`, when a wrapper that could not be removed must pass through."""
+    """False after `uninstrument()`, when a wrapper that could not be removed must do nothing."""
     return process.exporter is not None

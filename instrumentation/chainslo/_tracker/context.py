@@ -12,7 +12,7 @@ from chainslo._tracker.scope import Scope
 _LATE_NANOSECONDS = 600 * 10**9
 
 ambient: ContextVar[Scope | None] = ContextVar("chainslo", default=None)
-"""May hold a scope that has ended: callbacks cannot always reset what they set."""
+"""The scope last entered. It may have ended: callbacks cannot always reset what they set."""
 
 
 def current() -> Scope | None:

@@ -266,7 +266,7 @@ class Invocation(Scope):
         if raised:
             lasts = outcome is Outcome.LIMITED and in_users_code
         else:
-            # An outer framework does not pause or stop just because a call inside it did.
+            # An outer framework does not pause, nor is it cancelled, because an inner one was.
             lasts = in_users_code or outcome in (Outcome.FAILED, Outcome.LIMITED)
         return [replace(verdict, from_invocation=True)] if lasts else []
 

@@ -148,7 +148,7 @@ class Scope:
         cap: str | None = None,
         at: str | None = None,
     ) -> None:
-        """Say that this scope has quietly paused, failed or hit a cap, though it will return."""
+        """Say that this scope has paused, failed or hit a cap, though it will return normally."""
         step = self.path_of(at) if at is not None else self.open_step() or self.blame
         failure = None if error is None else self._failure(error)
         self._marked = Verdict(outcome, step, failure, cap, time=time.time_ns())
@@ -255,14 +255,14 @@ class Scope:
                 return replace(verdict, cap=cap) if cap else verdict
         elif outcome not in (None, Outcome.COMPLETED):
             assert outcome is not None
-            quiet = self._quiet_verdict()
+            found = self._without_error()
             # Whoever leaves a run at its pause has not cancelled it.
-            if quiet.outcome is Outcome.WAITING and outcome in (Outcome.CANCELLED, Outcome.WAITING):
-                return quiet
+            if found.outcome is Outcome.WAITING and outcome in (Outcome.CANCELLED, Outcome.WAITING):
+                return found
             return Verdict(outcome, self._stopping_place(outcome, at), cap=cap, time=time.time_ns())
-        return self._quiet_verdict()
+        return self._without_error()
 
-    def _quiet_verdict(self) -> Verdict:
+    def _without_error(self) -> Verdict:
         if self._marked is not None:
             return self._marked
         for verdict in self._unresolved:

@@ -50,7 +50,7 @@ class Verdict:
     reason: str | None = None
     time: int = 0
     from_call: bool = False
-    """A model call failed quietly, so a later answer can make up for it."""
+    """A model call failed and nothing was raised, so a later answer can make up for it."""
     from_invocation: bool = False
     """It is how a framework call ended, so a later framework call replaces it."""
 
