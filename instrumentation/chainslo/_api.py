@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, overload
 
 from chainslo import _setup
-from chainslo._blocks import Block, Call, Function, Handle
+from chainslo._blocks import Block, Function, FunctionCall, Handle
 from chainslo._budget import Budget
 from chainslo._errors import BudgetExceeded
 from chainslo._guard import guard, warn_once
@@ -18,7 +18,7 @@ from chainslo._tracker import (
     Invocation,
     ModelCall,
     Scope,
-    Step,
+    StepScope,
     ToolCall,
     Usage,
     current,
@@ -88,7 +88,7 @@ class _Named(Block[Handle]):
         super().__init__()
         self._given_name = name
 
-    def _name(self, call: Call | None) -> str:
+    def _name(self, call: FunctionCall | None) -> str:
         if self._given_name is not None and (name := str(self._given_name)):
             return name
         return getattr(call.function, "__name__", "unnamed") if call else "unnamed"
@@ -107,7 +107,7 @@ class _Chain(_Named[Run]):
             raise TypeError("chainslo.chain(): budget must be a chainslo.Budget")
         self._run_id, self._labels, self._budget = run_id, labels, budget
 
-    def _open(self, call: Call | None) -> Scope:
+    def _open(self, call: FunctionCall | None) -> Scope:
         if not _setup.was_called:
             warn_once("not instrumented", "chain() records nothing until instrument() is called")
         return Invocation(
@@ -119,7 +119,7 @@ class _Chain(_Named[Run]):
             later_calls_recover=True,
         )
 
-    def _id_for(self, call: Call | None) -> str | None:
+    def _id_for(self, call: FunctionCall | None) -> str | None:
         run_id = self._run_id
         try:
             if callable(run_id):
@@ -143,9 +143,9 @@ class _Chain(_Named[Run]):
 
 
 class _Step(_Named[None]):
-    def _open(self, call: Call | None) -> Scope | None:
+    def _open(self, call: FunctionCall | None) -> Scope | None:
         parent = current_or_late()
-        return None if parent is None else Step(parent, self._name(call), plain=True)
+        return None if parent is None else StepScope(parent, self._name(call), plain=True)
 
     def _handle(self, scope: Scope | None) -> None:
         return None
@@ -164,7 +164,7 @@ class _Tool(_Named[Tool]):
         self._side_effect = side_effect or idempotency_key is not None
         self._key = idempotency_key
 
-    def _open(self, call: Call | None) -> Scope | None:
+    def _open(self, call: FunctionCall | None) -> Scope | None:
         if (parent := current_or_late()) is None:
             return None
         name = self._name(call)
@@ -180,7 +180,7 @@ class _Tool(_Named[Tool]):
             tool.set_side_effect(self._key_for(call))
         return scope
 
-    def _key_for(self, call: Call | None) -> object:
+    def _key_for(self, call: FunctionCall | None) -> object:
         if not callable(self._key):
             return self._key
         try:
@@ -196,7 +196,7 @@ class _Tool(_Named[Tool]):
         self._handle(scope).set_result(result)
 
 
-def _named_arguments(call: Call) -> object:
+def _named_arguments(call: FunctionCall) -> object:
     try:
         bound = inspect.signature(call.function).bind(*call.args, **call.kwargs)
     except (TypeError, ValueError):

@@ -8,10 +8,10 @@ from types import TracebackType
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from chainslo._guard import guard
-from chainslo._tracker import Call, Observer, Scope, ambient
+from chainslo._tracker import FunctionCall, Observer, Scope, ambient
 from chainslo._tracker.wrappers import wrapper_kind_of
 
-__all__ = ["Block", "Call", "Function", "Handle"]
+__all__ = ["Block", "Function", "FunctionCall", "Handle"]
 
 Handle = TypeVar("Handle")
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -27,7 +27,7 @@ class Block(Generic[Handle]):
     def __init__(self) -> None:
         self._entries: list[_Entry] = []
 
-    def _open(self, call: Call | None) -> Scope | None:
+    def _open(self, call: FunctionCall | None) -> Scope | None:
         raise NotImplementedError
 
     def _handle(self, scope: Scope | None) -> Handle:
@@ -36,7 +36,7 @@ class Block(Generic[Handle]):
     def _note_result(self, scope: Scope, result: object) -> None:
         """A decorated function returned."""
 
-    def _start(self, call: Call | None = None) -> Scope | None:
+    def _start(self, call: FunctionCall | None = None) -> Scope | None:
         with guard:
             return self._open(call)
         return None
@@ -81,10 +81,10 @@ class Block(Generic[Handle]):
             await scope.afinish(error)
 
     def __call__(self, function: Function) -> Function:
-        def to_call(*args: Any, **kwargs: Any) -> Call:
-            return Call(function, None, args, kwargs)
+        def to_call(*args: Any, **kwargs: Any) -> FunctionCall:
+            return FunctionCall(function, None, args, kwargs)
 
-        def begin(call: Call) -> Observer | None:
+        def begin(call: FunctionCall) -> Observer | None:
             return None if (scope := self._start(call)) is None else _Decorated(scope, self)
 
         kind = wrapper_kind_of(function)

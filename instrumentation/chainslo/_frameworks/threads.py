@@ -4,7 +4,7 @@ import concurrent.futures
 from typing import Any
 
 from chainslo._frameworks.supported import THREADS
-from chainslo._tracker import Call, ambient, current, inside
+from chainslo._tracker import FunctionCall, ambient, current, inside
 
 _LOST = "work in other threads is not part of the run"
 # A thread pool too, from Python 3.14, but one that must pickle what it is given.
@@ -12,7 +12,7 @@ _INTERPRETER_POOL = getattr(concurrent.futures, "InterpreterPoolExecutor", ())
 
 
 @THREADS.before("threading:Thread.start", lost=_LOST)
-def _start_in_run(call: Call) -> None:
+def _start_in_run(call: FunctionCall) -> None:
     thread = call.instance
     if (scope := current()) is None or thread.ident is not None:
         return

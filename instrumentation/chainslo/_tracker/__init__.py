@@ -6,21 +6,21 @@ from chainslo._tracker.calls import ModelCall, ToolCall
 from chainslo._tracker.content import UNKNOWN
 from chainslo._tracker.context import ambient, current, current_or_late, inside
 from chainslo._tracker.invocation import Invocation
-from chainslo._tracker.observer import Call, Observer, Visitor
-from chainslo._tracker.scope import Scope, Step
+from chainslo._tracker.observer import FunctionCall, Observer, Visitor
+from chainslo._tracker.scope import Scope, StepScope
 from chainslo._tracker.verdict import Failure, Meaning
 from chainslo._usage import Usage
 
 __all__ = [
     "UNKNOWN",
-    "Call",
     "Failure",
+    "FunctionCall",
     "Invocation",
     "Meaning",
     "ModelCall",
     "Observer",
     "Scope",
-    "Step",
+    "StepScope",
     "ToolCall",
     "Usage",
     "Visitor",

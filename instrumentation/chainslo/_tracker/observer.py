@@ -14,7 +14,7 @@ _IDLE_NANOSECONDS = 10 * 10**9
 
 
 @dataclass(slots=True)
-class Call:
+class FunctionCall:
     """A call that is about to be made. For a method, `args` leaves out the `instance`."""
 
     function: Any

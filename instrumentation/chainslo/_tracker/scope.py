@@ -382,7 +382,7 @@ class Scope:
         return span
 
 
-class Step(Scope):
+class StepScope(Scope):
     """A step.
 
     Branches of one fan-out share a name, and may still run one after the other. `key` tells them

@@ -1,8 +1,8 @@
 """Runs a call under an observer. There is one wrapper for each kind of Python function.
 
-Each is made from two functions. `to_call` turns the wrapper's arguments into a `Call`. `begin` is
-given that, and returns its observer, or None to leave the call alone. As with the function itself,
-nothing happens until a coroutine is awaited or a stream is read.
+Each is made from two functions. `to_call` turns the wrapper's arguments into a `FunctionCall`.
+`begin` is given that, and returns its observer, or None to leave the call alone. As with the
+function itself, nothing happens until a coroutine is awaited or a stream is read.
 """
 
 import asyncio
@@ -14,10 +14,10 @@ from types import AsyncGeneratorType
 from typing import Any
 
 from chainslo._guard import guard
-from chainslo._tracker.observer import Call, Observer
+from chainslo._tracker.observer import FunctionCall, Observer
 
-Begin = Callable[[Call], Observer | None]
-ToCall = Callable[..., Call]
+Begin = Callable[[FunctionCall], Observer | None]
+ToCall = Callable[..., FunctionCall]
 WrapperKind = Callable[[Begin, ToCall], Callable[..., Any]]
 
 
@@ -157,11 +157,11 @@ async def _start(observer: Observer, *, is_async: bool) -> None:
         await observer.on_start(is_async=is_async)
 
 
-def _make(call: Call) -> Any:
+def _make(call: FunctionCall) -> Any:
     return call.function(*call.args, **call.kwargs)
 
 
-def _items_of(call: Call) -> Generator[Any, Any, Any]:
+def _items_of(call: FunctionCall) -> Generator[Any, Any, Any]:
     return (yield from _make(call))
 
 

@@ -12,7 +12,7 @@ from chainslo._frameworks.kit.models import ModelObserver
 from chainslo._frameworks.kit.usage import usage_of
 from chainslo._frameworks.supported import ADK
 from chainslo._judging.vocabulary import Outcome
-from chainslo._tracker import Call, ModelCall, Scope, current_or_late
+from chainslo._tracker import FunctionCall, ModelCall, Scope, current_or_late
 from chainslo._tracker.wrappers import async_stream
 
 _PROVIDERS_BY_CLASS = {
@@ -77,7 +77,7 @@ class _Generation(ModelObserver):
     in_subclasses=True,
     lost="ADK's model calls are not recorded or budgeted",
 )
-def _generate(call: Call) -> _Generation | None:
+def _generate(call: FunctionCall) -> _Generation | None:
     if (parent := current_or_late()) is None or not (request := call.argument(0, "llm_request")):
         return None
     return _Generation(parent, call.instance, request, streaming=bool(call.argument(1, "stream")))

@@ -7,7 +7,7 @@ from chainslo._frameworks.adk.frames import Frame
 from chainslo._frameworks.adk.structure import kinds_of, path_between
 from chainslo._frameworks.supported import ADK
 from chainslo._judging.vocabulary import Outcome
-from chainslo._tracker import Call, Meaning, Scope, Step, current
+from chainslo._tracker import FunctionCall, Meaning, Scope, StepScope, current
 from chainslo._tracker.wrappers import async_call, async_stream
 
 _MEANINGS = {
@@ -38,12 +38,12 @@ def _open(node: Any, invocation_context: Any, *, key: str | None) -> Frame | Non
         scope = Scope(parent)  # the root, or the agent or the items inside a node
     else:
         # By its place in the tree, so that it has one name however the run got to it.
-        scope = Step(parent, path_between(outer.node, node) or node.name, key=key)
+        scope = StepScope(parent, path_between(outer.node, node) or node.name, key=key)
     return Frame(scope, node, outer.turn, outer)
 
 
 @ADK.observe("google.adk.agents:BaseAgent.run_async", kind=async_stream, lost="agents are no steps")
-def _run_agent(call: Call) -> Frame | None:
+def _run_agent(call: FunctionCall) -> Frame | None:
     context = call.argument(0, "parent_context")
     return _open(call.instance, context, key=context.branch)
 
@@ -53,7 +53,7 @@ def _run_agent(call: Call) -> Frame | None:
     kind=async_call,
     lost="workflow nodes other than agents are not steps",
 )
-def _run_node(call: Call) -> Frame | None:
+def _run_node(call: FunctionCall) -> Frame | None:
     context = call.argument(0, "ctx")
     if frame := _open(context.node, context.get_invocation_context(), key=context.node_path):
         frame.context, frame.turn.open_nodes[context.node_path] = context, frame
@@ -65,7 +65,7 @@ def _run_node(call: Call) -> Frame | None:
     "google.adk.workflow._dynamic_node_scheduler:create_mock_context",
     lost="a node that asked for input does not count as done once it is answered",
 )
-def _replay(call: Call, context: Any) -> None:
+def _replay(call: FunctionCall, context: Any) -> None:
     """On resume ADK skips a node: it has run before, or its answer stands in for its output."""
     if (outer := Frame.around(parent := current())) is None or parent is None:
         return
@@ -73,7 +73,7 @@ def _replay(call: Call, context: Any) -> None:
     if (name := context.node.name) == outer.node.name:
         scope = Scope(parent)
     elif context.node_path in outer.turn.answered_nodes:
-        scope = Step(parent, name, replayed=True)
+        scope = StepScope(parent, name, replayed=True)
     else:
         scope = Scope(parent, at=name)
     frame = Frame(scope, context.node, outer.turn, outer)

@@ -8,7 +8,7 @@ from chainslo._frameworks.adk.session import SessionTurn
 from chainslo._frameworks.adk.structure import kinds_of, path_between
 from chainslo._frameworks.supported import ADK
 from chainslo._judging.vocabulary import Outcome
-from chainslo._tracker import Call, Invocation
+from chainslo._tracker import FunctionCall, Invocation
 from chainslo._tracker.wrappers import async_stream
 
 # What ADK's project template calls every root agent, and its runner every app.
@@ -20,7 +20,7 @@ class _RunnerCall(Frame):
     _speaker: Frame | None = None
     """The node that sent the event which the reader has, and that works on once it is read."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: FunctionCall) -> None:
         root, app = call.instance.agent, call.instance.app_name
         invocation = Invocation(
             ADK.name,

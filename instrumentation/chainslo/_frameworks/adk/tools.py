@@ -8,7 +8,15 @@ from chainslo._frameworks.kit.fields import field
 from chainslo._frameworks.kit.tools import end_tool_call
 from chainslo._frameworks.supported import ADK
 from chainslo._judging.vocabulary import Outcome
-from chainslo._tracker import Call, Failure, Observer, Scope, ToolCall, current, current_or_late
+from chainslo._tracker import (
+    Failure,
+    FunctionCall,
+    Observer,
+    Scope,
+    ToolCall,
+    current,
+    current_or_late,
+)
 from chainslo._tracker.wrappers import async_call
 
 # An agent that is used as a tool reports its failure as text.
@@ -54,7 +62,7 @@ class _ToolExecution(Observer):
     in_subclasses=True,
     lost="ADK's tool calls are not recorded or budgeted",
 )
-def _run(call: Call) -> _ToolExecution | None:
+def _run(call: FunctionCall) -> _ToolExecution | None:
     parent, tool, context = current_or_late(), call.instance, call.kwargs.get("tool_context")
     outer = field(parent, "observer")
     if parent is None or (
@@ -68,7 +76,7 @@ def _run(call: Call) -> _ToolExecution | None:
     "google.adk.plugins.plugin_manager:PluginManager.run_on_tool_error_callback",
     lost="calls of tools that do not exist are not recorded",
 )
-def _record_unknown_tool(call: Call) -> None:
+def _record_unknown_tool(call: FunctionCall) -> None:
     # ADK stands a bare tool in for one whose name the model made up.
     tool, arguments, context = map(call.kwargs.get, ("tool", "tool_args", "tool_context"))
     if type(tool).__name__ == "BaseTool" and (parent := current()) is not None:

@@ -8,7 +8,15 @@ from chainslo._frameworks.crewai import checkpoints, events
 from chainslo._frameworks.kit.fields import clean_name
 from chainslo._frameworks.supported import CREWAI
 from chainslo._judging.vocabulary import Outcome
-from chainslo._tracker import Call, Failure, Invocation, Observer, Scope, current, current_or_late
+from chainslo._tracker import (
+    Failure,
+    FunctionCall,
+    Invocation,
+    Observer,
+    Scope,
+    current,
+    current_or_late,
+)
 
 # The agent that CrewAI makes to check a guardrail written in words.
 _GUARDRAIL_ROLE = "Guardrail Agent"
@@ -53,7 +61,7 @@ def _role(agent: Any) -> str | None:
 
 
 @CREWAI.observe("crewai:Agent.kickoff", lost=_LOST)
-def _kickoff(call: Call) -> Assignment | None:
+def _kickoff(call: FunctionCall) -> Assignment | None:
     try:
         asyncio.get_running_loop()
     except RuntimeError:
@@ -62,7 +70,7 @@ def _kickoff(call: Call) -> Assignment | None:
 
 
 @CREWAI.observe("crewai:Agent.kickoff_async", lost=_LOST)
-def _kickoff_async(call: Call) -> Assignment | None:
+def _kickoff_async(call: FunctionCall) -> Assignment | None:
     if checkpoints.will_restore(call, 3):
         return None
     role = _role(agent := call.instance)
@@ -74,7 +82,7 @@ def _kickoff_async(call: Call) -> Assignment | None:
 
 
 @CREWAI.observe("crewai.lite_agent:LiteAgent.kickoff", lost=_LOST)
-def _kickoff_lite(call: Call) -> Assignment:
+def _kickoff_lite(call: FunctionCall) -> Assignment:
     role = clean_name(call.instance.role) or None
     return Assignment(Invocation(CREWAI.name, role, is_agent=True), None)
 
@@ -87,14 +95,14 @@ def _identify(agent: Any, event: Any) -> None:
 
 
 @CREWAI.before("crewai:Agent._restore_runtime", lost=checkpoints.LOST)
-def _note_restore(call: Call) -> None:
+def _note_restore(call: FunctionCall) -> None:
     _restored[id(call.instance)] = call.instance
 
 
 @CREWAI.observe(
     "crewai:Agent.execute_task", "crewai:Agent.aexecute_task", lost="a failed coworker looks fine"
 )
-def _delegate(call: Call) -> Assignment | None:
+def _delegate(call: FunctionCall) -> Assignment | None:
     task, delegator, in_run = call.argument(0, "task"), Assignment.nearest(), current() is not None
     # An agent that has timed out works on, and what it delegates is no new run.
     if delegator is not None and (delegator.subject is task or (not in_run and current_or_late())):
@@ -108,6 +116,6 @@ def _delegate(call: Call) -> Assignment | None:
     "crewai.lite_agent:handle_max_iterations_exceeded",
     lost="an answer forced by max_iter counts as completed",
 )
-def _note_forced_answer(call: Call) -> None:
+def _note_forced_answer(call: FunctionCall) -> None:
     if (assignment := Assignment.nearest()) is not None:
         assignment.cap = assignment.cap or "max_iter"

@@ -4,7 +4,7 @@ from typing import Any
 
 from chainslo._errors import BudgetExceeded
 from chainslo._frameworks.supported import CREWAI
-from chainslo._tracker import Call, Scope, Visitor, ambient
+from chainslo._tracker import FunctionCall, Scope, Visitor, ambient
 
 _HookAborted: Any = CREWAI.find(
     "crewai.hooks.dispatch:HookAborted", lost="agents retry in vain once a budget is spent"
@@ -39,7 +39,7 @@ class _EventCloser(Visitor):
 
 
 @CREWAI.observe("crewai:Agent.execute_task", "crewai:Agent.aexecute_task", lost=None)
-def _close_events(call: Call) -> _EventCloser | None:
+def _close_events(call: FunctionCall) -> _EventCloser | None:
     name, scope = "crewai.events.event_context:_event_id_stack", ambient.get()
     open_events = CREWAI.find(name, lost="a budget's stop leaves a CrewAI event open")
     return _EventCloser(scope, open_events) if scope and open_events else None

@@ -8,12 +8,12 @@ from crewai.events import crewai_event_bus
 
 from chainslo._frameworks.kit.fields import field
 from chainslo._frameworks.supported import CREWAI
-from chainslo._tracker import Call, Scope, Step
+from chainslo._tracker import FunctionCall, Scope, StepScope
 
 LOST = "a restored checkpoint starts a new run"
 
 
-def will_restore(kickoff: Call, position: int) -> bool:
+def will_restore(kickoff: FunctionCall, position: int) -> bool:
     """Such a kickoff only loads the checkpoint, and kicks off the object that it finds there."""
     return field(kickoff.argument(position, "from_checkpoint"), "restore_from") is not None
 
@@ -44,4 +44,4 @@ def replay(parent: Scope, steps: Iterable[str]) -> None:
     A fork or a replay is a new run, and a kill may have lost the spans of the last second.
     """
     for name in steps:
-        Step(parent, name, replayed=True).end()
+        StepScope(parent, name, replayed=True).end()

@@ -6,7 +6,7 @@ from chainslo._frameworks.crewai import checkpoints, events
 from chainslo._frameworks.crewai.agents import Assignment
 from chainslo._frameworks.kit.fields import clean_name
 from chainslo._frameworks.supported import CREWAI
-from chainslo._tracker import Call, Invocation, Observer, Scope, Step, current
+from chainslo._tracker import FunctionCall, Invocation, Observer, Scope, StepScope, current
 
 _DEFAULT_NAME = "crew"
 
@@ -29,14 +29,14 @@ class _CrewCall(Observer):
         if resumed is not None:
             self.scope.identify(checkpoints.run_key(resumed))
 
-    def step(self, task: Any) -> Step:
+    def step(self, task: Any) -> StepScope:
         if self._skips_tasks:  # those before the first that runs
             self._skips_tasks = False
             tasks = self.crew.tasks[: list(self.steps).index(id(task))]
             done = [self.steps[id(each)] for each in tasks if each.output is not None]
             checkpoints.replay(self.scope, done)
         # Two tasks may share a name, and then neither is a retry of the other.
-        return Step(self.scope, self.steps[id(task)], key=id(task), due_since=self.scope.start)
+        return StepScope(self.scope, self.steps[id(task)], key=id(task), due_since=self.scope.start)
 
     def on_return(self, result: Any) -> None:
         if self._skips_tasks:  # all of them
@@ -45,14 +45,14 @@ class _CrewCall(Observer):
 
 
 @CREWAI.observe("crewai:Crew.kickoff", "crewai:Crew.akickoff", lost="a crew starts no run")
-def _kickoff(call: Call) -> _CrewCall | None:
+def _kickoff(call: FunctionCall) -> _CrewCall | None:
     # A streamed crew kicks itself off again once its stream is read.
     is_deferred = call.instance.stream or checkpoints.will_restore(call, 2)
     return None if is_deferred else _CrewCall(call.instance)
 
 
 @CREWAI.observe("crewai:Crew.replay", lost="replay starts no run")
-def _replay(call: Call) -> _CrewCall:
+def _replay(call: FunctionCall) -> _CrewCall:
     return _CrewCall(call.instance, is_replay=True)
 
 
@@ -65,7 +65,7 @@ def _identify(crew: Any, event: Any) -> None:
 @CREWAI.observe(
     "crewai:Task._execute_core", "crewai:Task._aexecute_core", lost="tasks are no steps"
 )
-def _run_task(call: Call) -> Assignment:
+def _run_task(call: FunctionCall) -> Assignment:
     task, crew = call.instance, _CrewCall.nearest()
     if crew is not None and id(task) in crew.steps:
         return Assignment(crew.step(task), task)
@@ -73,4 +73,4 @@ def _run_task(call: Call) -> Assignment:
     if parent is None:
         return Assignment(Invocation(CREWAI.name, name or None, entry_point="task"), task)
     # The tasks that CrewAI makes for itself, as to plan, have no name.
-    return Assignment(Step(parent, name, key=id(task)) if name else Scope(parent), task)
+    return Assignment(StepScope(parent, name, key=id(task)) if name else Scope(parent), task)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from chainslo._frameworks.supported import CREWAI
-from chainslo._tracker import Call, ambient
+from chainslo._tracker import FunctionCall, ambient
 
 _readers: dict[str, Callable[[Any, Any], None]] = {}
 
@@ -18,7 +18,7 @@ def on(type: str) -> Callable[[Callable[[Any, Any], None]], object]:
     "crewai.events.event_bus:CrewAIEventsBus.emit",
     lost="tool calls are not recorded, and a resume starts a new run",
 )
-def _read(call: Call) -> None:
+def _read(call: FunctionCall) -> None:
     event = call.argument(1, "event")
     if ambient.get() is not None and (reader := _readers.get(getattr(event, "type", ""))):
         reader(call.argument(0, "source"), event)

@@ -10,7 +10,7 @@ from chainslo._frameworks.kit.fields import clean_name, field
 from chainslo._frameworks.kit.saved_runs import saved_key, with_key
 from chainslo._frameworks.supported import CREWAI
 from chainslo._judging.vocabulary import Outcome
-from chainslo._tracker import Call, Invocation, Observer, Step
+from chainslo._tracker import FunctionCall, Invocation, Observer, StepScope
 
 _FLOW = "crewai.flow.flow:Flow."
 
@@ -64,7 +64,7 @@ class _FlowMethod(Observer):
         self.flow_call, self._name = flow_call, name
         skipped, flow_call.skipped = flow_call.skipped, None
         checkpoints.replay(flow_call.scope, map(clean_name, skipped or ()))
-        super().__init__(Step(flow_call.scope, clean_name(name)))
+        super().__init__(StepScope(flow_call.scope, clean_name(name)))
 
     def on_return(self, result: Any) -> None:
         self.flow_call.errors[self._name] = None
@@ -95,7 +95,7 @@ def _call_of(flow: Any) -> _FlowCall | None:
 
 
 @CREWAI.observe("crewai:Flow.kickoff_async", lost="a flow starts no run")
-def _kickoff(call: Call) -> _FlowCall | None:
+def _kickoff(call: FunctionCall) -> _FlowCall | None:
     if getattr(type(flow := call.instance), "is_crewai_internal", False):
         # An agent's loop starts over, as after a guardrail's refusal, so its last answer is void.
         if hasattr(flow, "max_iter") and (assignment := Assignment.nearest()) is not None:
@@ -122,7 +122,7 @@ def _checkpointed_key(flow: Any) -> str | None:
 
 
 @CREWAI.observe("crewai:Flow.resume_async", lost="a resume is not recorded")
-def _resume(call: Call) -> _FlowCall | None:
+def _resume(call: FunctionCall) -> _FlowCall | None:
     pause = call.instance.pending_feedback
     return None if pause is None else _FlowCall(call.instance, _key_of(pause))
 
@@ -159,13 +159,13 @@ def _note_result(flow: Any, event: Any) -> None:
 
 
 @CREWAI.observe(_FLOW + "_execute_method", lost="flow methods are not recorded as steps")
-def _run_method(call: Call) -> _FlowMethod | None:
+def _run_method(call: FunctionCall) -> _FlowMethod | None:
     flow_call = _call_of(call.instance)
     return _FlowMethod(flow_call, str(call.argument(0, "method_name"))) if flow_call else None
 
 
 @CREWAI.observe(_FLOW + "_finalize_human_feedback", lost="a paused method never completes")
-def _apply_feedback(call: Call) -> _FlowMethod | None:
+def _apply_feedback(call: FunctionCall) -> _FlowMethod | None:
     """On a resume this is all that remains of the method that paused."""
     method = _FlowMethod.nearest()
     return None if method and method.flow_call.flow is call.instance else _run_method(call)

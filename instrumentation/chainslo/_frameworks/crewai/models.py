@@ -8,7 +8,7 @@ from chainslo._frameworks.kit.fields import field
 from chainslo._frameworks.kit.models import ModelObserver
 from chainslo._frameworks.kit.usage import usage_of
 from chainslo._frameworks.supported import CREWAI
-from chainslo._tracker import Call, Scope, ambient, current_or_late
+from chainslo._tracker import FunctionCall, Scope, ambient, current_or_late
 
 _TRACK_USAGE = "crewai:BaseLLM._track_token_usage_internal"
 
@@ -72,7 +72,7 @@ def _call_of(llm: Any) -> _LlmCall | None:
 @CREWAI.observe(
     "crewai:BaseLLM.call", "crewai:BaseLLM.acall", in_subclasses=True, lost="model calls go unseen"
 )
-def _call(call: Call) -> _LlmCall | None:
+def _call(call: FunctionCall) -> _LlmCall | None:
     parent, outer = current_or_late(), _call_of(call.instance)
     # `super().call()`, or an `acall` that runs `call`, is the same call.
     if parent is None or (outer is not None and outer.scope.outcome is None):
@@ -86,7 +86,7 @@ def _call(call: Call) -> _LlmCall | None:
     "crewai.utilities.internal_instructor:InternalInstructor.to_pydantic",
     lost="model calls that convert an answer to JSON are not recorded",
 )
-def _convert(call: Call) -> _Conversion | None:
+def _convert(call: FunctionCall) -> _Conversion | None:
     """To get JSON, CrewAI goes round the `BaseLLM` and calls the provider through Instructor."""
     parent = current_or_late()
     return _Conversion(parent, call.instance.llm, call.instance.content) if parent else None
@@ -94,13 +94,13 @@ def _convert(call: Call) -> _Conversion | None:
 
 @CREWAI.before(_TRACK_USAGE, lost="tokens come only from llm_call_completed events")
 @CREWAI.before(_TRACK_USAGE, in_subclasses=True, lost=None)
-def _track_usage(call: Call) -> None:
+def _track_usage(call: FunctionCall) -> None:
     if (observer := _call_of(call.instance)) is not None:
         observer.add_usage(next(iter((*call.args, *call.kwargs.values())), None))
 
 
 @CREWAI.before("crewai:BaseLLM._extract_finish_reason_and_id", in_subclasses=True, lost=None)
-def _note_azure_usage(call: Call) -> None:
+def _note_azure_usage(call: FunctionCall) -> None:
     """CrewAI's Azure client drops cached and reasoning tokens. This sees each raw response."""
     observer, raw = _running(), field(call.argument(0, "response_or_update"), "usage")
     if observer is not None and field(observer.llm, "llm_type") == "azure" and usage_of(raw):

@@ -12,7 +12,15 @@ from chainslo._frameworks.crewai.agents import Assignment
 from chainslo._frameworks.kit.fields import field
 from chainslo._frameworks.kit.tools import end_tool_call
 from chainslo._frameworks.supported import CREWAI
-from chainslo._tracker import UNKNOWN, Call, Failure, Observer, ToolCall, ambient, current_or_late
+from chainslo._tracker import (
+    UNKNOWN,
+    Failure,
+    FunctionCall,
+    Observer,
+    ToolCall,
+    ambient,
+    current_or_late,
+)
 
 _DELEGATIONS = ("delegate_work_to_coworker", "ask_question_to_coworker")
 # These take the tool's name from the model's prose. CrewAI accepts a name this close to a tool's.
@@ -125,7 +133,7 @@ def _note_failure(agent: Any, event: Any) -> None:
     "crewai.utilities.agent_utils:reportable_failure",
     lost="tool failures under the `ignore` policy count as successes",
 )
-def _keep_failure(call: Call) -> None:
+def _keep_failure(call: FunctionCall) -> None:
     """Under the `ignore` policy the event will not carry the failure."""
     if (failure := call.argument(0, "failure")) is not None and (run := _ToolRun.nearest()):
         run.failure = _failure(failure)
@@ -136,7 +144,7 @@ def _keep_failure(call: Call) -> None:
     "crewai.tools.tool_usage:ToolUsage._check_tool_repeated_usage",
     lost="repeated tool calls that CrewAI refuses are not recorded",
 )
-def _record_repeat(check: Call, is_refused: bool) -> None:
+def _record_repeat(check: FunctionCall, is_refused: bool) -> None:
     """Without native tool calls CrewAI runs no call twice in a row, and emits nothing for it."""
     if is_refused:
         asked = check.argument(0, "calling")
@@ -146,6 +154,6 @@ def _record_repeat(check: Call, is_refused: bool) -> None:
 
 
 @CREWAI.after("crewai.agents.cache.cache_handler:CacheHandler.read", lost="cache hits look fresh")
-def _note_cache_hit(call: Call, cached: object) -> None:
+def _note_cache_hit(call: FunctionCall, cached: object) -> None:
     if cached is not None and (run := _running()) is not None:
         run.scope.set_replayed()

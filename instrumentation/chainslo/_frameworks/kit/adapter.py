@@ -17,7 +17,7 @@ from chainslo._errors import BudgetExceeded
 from chainslo._export import process
 from chainslo._frameworks.kit.patches import Patches, Wrapper, locate
 from chainslo._judging.vocabulary import Attribute
-from chainslo._tracker import Call, verdict
+from chainslo._tracker import FunctionCall, verdict
 from chainslo._tracker.wrappers import WrapperKind, wrapper_kind_of
 
 Hook = TypeVar("Hook", bound=Callable[..., Any])
@@ -56,38 +56,44 @@ class Adapter:
     def observe(
         self, *names: str, kind: WrapperKind | None = None, **options: Unpack[HookOptions]
     ) -> Callable[[Hook], Hook]:
-        """The hook is given each `Call`, and returns an `Observer` of it, or None.
+        """The hook is given each `FunctionCall`, and returns an `Observer` of it, or None.
 
         Give the `kind` where a plain function may stand in for a generator or a coroutine.
         """
 
         def wrapper_for(hook: Any, original: Any) -> Wrapper:
-            return (kind or wrapper_kind_of(original))(functools.partial(self.run, hook), Call)
+            return (kind or wrapper_kind_of(original))(
+                functools.partial(self.run, hook), FunctionCall
+            )
 
         return self._hook(names, wrapper_for, options)
 
     def before(self, *names: str, **options: Unpack[HookOptions]) -> Callable[[Hook], Hook]:
-        """The hook is given each `Call`, just before it is made."""
+        """The hook is given each `FunctionCall`, just before it is made."""
 
         def wrapper(hook: Any, function: Any, *arguments: Any) -> Any:
-            self.run(hook, call := Call(function, *arguments))
+            self.run(hook, call := FunctionCall(function, *arguments))
             return function(*call.args, **call.kwargs)
 
         return self._hook(names, lambda hook, _: functools.partial(wrapper, hook), options)
 
     def after(self, *names: str, **options: Unpack[HookOptions]) -> Callable[[Hook], Hook]:
-        """The hook is given each `Call` that returned, and its result."""
+        """The hook is given each `FunctionCall` that returned, and its result."""
 
         def wrapper_for(hook: Any, original: Any) -> Wrapper:
-            def tell(call: Call, result: Any) -> Any:
+            def tell(call: FunctionCall, result: Any) -> Any:
                 self.run(hook, call, result)
                 return result
 
             def plain(function: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-                return tell(Call(function, instance, args, kwargs), function(*args, **kwargs))
+                return tell(
+                    FunctionCall(function, instance, args, kwargs), function(*args, **kwargs)
+                )
 
             async def awaited(function: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-                return tell(Call(function, instance, args, kwargs), await function(*args, **kwargs))
+                return tell(
+                    FunctionCall(function, instance, args, kwargs), await function(*args, **kwargs)
+                )
 
             return awaited if inspect.iscoroutinefunction(original) else plain
 

@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from typing import Any
 
-from chainslo._tracker import Call, Invocation, Scope, Visitor, current
+from chainslo._tracker import FunctionCall, Invocation, Scope, Visitor, current
 
 
 class _Wait(Visitor):
@@ -19,7 +19,7 @@ class _Wait(Visitor):
         self._wait.close()
 
 
-def wait_for_person(call: Call) -> Visitor | None:
+def wait_for_person(call: FunctionCall) -> Visitor | None:
     """A hook for `observe()`: the run is `waiting` during the call, and so is not seen to stall."""
     if (scope := current()) is None:
         return None

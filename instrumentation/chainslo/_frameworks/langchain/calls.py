@@ -12,7 +12,7 @@ from chainslo._frameworks.kit.tools import end_tool_call
 from chainslo._frameworks.langchain.results import ModelRun, tool_result
 from chainslo._frameworks.supported import LANGCHAIN
 from chainslo._guard import guarded
-from chainslo._tracker import Call, Failure, ModelCall, Observer, Scope, ToolCall, Visitor
+from chainslo._tracker import Failure, FunctionCall, ModelCall, Observer, Scope, ToolCall, Visitor
 from chainslo._tracker.context import ambient, current, current_or_late
 from chainslo._tracker.wrappers import async_call, async_stream, sync_call, sync_stream
 
@@ -116,7 +116,7 @@ def _start_model(prompt: list[Any], operation: str, event: dict[str, Any]) -> No
 
 @LANGCHAIN.observe(f"{_CHAT}._generate_with_cache", lazy=True, lost=None)
 @LANGCHAIN.observe(f"{_CHAT}._agenerate_with_cache", lazy=True, lost=None)
-def _enter_model(call: Call) -> Observer | None:
+def _enter_model(call: FunctionCall) -> Observer | None:
     """Make a model call current. A callback cannot: it would stay so for a stream's reader."""
     # Without a run manager, as from `stream()`, the call is the one that was announced last.
     if run_id := field(call.kwargs.get("run_manager"), "run_id"):

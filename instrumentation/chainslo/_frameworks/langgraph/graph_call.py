@@ -13,7 +13,7 @@ from chainslo._frameworks.langgraph.checkpoints import Checkpoints, checkpoint_i
 from chainslo._frameworks.supported import LANGGRAPH
 from chainslo._guard import guard
 from chainslo._judging.vocabulary import Outcome
-from chainslo._tracker import Call, Invocation, Observer, current
+from chainslo._tracker import FunctionCall, Invocation, Observer, current
 from chainslo._tracker.wrappers import async_stream, run_now, sync_stream
 
 # LangGraph's own server compiles graphs without a checkpointer, and passes one in under this key.
@@ -36,7 +36,7 @@ class GraphCall(Observer):
     _checkpoints: Checkpoints | None = None
     _may_run_nothing = _saw_interrupt = False
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: FunctionCall) -> None:
         self.graph = graph = call.instance
         self.entrypoint = names.entrypoint_of(graph)
         self._config = config = dict(call.argument(1, "config") or {})
@@ -142,11 +142,11 @@ class GraphCall(Observer):
         is_interrupted = self._saw_interrupt and not self.scope.open_step()
         return is_interrupted or not self._has_work_left(loop.progress_of(self._loop))
 
-    def _is_paused(self, progress: loop.Progress) -> bool:
+    def _is_paused(self, progress: loop.GraphProgress) -> bool:
         at_breakpoint = progress.is_at_breakpoint
         return self._saw_interrupt if at_breakpoint is None else at_breakpoint
 
-    def _has_work_left(self, progress: loop.Progress) -> bool:
+    def _has_work_left(self, progress: loop.GraphProgress) -> bool:
         has_stopped = progress.error is not None or self._is_paused(progress)
         return not has_stopped and (progress.due != [] or bool(self.scope.open_step()))
 
@@ -157,13 +157,13 @@ def _running() -> GraphCall | None:
 
 
 @LANGGRAPH.before(f"{loop.MODULE}:PregelLoop._first", lost=loop.LOST)
-def _attach(call: Call) -> None:
+def _attach(call: FunctionCall) -> None:
     if graph_call := _running():
         graph_call.attach(call.instance)
 
 
 @LANGGRAPH.after(f"{loop.MODULE}:SyncPregelLoop.__enter__", lost=_LOST_CANCELLATION)
-def _entered(call: Call, result: Any) -> None:
+def _entered(call: FunctionCall, result: Any) -> None:
     if graph_call := _running():
         run_now(graph_call.cancel_replaced_run())
 

@@ -15,7 +15,7 @@ LOST = (
 _SENDS, _ERROR, _INTERRUPT = "__pregel_tasks", "__error__", "__interrupt__"
 
 
-class Progress(NamedTuple):
+class GraphProgress(NamedTuple):
     """How far a graph has got. With no loop to read, nothing is known."""
 
     due: list[str] | None = None
@@ -44,7 +44,7 @@ def unfinished_checkpoint(loop: Any) -> tuple[Any, Any] | None:
     return None
 
 
-def progress_of(loop: Any) -> Progress:
+def progress_of(loop: Any) -> GraphProgress:
     if loop is not None:
         with _reading():
             tasks = list(getattr(loop, "tasks", {}).values())
@@ -54,8 +54,8 @@ def progress_of(loop: Any) -> Progress:
             is_stopped = loop.status in ("interrupt_before", "interrupt_after") and bool(tasks)
             due = running or list(_next_nodes(loop, tasks))
             error = next(_errors(loop, nodes), None)
-            return Progress(due, error, is_stopped, loop.status == "out_of_steps")
-    return Progress()
+            return GraphProgress(due, error, is_stopped, loop.status == "out_of_steps")
+    return GraphProgress()
 
 
 def _handles_errors(loop: Any, task: Any) -> bool:

@@ -14,7 +14,7 @@ from chainslo._frameworks.langgraph.names import START, visible_name
 from chainslo._frameworks.supported import LANGGRAPH
 from chainslo._guard import guarded
 from chainslo._judging.vocabulary import Outcome
-from chainslo._tracker import Call, Failure, Scope, Step, ToolCall, ambient, current
+from chainslo._tracker import Failure, FunctionCall, Scope, StepScope, ToolCall, ambient, current
 
 # The only sign that `create_react_agent` ran out of steps.
 _OUT_OF_STEPS = "Sorry, need more steps to process this request."
@@ -99,7 +99,7 @@ def _start_node(call: GraphCall, name: str, metadata: dict[str, Any]) -> _NodeRu
         return _NodeRun(Scope(call.scope, at=step or None), name, namespace, call.graph)
     if call.superstep[0] != (number := metadata.get("langgraph_step")):
         call.superstep = (number, time.time_ns())
-    scope = Step(call.scope, name, key=namespace, due_since=call.superstep[1])
+    scope = StepScope(call.scope, name, key=namespace, due_since=call.superstep[1])
     call.last_step = name
     return _NodeRun(scope, name, namespace, call.graph)
 
@@ -110,7 +110,7 @@ def _start_task(caller: Scope, name: str, metadata: dict[str, Any]) -> _NodeRun 
     around = _NodeRun.around(caller) if name == metadata.get("langgraph_node") else None
     if around is None or around.namespace == namespace:
         return None
-    step = Step(caller, name, key=namespace, due_since=caller.start)
+    step = StepScope(caller, name, key=namespace, due_since=caller.start)
     return _NodeRun(step, name, namespace, around.graph)
 
 
@@ -119,10 +119,10 @@ def _start_task(caller: Scope, name: str, metadata: dict[str, Any]) -> _NodeRun 
     f"{loop.MODULE}:AsyncPregelLoop.amatch_cached_writes",
     lost="a cached node looks like a skipped step",
 )
-def _record_cached(call: Call, tasks: Any) -> None:
+def _record_cached(call: FunctionCall, tasks: Any) -> None:
     for task in tasks or ():
         if (scope := current()) is not None and visible_name(task.name) == task.name:
-            Step(scope, task.name, due_since=scope.start, replayed=True).end()
+            StepScope(scope, task.name, due_since=scope.start, replayed=True).end()
 
 
 def _was_swallowed(error: BaseException) -> bool:
