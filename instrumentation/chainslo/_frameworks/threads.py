@@ -4,7 +4,7 @@ import concurrent.futures
 from typing import Any
 
 from chainslo._frameworks.supported import THREADS
-from chainslo._tracker import FunctionCall, ambient, current, inside
+from chainslo._tracker import FunctionCall, Scope, ambient, current
 
 _LOST = "work in other threads is not part of the run"
 # A thread pool too, from Python 3.14, but one that must pickle what it is given.
@@ -32,15 +32,17 @@ def _start_in_run(call: FunctionCall) -> None:
 
 @THREADS.replace("concurrent.futures:ThreadPoolExecutor.submit", lost=_LOST)
 def _submit_in_run(submit: Any, pool: Any, args: Any, kwargs: Any) -> Any:
-    scope = current()
-
-    def job(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        with inside(scope):
-            return function(*args, **kwargs)
-
-    if scope is None:
+    if (scope := current()) is None:
         return submit(*args, **kwargs)
+    if args and not isinstance(pool, _INTERPRETER_POOL):
+        args = (_run_in, scope, *args)
     # A worker that the pool starts now goes on to serve other runs, so only the job is in this one.
-    with inside(None):
-        is_pickled = isinstance(pool, _INTERPRETER_POOL)
-        return submit(*args, **kwargs) if is_pickled else submit(job, *args, **kwargs)
+    return _run_in(None, submit, *args, **kwargs)
+
+
+def _run_in(scope: Scope | None, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    outer = ambient.set(scope)
+    try:
+        return function(*args, **kwargs)
+    finally:
+        ambient.reset(outer)

@@ -4,7 +4,7 @@ from chainslo._export import process
 from chainslo._judging.endings import is_block
 from chainslo._tracker.calls import ModelCall, ToolCall
 from chainslo._tracker.content import UNKNOWN
-from chainslo._tracker.context import ambient, current, current_or_late, inside
+from chainslo._tracker.context import ambient, current, current_or_late
 from chainslo._tracker.invocation import Invocation
 from chainslo._tracker.observer import FunctionCall, Observer, Visitor
 from chainslo._tracker.scope import Scope, StepScope
@@ -27,7 +27,6 @@ __all__ = [
     "ambient",
     "current",
     "current_or_late",
-    "inside",
     "is_block",
     "is_enabled",
 ]

@@ -1,8 +1,6 @@
 """Which scope the running code is in. It is apart from OpenTelemetry's context on purpose."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 
 from chainslo._judging.vocabulary import Kind
@@ -36,15 +34,3 @@ def current_or_late() -> Scope | None:
     while scope.kind in (Kind.MODEL, Kind.TOOL) and scope.verdict and scope.parent:
         scope = scope.parent
     return scope
-
-
-@contextmanager
-def inside(scope: Scope | None) -> Iterator[None]:
-    """Make `scope` current. Never hold this across a `yield`."""
-    # Not a token: that could only be reset in the very context that made it.
-    outer = ambient.get()
-    ambient.set(scope)
-    try:
-        yield
-    finally:
-        ambient.set(outer)

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from typing import Any, Self
 
-from chainslo._guard import guard
+from chainslo._guard import guard, guarded
 from chainslo._judging.vocabulary import Outcome
 from chainslo._tracker.context import ambient
 from chainslo._tracker.scope import Scope
@@ -100,7 +100,7 @@ class Observer:
     def suspend(self, item: object) -> None:
         with guard:
             self.on_item(item)
-        if self.scope.outcome is None:
+        if self.scope.verdict is None:
             self._suspended_at = time.time_ns()
             self.scope.attempt.suspended_streams[self] = self.leave
 
@@ -115,10 +115,10 @@ class Observer:
             with guard:
                 self.on_leave()
 
+    @guarded
     def _report(self, error: BaseException | None, result: object) -> None:
         if not self._has_left:
-            with guard:
-                self.on_return(result) if error is None else self.on_error(error)
+            self.on_return(result) if error is None else self.on_error(error)
 
     def finish(self, error: BaseException | None, result: object = None) -> None:
         self._report(error, result)

@@ -156,7 +156,7 @@ class Scope:
     def mark_from(
         self, caller: "Scope | None", outcome: Outcome, *, error: Error | None, reason: str | None
     ) -> None:
-        """`mark()` for user code that runs in `caller`: the steps around it share the verdict."""
+        """`mark()` for user code that runs in `caller`: the steps around it are marked too."""
         within = list(caller.as_parent.lineage()) if caller is not None else []
         within = within[: within.index(self) + 1] if self in within else [self]
         failure = None if error is None else self._failure(error)

@@ -1,11 +1,12 @@
 """A run that blocks on a person's answer is waiting, not stalled."""
 
+import contextvars
+
 import pytest
 from crewai.flow import Flow, human_feedback, start
 from crewai.flow.async_feedback import ConsoleProvider
 
 import chainslo
-from chainslo._tracker import inside
 from tests.instrumentation.crewai.scripts import agent, crew, task
 
 
@@ -65,10 +66,13 @@ def test_the_server_shows_waiting_while_a_silent_run_stalls(start_server, monkey
     server = start_server(config="chains: {asks: {stall_after: 2s}, hangs: {stall_after: 2s}}")
     seen = []
 
+    @chainslo.chain("hangs")
+    def hang():
+        server.wait_for_runs("hangs", where=lambda run: run["outcome"] == "abandoned")
+
     def answer(*prompt):
         # This run begins later, so once it has stalled the first would have too.
-        with inside(None), chainslo.chain("hangs"):
-            server.wait_for_runs("hangs", where=lambda run: run["outcome"] == "abandoned")
+        contextvars.Context().run(hang)
         seen.extend(run["outcome"] for run in server.runs("asks"))
         return ""
 

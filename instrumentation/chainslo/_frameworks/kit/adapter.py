@@ -81,19 +81,15 @@ class Adapter:
         """The hook is given each `FunctionCall` that returned, and its result."""
 
         def wrapper_for(hook: Any, original: Any) -> Wrapper:
-            def tell(call: FunctionCall, result: Any) -> Any:
-                self.run(hook, call, result)
+            def plain(function: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+                result = function(*args, **kwargs)
+                self.run(hook, FunctionCall(function, instance, args, kwargs), result)
                 return result
 
-            def plain(function: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-                return tell(
-                    FunctionCall(function, instance, args, kwargs), function(*args, **kwargs)
-                )
-
             async def awaited(function: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-                return tell(
-                    FunctionCall(function, instance, args, kwargs), await function(*args, **kwargs)
-                )
+                result = await function(*args, **kwargs)
+                self.run(hook, FunctionCall(function, instance, args, kwargs), result)
+                return result
 
             return awaited if inspect.iscoroutinefunction(original) else plain
 
@@ -119,10 +115,12 @@ class Adapter:
     def run(self, hook: Callable[..., Any], *arguments: Any) -> Any:
         """Run an adapter's code. A fault gives None, and only a budget's refusal is raised."""
         try:
-            with _guard.guard:
-                return hook(*arguments)
+            return hook(*arguments)
         except BudgetExceeded as error:
             raise self.refusal(error) from error.__cause__
+        except Exception:
+            with _guard.guard:  # only now, since some hooks run for every node
+                raise
         return None
 
     def find(self, name: str, *, lost: str | None) -> Any:

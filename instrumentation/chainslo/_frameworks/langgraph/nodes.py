@@ -45,14 +45,16 @@ class GraphHandler(CallHandler):
 
     @guarded
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **event: Any) -> None:
-        if (scope := scopes.pop(run_id.int, None)) and isinstance(scope.observer, _NodeRun):
-            scope.observer.finish(None, outputs)
+        if (node := _take_node(run_id)) is not None:
+            try:
+                node.note_result(outputs)
+            finally:
+                node.scope.end()
 
     @guarded
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **event: Any) -> None:
-        if (scope := scopes.pop(run_id.int, None)) and isinstance(scope.observer, _NodeRun):
-            scope.observer.failed_call = None
-            scope.end(error)
+        if (node := _take_node(run_id)) is not None:
+            node.scope.end(error)
 
 
 class _NodeRun(Caller):
@@ -62,10 +64,9 @@ class _NodeRun(Caller):
         super().__init__(scope)
         self.name, self.namespace, self.graph = name, namespace, graph
 
-    def on_return(self, result: Any) -> None:
-        failed, self.failed_call = self.failed_call, None
-        if failed is not None and _was_swallowed(failed[1]):
-            failed[0].swallowed()
+    def note_result(self, result: Any) -> None:
+        if self.failed_call is not None and _was_swallowed(self.failed_call[1]):
+            self.failed_call[0].swallowed()
         if self.scope.kind is None:
             if (cap := _middleware_cap(self.name, result)) is not None:
                 self.scope.mark(Outcome.LIMITED, cap=cap)
@@ -73,7 +74,6 @@ class _NodeRun(Caller):
             self.scope.mark(Outcome.LIMITED, cap="recursion_limit")
         else:
             self._record_unknown_tools(result)
-        self.scope.end()
 
     def _record_unknown_tools(self, result: Any) -> None:
         """A call of a tool that does not exist fires no callback; the tool node just answers it."""
@@ -86,6 +86,14 @@ class _NodeRun(Caller):
                 name = message.name or "unknown"
                 call = ToolCall(self.scope, name, call_id=call_id, checked=False)
                 end_tool_call(call, error=Failure("UnknownTool", str(message.content)))
+
+
+def _take_node(run_id: UUID) -> _NodeRun | None:
+    scope = scopes.pop(run_id.int, None)
+    if scope is None or not isinstance(node := scope.observer, _NodeRun):
+        return None
+    scope.observer = None  # a cycle for each node would keep the garbage collector busy
+    return node
 
 
 def _start_node(call: GraphCall, name: str, metadata: dict[str, Any]) -> _NodeRun | None:
