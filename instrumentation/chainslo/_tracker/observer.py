@@ -86,7 +86,8 @@ class Observer:
     _suspended_at = 0
 
     def __enter__(self) -> None:
-        if self.scope.attempt.suspended_streams.pop(self, None) is not None:
+        was_suspended = self.scope.attempt.suspended_streams.pop(self, None) is not None
+        if was_suspended and type(self).on_resume is not Observer.on_resume:
             with guard:
                 self.on_resume()
         self._outer = ambient.get()

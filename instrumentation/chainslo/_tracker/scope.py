@@ -66,7 +66,7 @@ class Scope:
         self.attempt = attempt
         self.model_call: Scope | None = parent.model_call if parent else None
         """The model call that this is, or that it runs within with no tool call between."""
-        self.parent = parent = parent.as_parent if parent else None
+        self.parent = parent = parent.as_parent if parent and parent.model_call else parent
         self.start = time.time_ns()
         self.path: str = parent.path if parent else ""
         self.blame = parent.blame if parent else ""

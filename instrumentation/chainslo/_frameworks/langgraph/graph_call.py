@@ -45,6 +45,8 @@ class GraphCall(Observer):
         for layer in layers:
             self._options |= {**(layer.get("configurable") or {}), **layer}
         _add_handler(config, layers)
+        if getattr(graph, "cache", None) is not None or "__pregel_cache" in self._options:
+            loop.watch_caches()
         given = call.argument(0, "input")
         self._is_resume = given is None or type(given).__name__ == "Command"
 

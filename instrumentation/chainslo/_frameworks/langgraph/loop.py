@@ -1,11 +1,14 @@
 """Reads LangGraph's private loop, which knows what callbacks do not tell."""
 
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from chainslo._frameworks.langgraph.checkpoints import is_edit
+from chainslo._frameworks.langgraph.names import visible_name
 from chainslo._frameworks.supported import LANGGRAPH
+from chainslo._tracker import FunctionCall, StepScope, current
 
 MODULE = "langgraph.pregel._loop"
 LOST = (
@@ -42,6 +45,21 @@ def unfinished_checkpoint(loop: Any) -> tuple[Any, Any] | None:
         if is_due or is_edit(loop.checkpoint_metadata):
             return dict(loop.checkpoint_metadata), loop.checkpoint_config
     return None
+
+
+@functools.cache
+def watch_caches() -> None:
+    """This hook runs before every node, so it is added only once a graph has a cache."""
+
+    @LANGGRAPH.after(
+        f"{MODULE}:SyncPregelLoop.match_cached_writes",
+        f"{MODULE}:AsyncPregelLoop.amatch_cached_writes",
+        lost="a cached node looks like a skipped step",
+    )
+    def record(call: FunctionCall, tasks: Any) -> None:
+        for task in tasks or ():
+            if (scope := current()) is not None and visible_name(task.name) == task.name:
+                StepScope(scope, task.name, due_since=scope.start, replayed=True).end()
 
 
 def progress_of(loop: Any) -> GraphProgress:

@@ -8,13 +8,11 @@ from uuid import UUID
 from chainslo._frameworks.kit.tools import end_tool_call
 from chainslo._frameworks.langchain.calls import Caller, CallHandler, scopes
 from chainslo._frameworks.langchain.results import is_message
-from chainslo._frameworks.langgraph import loop
 from chainslo._frameworks.langgraph.graph_call import GraphCall
 from chainslo._frameworks.langgraph.names import START, visible_name
-from chainslo._frameworks.supported import LANGGRAPH
 from chainslo._guard import guarded
 from chainslo._judging.vocabulary import Outcome
-from chainslo._tracker import Failure, FunctionCall, Scope, StepScope, ToolCall, ambient, current
+from chainslo._tracker import Failure, Scope, StepScope, ToolCall, ambient, current
 
 # The only sign that `create_react_agent` ran out of steps.
 _OUT_OF_STEPS = "Sorry, need more steps to process this request."
@@ -120,17 +118,6 @@ def _start_task(caller: Scope, name: str, metadata: dict[str, Any]) -> _NodeRun 
         return None
     step = StepScope(caller, name, key=namespace, due_since=caller.start)
     return _NodeRun(step, name, namespace, around.graph)
-
-
-@LANGGRAPH.after(
-    f"{loop.MODULE}:SyncPregelLoop.match_cached_writes",
-    f"{loop.MODULE}:AsyncPregelLoop.amatch_cached_writes",
-    lost="a cached node looks like a skipped step",
-)
-def _record_cached(call: FunctionCall, tasks: Any) -> None:
-    for task in tasks or ():
-        if (scope := current()) is not None and visible_name(task.name) == task.name:
-            StepScope(scope, task.name, due_since=scope.start, replayed=True).end()
 
 
 def _was_swallowed(error: BaseException) -> bool:
