@@ -17,7 +17,7 @@ from langgraph.pregel import Pregel
 import chainslo
 from chainslo import _guard
 from chainslo._frameworks import supported
-from chainslo._tracker.verdict import classifiers
+from chainslo._tracker.conclusion import classifiers
 from tests.instrumentation.adk import scripted as adk
 from tests.instrumentation.crewai import scripts as crewai
 from tests.instrumentation.langgraph import graphs

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from chainslo._export.span import Span, Value, new_span_id
 from chainslo._judging.vocabulary import Attribute, Kind, Outcome
+from chainslo._tracker.conclusion import COMPLETED, Conclusion, Failure
 from chainslo._tracker.content import UNKNOWN, as_text, digest
 from chainslo._tracker.meter import PastCall
 from chainslo._tracker.scope import Error, Scope
-from chainslo._tracker.verdict import COMPLETED, Failure, Verdict
 from chainslo._usage import Usage
 
 
@@ -50,27 +50,27 @@ class _CallScope(Scope):
             self._response = digest(response)
 
     def discard(self) -> None:
-        if self.verdict is None:
+        if self.conclusion is None:
             self._count(-1)
         super().discard()
 
-    def _fingerprint(self, verdict: Verdict) -> bytes | None:
+    def _fingerprint(self, conclusion: Conclusion) -> bytes | None:
         if self._request is None or self._response is None:
             return None
         # A call that pauses or is cancelled starts again on resume, which is no loop.
-        if verdict.outcome in (Outcome.WAITING, Outcome.CANCELLED):
+        if conclusion.outcome in (Outcome.WAITING, Outcome.CANCELLED):
             return None
-        error = verdict.failure.type if verdict.failure else ""
+        error = conclusion.failure.type if conclusion.failure else ""
         return self._request + self._response + error.encode(errors="replace")
 
-    def _span(self, verdict: Verdict) -> Span:
-        span = super()._span(verdict)
+    def _span(self, conclusion: Conclusion) -> Span:
+        span = super()._span(conclusion)
         span.attributes.update(self._attributes)
         span.content = {**self._content, **(span.content or {})}
         span.digests = dict(self._digests)
-        if (fingerprint := self._fingerprint(verdict)) is not None:
+        if (fingerprint := self._fingerprint(conclusion)) is not None:
             span.digests[Attribute.FINGERPRINT] = fingerprint
-        failed = verdict.outcome is Outcome.FAILED
+        failed = conclusion.outcome is Outcome.FAILED
         for meter in self.meters:
             past = PastCall(self._request, fingerprint, failed, self.start, self.ended_at)
             meter.remember(self.kind, past)
@@ -108,7 +108,7 @@ class ModelCall(_CallScope):
     ) -> None:
         self.is_plain = plain
         self._inner: list[ModelCall] = []
-        if isinstance(outer := parent.model_call, ModelCall) and outer.verdict is None:
+        if isinstance(outer := parent.model_call, ModelCall) and outer.conclusion is None:
             outer._add_inner(self)
         instruction = None if system is UNKNOWN else system
         request = UNKNOWN if newest_input is UNKNOWN else (instruction, newest_input)
@@ -140,7 +140,7 @@ class ModelCall(_CallScope):
         cap: str | None = None,
         at: str | None = None,
     ) -> None:
-        if self._inner and self.verdict is None:
+        if self._inner and self.conclusion is None:
             self._count(1)
             has_failed = error is not None or self._marked is not None
             by_itself = has_failed and all(e.outcome is Outcome.COMPLETED for e in self._inner)
@@ -160,8 +160,8 @@ class ModelCall(_CallScope):
         replayed: bool = False,
     ) -> None:
         """The model answered. `blocked` is the provider's code if the answer is of no use."""
-        late = self.verdict is not None
-        if self.verdict is not None and self.verdict.outcome is not Outcome.CANCELLED:
+        late = self.conclusion is not None
+        if self.conclusion is not None and self.conclusion.outcome is not Outcome.CANCELLED:
             return
         self._note_response(output)
         self._capture(Attribute.OUTPUT_MESSAGES, output if messages is UNKNOWN else messages)
@@ -200,30 +200,30 @@ class ModelCall(_CallScope):
         if self._inner and self.outcome is Outcome.COMPLETED:  # the failure was an inner call's
             self._inner[-1].swallowed()
         with self.attempt.lock:
-            holder = next((scope for scope in self.lineage() if scope.verdict is None), None)
-            if holder is not None and self.verdict and self.verdict.outcome is Outcome.FAILED:
-                holder._unresolved.append(replace(self.verdict, from_call=True))
+            holder = next((scope for scope in self.lineage() if scope.conclusion is None), None)
+            if holder is not None and self.conclusion and self.conclusion.outcome is Outcome.FAILED:
+                holder._unresolved.append(replace(self.conclusion, from_call=True))
 
     def _report_late_answer(self) -> None:
         """It was given up on, but its thread lived on and the answer was billed."""
         with self.attempt.lock:
-            self.verdict, self.span_id, self.ended_at = COMPLETED, new_span_id(), time.time_ns()
+            self.conclusion, self.span_id, self.ended_at = COMPLETED, new_span_id(), time.time_ns()
             self._report(COMPLETED)
 
-    def _left_unresolved(self, verdict: Verdict, *, raised: bool) -> list[Verdict]:
-        return [replace(verdict, from_call=True)] if verdict is self._marked else []
+    def _left_unresolved(self, conclusion: Conclusion, *, raised: bool) -> list[Conclusion]:
+        return [replace(conclusion, from_call=True)] if conclusion is self._marked else []
 
-    def _pass_up(self, parent: Scope, verdict: Verdict, error: Error | None) -> None:
-        if verdict.outcome is Outcome.COMPLETED:
+    def _pass_up(self, parent: Scope, conclusion: Conclusion, error: Error | None) -> None:
+        if conclusion.outcome is Outcome.COMPLETED:
             self._resolve(
                 lambda earlier: (
                     earlier.from_call and (self.later_calls_recover or earlier.step == self.blame)
                 )
             )
-        super()._pass_up(parent, verdict, error)
+        super()._pass_up(parent, conclusion, error)
 
-    def _span(self, verdict: Verdict) -> Span:
-        span = super()._span(verdict)
+    def _span(self, conclusion: Conclusion) -> Span:
+        span = super()._span(conclusion)
         span.name = f"{self._operation} {self.name}".rstrip()
         span.attributes[Attribute.OPERATION] = self._operation
         if self.name:
@@ -278,11 +278,11 @@ class ToolCall(_CallScope):
         # With nothing to compare, each call is an effect of its own.
         self._digests[Attribute.EFFECT_KEY] = key or self.span_id.to_bytes(8)
 
-    def _left_unresolved(self, verdict: Verdict, *, raised: bool) -> list[Verdict]:
+    def _left_unresolved(self, conclusion: Conclusion, *, raised: bool) -> list[Conclusion]:
         # The agent reads the tool's result and carries on, whatever went wrong inside it.
-        return [verdict] if verdict.outcome is Outcome.WAITING and not raised else []
+        return [conclusion] if conclusion.outcome is Outcome.WAITING and not raised else []
 
-    def _span(self, verdict: Verdict) -> Span:
-        span = super()._span(verdict)
+    def _span(self, conclusion: Conclusion) -> Span:
+        span = super()._span(conclusion)
         span.name = f"execute_tool {self.name}"
         return span

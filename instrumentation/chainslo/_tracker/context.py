@@ -18,7 +18,7 @@ def current() -> Scope | None:
     scope = ambient.get()
     if scope is None or scope.attempt.ended or scope.attempt.is_inherited:
         return None
-    while scope is not None and scope.verdict is not None:
+    while scope is not None and scope.conclusion is not None:
         scope = scope.parent
     return scope
 
@@ -31,6 +31,6 @@ def current_or_late() -> Scope | None:
     *_, root = scope.lineage()
     if scope.attempt.is_inherited or time.time_ns() - root.ended_at > _LATE_NANOSECONDS:
         return None
-    while scope.kind in (Kind.MODEL, Kind.TOOL) and scope.verdict and scope.parent:
+    while scope.kind in (Kind.MODEL, Kind.TOOL) and scope.conclusion and scope.parent:
         scope = scope.parent
     return scope

@@ -14,10 +14,10 @@ from chainslo._export.span import Span, Value, new_span_id
 from chainslo._guard import guard
 from chainslo._judging.vocabulary import STEP_SEPARATOR, Attribute, Kind, Outcome
 from chainslo._tracker.attempt import PLAIN, Attempt, hashed_trace_id
+from chainslo._tracker.conclusion import Conclusion
 from chainslo._tracker.context import current
 from chainslo._tracker.meter import Meter
 from chainslo._tracker.scope import Error, Scope, describe
-from chainslo._tracker.verdict import Verdict
 
 
 class Invocation(Scope):
@@ -149,21 +149,21 @@ class Invocation(Scope):
         attempt = self.attempt
         with attempt.lock:
             self._waits += 1
-            if self._waits == 1 and self.verdict is None and attempt.exporter is not None:
+            if self._waits == 1 and self.conclusion is None and attempt.exporter is not None:
                 attempt.pulse(force=True)  # or its spans would be held back
                 self.ended_at = time.time_ns()
-                attempt.emit(self._attempt_span(Verdict(Outcome.WAITING, step), attempt.chain))
+                attempt.emit(self._attempt_span(Conclusion(Outcome.WAITING, step), attempt.chain))
         try:
             yield
         finally:
             with attempt.lock:
                 self._waits -= 1
-                if self._waits == 0 and self.verdict is None:
+                if self._waits == 0 and self.conclusion is None:
                     self._start_next_attempt()
 
     def _start_next_attempt(self) -> None:
         self.span_id = self.attempt.span_id = new_span_id()
-        self.start = self.attempt.start = self.ended_at if self.verdict else time.time_ns()
+        self.start = self.attempt.start = self.ended_at if self.conclusion else time.time_ns()
 
     def _identity_is_known(self) -> None:
         with self.attempt.lock:
@@ -239,14 +239,14 @@ class Invocation(Scope):
         )
         return self.open_step() or retrying
 
-    def _judge_error(self, error: Error, outcome: Outcome | None, at: str | None) -> Verdict:
+    def _judge_error(self, error: Error, outcome: Outcome | None, at: str | None) -> Conclusion:
         # `sys.exit(main())` inside `chain()` is how a script ends, unless it cut a step short.
         clean_exit = isinstance(error, SystemExit) and not error.code
         if clean_exit and self.is_plain and all(error is not seen for seen, _ in self._raised):
             outcome = Outcome.COMPLETED
         return super()._judge_error(error, outcome, at)
 
-    def _pass_up(self, parent: Scope, verdict: Verdict, error: Error | None) -> None:
+    def _pass_up(self, parent: Scope, conclusion: Conclusion, error: Error | None) -> None:
         # In the user's own code, the last framework call is the one that counts.
         for scope in parent.lineage():
             if scope is not parent and not scope.is_plain:
@@ -256,50 +256,50 @@ class Invocation(Scope):
                 for earlier in scope._unresolved
                 if not earlier.from_invocation or earlier.time > self.start
             ]
-        super()._pass_up(parent, verdict, error)
+        super()._pass_up(parent, conclusion, error)
 
-    def _left_unresolved(self, verdict: Verdict, *, raised: bool) -> list[Verdict]:
+    def _left_unresolved(self, conclusion: Conclusion, *, raised: bool) -> list[Conclusion]:
         assert self.parent is not None
-        outcome, in_users_code = verdict.outcome, self.is_outermost
-        if verdict is self._budget_verdict:
-            return [verdict]
+        outcome, in_users_code = conclusion.outcome, self.is_outermost
+        if conclusion is self._budget_conclusion:
+            return [conclusion]
         if raised:
             lasts = outcome is Outcome.LIMITED and in_users_code
         else:
             # An outer framework does not pause, nor is it cancelled, because an inner one was.
             lasts = in_users_code or outcome in (Outcome.FAILED, Outcome.LIMITED)
-        return [replace(verdict, from_invocation=True)] if lasts else []
+        return [replace(conclusion, from_invocation=True)] if lasts else []
 
-    def _report(self, verdict: Verdict) -> None:
+    def _report(self, conclusion: Conclusion) -> None:
         self._identity_is_known()
         attempt = self.attempt
         if self._other_run is not None and attempt.exporter is not None:
             # The run that was resumed here would otherwise wait for ever, and count as abandoned.
-            span = self._attempt_span(verdict, self._other_run[1])
+            span = self._attempt_span(conclusion, self._other_run[1])
             span.trace_id, span.span_id = self._other_run[0], new_span_id()
             span.attributes.pop(Attribute.RUN_ID, None)
             attempt.exporter.add(span)
         if self.parent is not None:
-            super()._report(verdict)
+            super()._report(conclusion)
             return
         if self._waits:  # it was ended from elsewhere, as by a time-out
             self._start_next_attempt()
         is_unseen = self._ran_nothing and attempt.is_empty and not attempt.is_announced
-        is_no_run = is_unseen and verdict.outcome is Outcome.COMPLETED
-        attempt.close(None if is_no_run else self._attempt_span(verdict, attempt.chain))
+        is_no_run = is_unseen and conclusion.outcome is Outcome.COMPLETED
+        attempt.close(None if is_no_run else self._attempt_span(conclusion, attempt.chain))
 
-    def _attempt_span(self, verdict: Verdict, chain: str) -> Span:
+    def _attempt_span(self, conclusion: Conclusion, chain: str) -> Span:
         operation = "invoke_agent" if self._is_agent else "invoke_workflow"
         attributes = self.attempt.attributes(Kind.ATTEMPT)
         attributes[Attribute.OPERATION] = operation
         attributes[Attribute.CHAIN] = attributes[Attribute.AGENT_NAME] = chain
-        if verdict.step:
-            attributes[Attribute.STOPPED_AT] = verdict.step
+        if conclusion.step:
+            attributes[Attribute.STOPPED_AT] = conclusion.step
         span = Span(f"{operation} {chain}", self.span_id, 0, self.start, self.ended_at, attributes)
         span.link = self.attempt.link
-        describe(span, verdict, with_message=self.attempt.captures_errors)
-        if verdict.reason:
-            span.content = {**(span.content or {}), Attribute.REASON: verdict.reason}
+        describe(span, conclusion, with_message=self.attempt.captures_errors)
+        if conclusion.reason:
+            span.content = {**(span.content or {}), Attribute.REASON: conclusion.reason}
         return span
 
 

@@ -11,7 +11,7 @@ from chainslo._errors import BudgetExceeded
 from chainslo._guard import logger, warn_once
 from chainslo._judging.loops import LONGEST_BLOCK, rounds_needed, streaks
 from chainslo._judging.vocabulary import Kind
-from chainslo._tracker.verdict import Verdict
+from chainslo._tracker.conclusion import Conclusion
 from chainslo._usage import Usage
 
 
@@ -34,7 +34,7 @@ class Meter:
     def __init__(self, budget: Budget) -> None:
         self.stopped: BudgetExceeded | None = None
         """Once set, nothing more may start, whoever swallows the error."""
-        self.verdict: Verdict | None = None
+        self.conclusion: Conclusion | None = None
         """Where that happened."""
         self._budget = budget
         self._began = time.monotonic()

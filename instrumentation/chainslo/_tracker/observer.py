@@ -101,7 +101,7 @@ class Observer:
     def suspend(self, item: object) -> None:
         with guard:
             self.on_item(item)
-        if self.scope.verdict is None:
+        if self.scope.conclusion is None:
             self._suspended_at = time.time_ns()
             self.scope.attempt.suspended_streams[self] = self.leave
 

@@ -16,8 +16,15 @@ from chainslo._export.span import Span, Value, new_span_id
 from chainslo._guard import guard
 from chainslo._judging.vocabulary import STEP_SEPARATOR, Attribute, Kind, Outcome
 from chainslo._tracker.attempt import Attempt
+from chainslo._tracker.conclusion import (
+    COMPLETED,
+    Conclusion,
+    Failure,
+    causes,
+    failure_of,
+    meaning_of,
+)
 from chainslo._tracker.meter import Meter
-from chainslo._tracker.verdict import COMPLETED, Failure, Verdict, causes, failure_of, meaning_of
 
 Error = BaseException | Failure
 
@@ -45,14 +52,14 @@ class Scope:
 
     blame: str
     """The step that is held responsible for what happens here."""
-    verdict: Verdict | None = None
+    conclusion: Conclusion | None = None
     """Set once it has ended."""
     ended_at = 0
     finished_at: int | None = None
     """When its work was done, if that was well before anyone ended it."""
-    _marked: Verdict | None = None
-    _budget_verdict: Verdict | None = None
-    _last_child: Verdict | None = None
+    _marked: Conclusion | None = None
+    _budget_conclusion: Conclusion | None = None
+    _last_child: Conclusion | None = None
     _try_key: Hashable = None
     _is_retry = False
 
@@ -76,8 +83,8 @@ class Scope:
             self.hard_stop = parent.hard_stop
             self.later_calls_recover = parent.later_calls_recover
         self._children: dict[Scope, None] = {}
-        self._unresolved: list[Verdict] = []
-        self._raised: list[tuple[Error, Verdict]] = []
+        self._unresolved: list[Conclusion] = []
+        self._raised: list[tuple[Error, Conclusion]] = []
 
     @property
     def as_parent(self) -> "Scope":
@@ -87,7 +94,7 @@ class Scope:
     @property
     def outcome(self) -> Outcome | None:
         """None while it is open."""
-        return self.verdict.outcome if self.verdict else None
+        return self.conclusion.outcome if self.conclusion else None
 
     def _open(self) -> None:
         if self.parent is None or self.attempt.is_inherited:
@@ -112,10 +119,10 @@ class Scope:
     def _stop(self, meter: Meter, error: BudgetExceeded) -> NoReturn:
         with self.attempt.lock:
             self.attempt.is_empty = False
-            verdict = meter.verdict = meter.verdict or self._judge_error(error, None, None)
+            conclusion = meter.conclusion = meter.conclusion or self._judge_error(error, None, None)
             for scope in self.lineage():
-                if meter in scope.meters and scope._budget_verdict is None:
-                    scope._budget_verdict = verdict
+                if meter in scope.meters and scope._budget_conclusion is None:
+                    scope._budget_conclusion = conclusion
         raise self.stop_for(error)
 
     def stop_for(self, error: BudgetExceeded) -> BaseException:
@@ -151,7 +158,7 @@ class Scope:
         """Say that this scope has paused, failed or hit a cap, though it will return normally."""
         step = self.path_of(at) if at is not None else self.open_step() or self.blame
         failure = None if error is None else self._failure(error)
-        self._marked = Verdict(outcome, step, failure, cap, time=time.time_ns())
+        self._marked = Conclusion(outcome, step, failure, cap, time=time.time_ns())
 
     def mark_from(
         self, caller: "Scope | None", outcome: Outcome, *, error: Error | None, reason: str | None
@@ -160,9 +167,11 @@ class Scope:
         within = list(caller.as_parent.lineage()) if caller is not None else []
         within = within[: within.index(self) + 1] if self in within else [self]
         failure = None if error is None else self._failure(error)
-        verdict = Verdict(outcome, within[0].blame, failure, reason=reason, time=time.time_ns())
+        conclusion = Conclusion(
+            outcome, within[0].blame, failure, reason=reason, time=time.time_ns()
+        )
         for scope in within:
-            scope._marked = verdict
+            scope._marked = conclusion
 
     def forgive(self, step: str) -> None:
         """Other work has made up for the unresolved failures of the step with this path."""
@@ -186,23 +195,23 @@ class Scope:
         `outcome`, or a `cap` (which means limited), overrides what `error` would mean. `at` names
         the step to blame if no step in here raised the error.
         """
-        if self.verdict is not None or self.attempt.is_inherited:
+        if self.conclusion is not None or self.attempt.is_inherited:
             return
         if self._children and self.attempt.suspended_streams:
             self._leave_streams()
         if cap is not None:
             outcome = Outcome.LIMITED
         with self.attempt.lock:
-            if self.verdict is not None:
+            if self.conclusion is not None:
                 return
-            verdict = self._judge(error, outcome, cap, at)
-            self.verdict, self.ended_at = verdict, self.finished_at or time.time_ns()
+            conclusion = self._judge(error, outcome, cap, at)
+            self.conclusion, self.ended_at = conclusion, self.finished_at or time.time_ns()
             for child in list(self._children):
-                child._cut_short(verdict)
-            self._report(verdict)
+                child._cut_short(conclusion)
+            self._report(conclusion)
             if self.parent is not None:
                 self.parent._children.pop(self, None)
-                self._pass_up(self.parent, verdict, error)
+                self._pass_up(self.parent, conclusion, error)
             self._raised.clear()
 
     def finish(self, error: BaseException | None = None) -> None:
@@ -216,8 +225,8 @@ class Scope:
     def discard(self) -> None:
         """End the scope without a trace: it turned out that nothing happened."""
         with self.attempt.lock:
-            if self.verdict is None:
-                self.verdict, self.ended_at = COMPLETED, time.time_ns()
+            if self.conclusion is None:
+                self.conclusion, self.ended_at = COMPLETED, time.time_ns()
                 if self.parent is not None:
                     self.parent._children.pop(self, None)
 
@@ -235,7 +244,7 @@ class Scope:
             if observer.scope is not self and self in observer.scope.lineage():
                 leave()
 
-    def _cut_short(self, parent: Verdict) -> None:
+    def _cut_short(self, parent: Conclusion) -> None:
         if self.ends_itself:
             return
         blamed = self.kind is Kind.STEP and _is_within(parent.step, self.path)
@@ -246,31 +255,33 @@ class Scope:
 
     def _judge(
         self, error: Error | None, outcome: Outcome | None, cap: str | None, at: str | None
-    ) -> Verdict:
-        if self._budget_verdict is not None:
-            return self._budget_verdict
+    ) -> Conclusion:
+        if self._budget_conclusion is not None:
+            return self._budget_conclusion
         if error is not None:
-            verdict = self._judge_error(error, outcome, at)
-            if verdict.outcome is not Outcome.COMPLETED:
-                return replace(verdict, cap=cap) if cap else verdict
+            conclusion = self._judge_error(error, outcome, at)
+            if conclusion.outcome is not Outcome.COMPLETED:
+                return replace(conclusion, cap=cap) if cap else conclusion
         elif outcome not in (None, Outcome.COMPLETED):
             assert outcome is not None
             found = self._without_error()
             # Whoever leaves a run at its pause has not cancelled it.
             if found.outcome is Outcome.WAITING and outcome in (Outcome.CANCELLED, Outcome.WAITING):
                 return found
-            return Verdict(outcome, self._stopping_place(outcome, at), cap=cap, time=time.time_ns())
+            return Conclusion(
+                outcome, self._stopping_place(outcome, at), cap=cap, time=time.time_ns()
+            )
         return self._without_error()
 
-    def _without_error(self) -> Verdict:
+    def _without_error(self) -> Conclusion:
         if self._marked is not None:
             return self._marked
-        for verdict in self._unresolved:
-            if verdict.outcome is Outcome.WAITING:
-                return verdict
+        for conclusion in self._unresolved:
+            if conclusion.outcome is Outcome.WAITING:
+                return conclusion
         return self._unresolved[0] if self._unresolved else COMPLETED
 
-    def _judge_error(self, error: Error, outcome: Outcome | None, at: str | None) -> Verdict:
+    def _judge_error(self, error: Error, outcome: Outcome | None, at: str | None) -> Conclusion:
         cap, origin = None, None
         if isinstance(error, BaseException):
             origin = self._origin(error)
@@ -287,9 +298,9 @@ class Scope:
             step = self._stopping_place(outcome, at)
         is_error = outcome in (Outcome.FAILED, Outcome.LIMITED)
         failure = self._failure(error) if is_error else None
-        return Verdict(outcome, step, failure, cap, time=time.time_ns())
+        return Conclusion(outcome, step, failure, cap, time=time.time_ns())
 
-    def _origin(self, error: BaseException) -> tuple[Error, Verdict] | None:
+    def _origin(self, error: BaseException) -> tuple[Error, Conclusion] | None:
         for cause in causes(error):
             for raised in reversed(self._raised):
                 if raised[0] is cause:
@@ -314,12 +325,12 @@ class Scope:
             return error
         return failure_of(error, with_message=self.attempt.captures_errors)
 
-    def _pass_up(self, parent: "Scope", verdict: Verdict, error: Error | None) -> None:
-        outcome = verdict.outcome
+    def _pass_up(self, parent: "Scope", conclusion: Conclusion, error: Error | None) -> None:
+        outcome = conclusion.outcome
         # A sibling that was cancelled because of a failure must not take the blame for it.
         last = parent._last_child
         if not (outcome is Outcome.CANCELLED and last and last.time > self.start):
-            parent._last_child = verdict
+            parent._last_child = conclusion
         if outcome is Outcome.COMPLETED:
             if self.kind is Kind.STEP:
                 self._resolve(self._redoes)
@@ -330,29 +341,29 @@ class Scope:
             Outcome.CANCELLED,
         ):
             self.attempt.note_failed_try(self._try_key)
-        if parent.verdict is not None:
+        if parent.conclusion is not None:
             return
         if error is not None:
-            parent._raised.append((error, verdict))
+            parent._raised.append((error, conclusion))
             del parent._raised[:-_MAX_REMEMBERED]
-        for unresolved in self._left_unresolved(verdict, raised=error is not None):
+        for unresolved in self._left_unresolved(conclusion, raised=error is not None):
             if len(parent._unresolved) < _MAX_REMEMBERED or unresolved.outcome is Outcome.WAITING:
                 parent._unresolved.append(unresolved)
 
-    def _redoes(self, earlier: Verdict) -> bool:
+    def _redoes(self, earlier: Conclusion) -> bool:
         return _is_within(earlier.step, self.path)
 
-    def _left_unresolved(self, verdict: Verdict, *, raised: bool) -> list[Verdict]:
-        if verdict is self._marked:
-            return [verdict]
-        if verdict in self._unresolved:
+    def _left_unresolved(self, conclusion: Conclusion, *, raised: bool) -> list[Conclusion]:
+        if conclusion is self._marked:
+            return [conclusion]
+        if conclusion in self._unresolved:
             return self._unresolved
-        if verdict.outcome is Outcome.WAITING:
+        if conclusion.outcome is Outcome.WAITING:
             # A framework catches the exception that pauses its step, and returns normally.
-            return [] if raised and self.is_plain else [verdict]
-        return [verdict] if verdict.outcome is Outcome.LIMITED and not raised else []
+            return [] if raised and self.is_plain else [conclusion]
+        return [conclusion] if conclusion.outcome is Outcome.LIMITED and not raised else []
 
-    def _resolve(self, replaces: Callable[[Verdict], bool]) -> None:
+    def _resolve(self, replaces: Callable[[Conclusion], bool]) -> None:
         """Drop what this scope makes up for. Parallel work makes up for nothing."""
         scope = self.parent
         while scope is not None:
@@ -365,11 +376,11 @@ class Scope:
             # A success inside a tool makes up for nothing outside it.
             scope = None if scope.kind is Kind.TOOL else scope.parent
 
-    def _report(self, verdict: Verdict) -> None:
+    def _report(self, conclusion: Conclusion) -> None:
         if self.kind is not None:
-            self.attempt.emit(self._span(verdict))
+            self.attempt.emit(self._span(conclusion))
 
-    def _span(self, verdict: Verdict) -> Span:
+    def _span(self, conclusion: Conclusion) -> Span:
         assert self.kind is not None
         attributes: dict[str, Value] = {Attribute.KIND: self.kind}
         if self.path:
@@ -378,7 +389,7 @@ class Scope:
             attributes[Attribute.RETRY] = True
         parent_id = self.parent.span_id if self.parent else 0
         span = Span(self.path, self.span_id, parent_id, self.start, self.ended_at, attributes)
-        describe(span, verdict, with_message=self.attempt.captures_errors)
+        describe(span, conclusion, with_message=self.attempt.captures_errors)
         return span
 
 
@@ -413,22 +424,22 @@ class StepScope(Scope):
             self._admit(Kind.STEP, name)
         self._open()
 
-    def _redoes(self, earlier: Verdict) -> bool:
+    def _redoes(self, earlier: Conclusion) -> bool:
         return earlier.time <= self._due_since and super()._redoes(earlier)
 
-    def _span(self, verdict: Verdict) -> Span:
-        span = super()._span(verdict)
+    def _span(self, conclusion: Conclusion) -> Span:
+        span = super()._span(conclusion)
         if self._replayed:
             span.attributes[Attribute.REPLAYED] = True
         return span
 
 
-def describe(span: Span, verdict: Verdict, *, with_message: bool) -> None:
+def describe(span: Span, conclusion: Conclusion, *, with_message: bool) -> None:
     attributes = span.attributes
-    attributes[Attribute.OUTCOME] = verdict.outcome
-    if verdict.cap is not None:
-        attributes[Attribute.CAP] = verdict.cap
-    if (failure := verdict.failure) is not None:
+    attributes[Attribute.OUTCOME] = conclusion.outcome
+    if conclusion.cap is not None:
+        attributes[Attribute.CAP] = conclusion.cap
+    if (failure := conclusion.failure) is not None:
         attributes[Attribute.ERROR_TYPE] = failure.type
         if failure.location is not None:
             attributes[Attribute.ERROR_LOCATION] = failure.location

@@ -175,8 +175,8 @@ class Frame(Observer):
         return not (self._saw_exit or self._saw_request) and structure.can_exit(self.node)
 
     def _path_to(self, child: "Frame") -> str | None:
-        assert child.scope.verdict is not None
-        below = child.scope.verdict.step.removeprefix(self.scope.path)
+        assert child.scope.conclusion is not None
+        below = child.scope.conclusion.step.removeprefix(self.scope.path)
         return below.removeprefix(STEP_SEPARATOR) or None
 
     def _is_done(self) -> bool:

@@ -51,9 +51,11 @@ class _ToolExecution(Observer):
         end_tool_call(call, result, error=error, reads_mappings=True)
         # No model reads this result, so what went wrong inside is the caller's own answer.
         is_answer = self._is_agent and field(actions, "skip_summarization")
-        verdict, frame = call.verdict, Frame.around(call)
-        if is_answer and frame and verdict and verdict.outcome is not Outcome.COMPLETED:
-            frame.scope.mark(verdict.outcome, error=verdict.failure, cap=verdict.cap, at=call.name)
+        conclusion, frame = call.conclusion, Frame.around(call)
+        if is_answer and frame and conclusion and conclusion.outcome is not Outcome.COMPLETED:
+            frame.scope.mark(
+                conclusion.outcome, error=conclusion.failure, cap=conclusion.cap, at=call.name
+            )
 
 
 @ADK.observe(

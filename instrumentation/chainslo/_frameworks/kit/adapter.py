@@ -17,7 +17,7 @@ from chainslo._errors import BudgetExceeded
 from chainslo._export import process
 from chainslo._frameworks.kit.patches import Patches, Wrapper, locate
 from chainslo._judging.vocabulary import Attribute
-from chainslo._tracker import FunctionCall, verdict
+from chainslo._tracker import FunctionCall, conclusion
 from chainslo._tracker.wrappers import WrapperKind, wrapper_kind_of
 
 Hook = TypeVar("Hook", bound=Callable[..., Any])
@@ -99,12 +99,12 @@ class Adapter:
         """The hook is a wrapt wrapper, which makes the call itself. Nothing guards it."""
         return self._hook(names, lambda hook, _: hook, options)
 
-    def classify(self, classifier: verdict.Classifier) -> None:
+    def classify(self, classifier: conclusion.Classifier) -> None:
         """The hook says which of the framework's exceptions are not plain failures."""
 
         def change(undo: ExitStack) -> None:
-            verdict.classifiers.append(classifier)
-            undo.callback(verdict.classifiers.remove, classifier)
+            conclusion.classifiers.append(classifier)
+            undo.callback(conclusion.classifiers.remove, classifier)
 
         self._add(change)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from chainslo._frameworks.kit.fields import field
 from chainslo._tracker import Usage
-from chainslo._tracker.verdict import causes
+from chainslo._tracker.conclusion import causes
 
 _INPUT = ("prompt_tokens", "prompt_token_count", "input_tokens", "inputTokens")
 _OUTPUT = ("completion_tokens", "candidates_token_count", "output_tokens", "outputTokens")

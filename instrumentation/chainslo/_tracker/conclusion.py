@@ -42,7 +42,7 @@ class Meaning:
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class Conclusion:
     outcome: Outcome
     step: str = ""
     failure: Failure | None = None
@@ -55,7 +55,7 @@ class Verdict:
     """It is how a framework call ended, so a later framework call replaces it."""
 
 
-COMPLETED = Verdict(Outcome.COMPLETED)
+COMPLETED = Conclusion(Outcome.COMPLETED)
 
 Classifier = Callable[[BaseException], Meaning | None]
 
