@@ -234,19 +234,39 @@ class InTurn(BaseAgent):
                 yield event
 
 
-@cases.add(runs=[{"outcome": "completed", "steps": ["first:failed", "second"]}] * 3)
+class NotesErrors(BaseAgent):
+    async def _run_async_impl(self, ctx):
+        for each in self.sub_agents:
+            async for event in each.run_async(ctx):
+                if event.error_code:
+                    ctx.session.state["last_error"] = event.error_code
+                yield event
+
+
+class UntilOneAnswers(BaseAgent):
+    async def _run_async_impl(self, ctx):
+        for each in self.sub_agents:
+            async for event in each.run_async(ctx):
+                yield event
+            if not event.error_code:
+                return
+
+
+@cases.add(runs=[{"outcome": "completed", "steps": ["first:failed", "second"]}] * 4)
 async def a_custom_agents_fallback_makes_up_for_a_block(chain):
     def pair(**options):
         return [agent("first", blocked(), **options), agent("second", **options)]
 
     await run(Cautious(name=chain, sub_agents=pair()))
     await run(Cautious(name=chain, sub_agents=pair(), hides_the_error=True))
+    await run(UntilOneAnswers(name=chain, sub_agents=pair()))
     await run(InTurn(name=chain, sub_agents=pair(output_key="answer")))
 
 
-@cases.add(runs=[{"outcome": "failed", "stopped_at": "first", "error_type": "SAFETY"}] * 2)
+@cases.add(runs=[{"outcome": "failed", "stopped_at": "first", "error_type": "SAFETY"}] * 3)
 async def a_custom_agents_next_stage_or_blocked_fallback_makes_up_for_nothing(chain):
-    await run(InTurn(name=chain, sub_agents=[agent("first", blocked()), agent("second")]))
+    for pipeline in (InTurn, NotesErrors):
+        await run(pipeline(name=chain, sub_agents=[agent("first", blocked()), agent("second")]))
     both = [agent("first", blocked()), agent("second", blocked())]
     await run(Cautious(name=chain, sub_agents=both))
 

@@ -1,9 +1,11 @@
 """What the shape of an agent tree or a workflow says about a run of it."""
 
+import ast
 import functools
 import inspect
+import textwrap
 from collections.abc import Iterator
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 from chainslo._frameworks.kit.fields import class_names, field
@@ -66,8 +68,26 @@ def is_fallback(parent: Any, failed: Any, later: Any, *, same_input: bool) -> bo
         routed = (edge for edge in parent.graph.edges if edge.route is not None)
         return any(e.from_node.name in choosers and e.to_node.name == later.name for e in routed)
     key = field(failed, "output_key")
-    reads_errors = any(_mentions("error_code", method, set()) for method in _own_methods(parent))
-    return same_input or reads_errors or (key is not None and key == field(later, "output_key"))
+    if same_input or (key is not None and key == field(later, "output_key")):
+        return True
+    methods = [method for method in _own_methods(parent) if inspect.isfunction(method)]
+    reads_errors = any(_mentions("error_code", method, set()) for method in methods)
+    return reads_errors and any(map(_may_skip_an_agent, methods))
+
+
+@functools.lru_cache(256)
+def _may_skip_an_agent(method: FunctionType) -> bool:
+    """A pipeline that only logs an error, and carries on, has no such branch."""
+    try:
+        tree = ast.parse(textwrap.dedent(inspect.getsource(method)))
+    except (OSError, SyntaxError):
+        return False
+    branches = (node for node in ast.walk(tree) if isinstance(node, ast.If | ast.ExceptHandler))
+    return any(
+        isinstance(node, ast.Return | ast.Break) or getattr(node, "attr", "") == "run_async"
+        for branch in branches
+        for node in ast.walk(branch)
+    )
 
 
 def _functions_of(agent: Any) -> Iterator[object]:
