@@ -192,8 +192,9 @@ class ModelCall(_CallScope):
             self._is_billed = True
             self._attributes.update(usage.attributes())
         if not free:
+            names = [name for name in (model, self.name) if name]
             for meter in self.meters:
-                meter.charge([name for name in (model, self.name) if name], self._provider, usage)
+                meter.charge(names, self._provider, self.start, usage)
 
     def swallowed(self) -> None:
         """The framework turned this call's error into a normal return, so it stays unresolved."""

@@ -68,7 +68,9 @@ class Meter:
         with self._lock:
             self._history[kind].append(call)
 
-    def charge(self, models: list[str], provider: str | None, usage: Usage | None) -> None:
+    def charge(
+        self, models: list[str], provider: str | None, started_at: int, usage: Usage | None
+    ) -> None:
         budget, model = self._budget, models[0] if models else "unknown"
         if usage is None:
             if budget.max_cost_usd is not None or budget.max_tokens is not None:
@@ -81,7 +83,7 @@ class Meter:
             return
         cost: int | None = 0
         if budget.max_cost_usd is not None:
-            cost = price(budget.prices, models or [""], provider or "", time.time_ns(), usage)
+            cost = price(budget.prices, models or [""], provider or "", started_at, usage)
         if cost is None:
             warn_once(
                 f"no price:{model}",
