@@ -14,9 +14,9 @@ from functools import partial
 from pathlib import Path
 from statistics import mean
 
-from chainslo_alerts.backtest import backtest
-from chainslo_alerts.evaluator import Evaluator
-from chainslo_alerts.objectives import slos
+from chainslo_alerts.evaluation.evaluator import Evaluator
+from chainslo_alerts.on_call.backtest import backtest
+from chainslo_alerts.on_call.objectives import slos
 from chainslo_server.config import parse_config
 from chainslo_server.config.alerting import alert_policy
 from chainslo_storage.clock import utc_now

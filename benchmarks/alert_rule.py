@@ -17,10 +17,10 @@ from statistics import mean, median
 
 import numpy as np
 
-from chainslo_alerts.judge import Judge, View
 from chainslo_alerts.policy import Objective
-from chainslo_alerts.replay import replay
-from chainslo_alerts.rule import FAST_BURN, MINUTE, is_breached, least_rate
+from chainslo_alerts.rule.burn_rate import FAST_BURN, MINUTE, is_breached, least_rate
+from chainslo_alerts.rule.detector import Judge, View
+from chainslo_alerts.rule.replay import replay
 from chainslo_storage.alerting.counts import Counts
 
 TARGETS = (0.80, 0.90, 0.95, 0.99)

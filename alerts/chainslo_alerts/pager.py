@@ -7,15 +7,15 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from chainslo_alerts.destinations import Destinations
-from chainslo_alerts.digest import make_digest_if_due
-from chainslo_alerts.evaluator import Evaluator
-from chainslo_alerts.outbox import Outbox
+from chainslo_alerts.delivery.destinations import Destinations
+from chainslo_alerts.delivery.digest import make_digest_if_due
+from chainslo_alerts.delivery.outbox import Outbox
+from chainslo_alerts.delivery.unsaved import Unsaved, UnsavedFile
+from chainslo_alerts.evaluation.evaluator import Evaluator
+from chainslo_alerts.evaluation.watchdog import STORAGE_DOWN, Watchdog
 from chainslo_alerts.policy import Policy
 from chainslo_alerts.receivers import http
 from chainslo_alerts.receivers.base import Undelivered
-from chainslo_alerts.unsaved import Unsaved, UnsavedFile
-from chainslo_alerts.watchdog import STORAGE_DOWN, Watchdog
 from chainslo_storage.clock import EPOCH, Clock
 from chainslo_storage.database import Database
 from chainslo_storage.errors import StorageError

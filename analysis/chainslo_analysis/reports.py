@@ -1,21 +1,21 @@
 """Every report, and the types that go in and come out, under one import."""
 
-from chainslo_analysis.announcements import Notice, notices
-from chainslo_analysis.comparisons import Comparison, Difference, Group, compare, narrowed
-from chainslo_analysis.costs import Cost, StepCost, cost
-from chainslo_analysis.errors import BadQuestion
-from chainslo_analysis.exports import ExportFormat, export
-from chainslo_analysis.failures import ErrorClass, ModelUse, ToolUse, errors, models, tools
-from chainslo_analysis.filters import OUTCOME_CHOICES, parse_labels, parse_outcomes
-from chainslo_analysis.gate import Check, check
-from chainslo_analysis.overviews import ChainWeek, Overview, overview
-from chainslo_analysis.periods import Calendar, Period
-from chainslo_analysis.recoveries import ChainRecovery, Recovery, recovery
-from chainslo_analysis.run_detail import RunAttempt, RunDetail, Span, run_detail
-from chainslo_analysis.run_lists import Runaways, RunPage, runaways, runs
-from chainslo_analysis.summaries import ChainSummary, Summary, chains
-from chainslo_analysis.trends import Bucket, completion, version_markers
-from chainslo_analysis.weakest_link import Funnel, Step, funnels, steps
+from chainslo_analysis.chains.comparisons import Comparison, Difference, Group, compare, narrowed
+from chainslo_analysis.chains.costs import Cost, StepCost, cost
+from chainslo_analysis.chains.failures import ErrorClass, ModelUse, ToolUse, errors, models, tools
+from chainslo_analysis.chains.gate import Check, check
+from chainslo_analysis.chains.notices import Notice, notices
+from chainslo_analysis.chains.overviews import ChainWeek, Overview, overview
+from chainslo_analysis.chains.recoveries import ChainRecovery, Recovery, recovery
+from chainslo_analysis.chains.summaries import ChainSummary, Summary, chains
+from chainslo_analysis.chains.trends import Bucket, completion, version_markers
+from chainslo_analysis.chains.weakest_link import Funnel, Step, funnels, steps
+from chainslo_analysis.questions.errors import BadQuestion
+from chainslo_analysis.questions.filters import OUTCOME_CHOICES, parse_labels, parse_outcomes
+from chainslo_analysis.questions.periods import Calendar, Period
+from chainslo_analysis.runs.detail import RunAttempt, RunDetail, Span, run_detail
+from chainslo_analysis.runs.exports import ExportFormat, export
+from chainslo_analysis.runs.lists import Runaways, RunPage, runaways, runs
 from chainslo_storage.queries.choices import Choices, any_runs, choices
 from chainslo_storage.queries.runs import Run, Sort
 from chainslo_storage.queries.selection import Selection

@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import Self, TypeVar
 from urllib.parse import parse_qsl, quote, urlencode
 
-from chainslo_alerts.wording import rfc3339
 from chainslo_analysis.reports import BadQuestion
+from chainslo_analysis.text.wording import rfc3339
 
 Value = str | int | datetime | Sequence[str] | None
 _Word = TypeVar("_Word", bound=str)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dash import html
 
-from chainslo_alerts.incidents import TrackedAlert
+from chainslo_alerts.on_call.incidents import TrackedAlert
 from chainslo_analysis import reports
 from chainslo_dashboard import figures, parts
 from chainslo_dashboard.visit import Node, Visit

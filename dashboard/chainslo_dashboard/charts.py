@@ -8,9 +8,9 @@ from typing import Any
 
 from dash import dcc
 
-from chainslo_alerts import wording
-from chainslo_alerts.objectives import BurnDown
+from chainslo_alerts.on_call.objectives import BurnDown
 from chainslo_analysis import reports
+from chainslo_analysis.text import wording
 from chainslo_dashboard import figures
 from chainslo_dashboard.outcomes import LOOKS
 from chainslo_dashboard.visit import Node, Visit

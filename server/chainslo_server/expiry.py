@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 
 from pydantic import TypeAdapter
 
-from chainslo_analysis.announcements import deletion_notice
+from chainslo_analysis.chains.notices import deletion_notice
 from chainslo_server.config import ConfigFile
 from chainslo_storage import expiring
 from chainslo_storage.clock import Clock

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from textwrap import dedent
 
-from chainslo_alerts import incidents, objectives
+from chainslo_alerts.on_call import incidents, objectives
 from chainslo_alerts.pager import Pager
 from chainslo_server.config import parse_config
 from chainslo_server.config.alerting import alert_policy

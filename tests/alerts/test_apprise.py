@@ -9,9 +9,9 @@ import pytest
 from apprise.plugins import jira, opsgenie
 from requests.adapters import HTTPAdapter
 
-from chainslo_alerts.messages import Digest
 from chainslo_alerts.receivers.apprise import Apprise
 from chainslo_alerts.receivers.base import Undelivered, Unsupported
+from chainslo_alerts.receivers.messages import Digest
 from chainslo_storage.alerting.digests import ChainWeek
 from tests.alerts.inboxes import Inbox
 from tests.alerts.test_receivers import ESCALATED, HUGE, NOW, PAGE, TICKET, over

@@ -3,12 +3,12 @@ from datetime import timedelta
 
 import pytest
 
-from chainslo_alerts.backtest import backtest, untested
-from chainslo_alerts.judge import Judge
+from chainslo_alerts.on_call.backtest import backtest, untested
 from chainslo_alerts.policy import Objective
-from chainslo_alerts.replay import Timeline, replay
-from chainslo_alerts.rule import FAST_BURN, MINUTE, SLOW_BURN
-from chainslo_analysis.errors import BadQuestion
+from chainslo_alerts.rule.burn_rate import FAST_BURN, MINUTE, SLOW_BURN
+from chainslo_alerts.rule.detector import Judge
+from chainslo_alerts.rule.replay import Timeline, replay
+from chainslo_analysis.questions.errors import BadQuestion
 from chainslo_storage.alerting.history import Cohort
 from tests.support.spans import Run
 

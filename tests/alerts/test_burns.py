@@ -1,7 +1,7 @@
 from datetime import timedelta
 from urllib.parse import parse_qs, urlsplit
 
-from chainslo_alerts import incidents
+from chainslo_alerts.on_call import incidents
 from tests.alerts.rig import COMPLETION, START
 from tests.support.spans import Run
 

@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from chainslo_alerts import incidents
-from chainslo_alerts.destinations import Destinations
+from chainslo_alerts.delivery.destinations import Destinations
+from chainslo_alerts.on_call import incidents
 from chainslo_alerts.receivers.apprise import Apprise
 from chainslo_alerts.receivers.webhook import Webhook
 from chainslo_storage import schema

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from chainslo_alerts.objectives import burn_downs
+from chainslo_alerts.on_call.objectives import burn_downs
 from tests.support.spans import Run
 
 

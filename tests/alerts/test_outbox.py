@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from chainslo_alerts import incidents, silences
+from chainslo_alerts.on_call import incidents, silences
 from chainslo_storage.alerting.incidents import Stage, latest_incidents, write_changes
 from chainslo_storage.errors import StorageError
 from tests.alerts.rig import COMPLETION

@@ -16,14 +16,15 @@ import httpx
 import pytest
 from aiosmtpd.controller import Controller
 
-from chainslo_alerts import incidents, silences, wording
-from chainslo_alerts.messages import Alert, Digest
+from chainslo_alerts.on_call import incidents, silences
 from chainslo_alerts.receivers.alertmanager import Alertmanager
 from chainslo_alerts.receivers.apprise import Apprise
 from chainslo_alerts.receivers.base import Undelivered
+from chainslo_alerts.receivers.messages import Alert, Digest
 from chainslo_alerts.receivers.pagerduty import PagerDuty
 from chainslo_alerts.receivers.slack import Slack
 from chainslo_alerts.receivers.webhook import Webhook, sign
+from chainslo_analysis.text import wording
 from chainslo_server.config import parse_config
 from chainslo_server.config.consistency import cautions
 from chainslo_storage.alerting.digests import ChainWeek

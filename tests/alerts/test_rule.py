@@ -4,8 +4,8 @@ from math import comb
 import pytest
 
 from benchmarks.alert_rule import Cell, Watched
-from chainslo_alerts.binomial import at_least, at_most
-from chainslo_alerts.rule import (
+from chainslo_alerts.rule.binomial import at_least, at_most
+from chainslo_alerts.rule.burn_rate import (
     DAY,
     FAST_BURN,
     HOUR,
@@ -18,7 +18,7 @@ from chainslo_alerts.rule import (
     is_spent,
     is_too_thin,
 )
-from chainslo_alerts.streaks import find_streak
+from chainslo_alerts.rule.streaks import find_streak
 from chainslo_storage.alerting.counts import Counts, RecentRun
 
 NOW = 100 * DAY

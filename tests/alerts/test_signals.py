@@ -1,6 +1,6 @@
 """The alerts that need no objective."""
 
-from chainslo_alerts import incidents
+from chainslo_alerts.on_call import incidents
 from chainslo_storage.clock import utc_now
 from tests.support.spans import Run
 

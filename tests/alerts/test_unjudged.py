@@ -3,8 +3,8 @@
 import pytest
 
 from chainslo._judging.vocabulary import OVERFLOW_CHAIN
-from chainslo_alerts.near_names import is_near
-from chainslo_alerts.silences import add_silence
+from chainslo_alerts.on_call.silences import add_silence
+from chainslo_analysis.text.near_names import is_near
 from tests.alerts.rig import COMPLETION
 from tests.support.spans import Run
 

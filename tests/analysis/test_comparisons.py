@@ -2,7 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from chainslo_analysis import comparisons, reports
+from chainslo_analysis import reports
+from chainslo_analysis.chains import comparisons
 from chainslo_analysis.reports import BadQuestion, Selection
 from tests.analysis.history import CALENDAR, ago, batch, store
 from tests.support.spans import Run

@@ -2,7 +2,7 @@ from math import comb
 
 import pytest
 
-from chainslo_analysis.rates import Tally, difference_interval, holm, means_p_value, p_value
+from chainslo_analysis.stats.rates import Tally, difference_interval, holm, means_p_value, p_value
 
 Z = 1.959964
 

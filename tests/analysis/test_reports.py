@@ -6,7 +6,8 @@ import pytest
 
 from chainslo._judging.rules import ChainRules, Rules
 from chainslo._judging.vocabulary import Attribute, Outcome
-from chainslo_analysis import past_weeks, reports, trends
+from chainslo_analysis import reports
+from chainslo_analysis.chains import past_weeks, trends
 from chainslo_analysis.reports import BadQuestion, Calendar, Selection
 from tests.analysis.history import CALENDAR, NOW, ago, batch, store
 from tests.support.spans import Run

@@ -7,8 +7,8 @@ import pytest
 
 from chainslo._judging.vocabulary import Attribute
 from chainslo_analysis import reports
-from chainslo_analysis import run_detail as details
 from chainslo_analysis.reports import BadQuestion, Selection
+from chainslo_analysis.runs import detail as details
 from chainslo_storage.queries import runs as run_queries
 from chainslo_storage.queries import spans as span_queries
 from tests.analysis.history import NOW, ago, batch, store

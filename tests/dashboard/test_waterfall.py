@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from chainslo_analysis import reports
-from chainslo_analysis.waterfall import Fold, span_name, waterfall
+from chainslo_analysis.runs.waterfall import Fold, span_name, waterfall
 from chainslo_dashboard.pages.run import spans
 from tests.dashboard import scenes
 from tests.support.spans import Run

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from chainslo_alerts import wording
 from chainslo_alerts.checks.base import UNFOUNDED, Cleared, Finding, Firing, Situation
 from chainslo_alerts.checks.burns import is_paging
 from chainslo_alerts.policy import Kind, Policy
-from chainslo_alerts.rule import is_regained, is_spent
-from chainslo_alerts.sentences import counts_sentence
+from chainslo_alerts.rule.burn_rate import is_regained, is_spent
+from chainslo_alerts.rule.sentences import counts_sentence
+from chainslo_analysis.text import wording
 from chainslo_storage.alerting.counts import Counts, Range, Slices, count_ranges, count_slices
 from chainslo_storage.alerting.incidents import Topic
 from chainslo_storage.alerting.judged_runs import OBJECTIVES, Series

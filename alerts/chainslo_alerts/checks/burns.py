@@ -4,12 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from chainslo_alerts import wording
 from chainslo_alerts.checks.base import UNFOUNDED, Cleared, Finding, Firing, Situation
-from chainslo_alerts.diagnosis import diagnose
-from chainslo_alerts.judge import Burn, Judge, Opening, View
+from chainslo_alerts.checks.diagnosis import diagnose
 from chainslo_alerts.policy import Kind, Objective
-from chainslo_alerts.rule import (
+from chainslo_alerts.rule.burn_rate import (
     FAST_BURN,
     SLOW_BURN,
     BurnRule,
@@ -19,7 +17,9 @@ from chainslo_alerts.rule import (
     resolve_ranges,
     trigger_ranges,
 )
-from chainslo_alerts.streaks import RUNS_KEPT
+from chainslo_alerts.rule.detector import Burn, Judge, Opening, View
+from chainslo_alerts.rule.streaks import RUNS_KEPT
+from chainslo_analysis.text import wording
 from chainslo_storage.alerting.counts import (
     Counts,
     Range,

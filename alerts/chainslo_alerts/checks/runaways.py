@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
-from chainslo_alerts import wording
 from chainslo_alerts.checks.base import Cleared, Finding, Firing, Situation
 from chainslo_alerts.policy import PAGE, TICKET, Kind
+from chainslo_analysis.text import wording
 from chainslo_storage.alerting import signals
 from chainslo_storage.alerting.incidents import Topic
 from chainslo_storage.alerting.signals import FlaggedRun

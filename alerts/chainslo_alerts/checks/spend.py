@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 
-from chainslo_alerts import wording
 from chainslo_alerts.checks.base import Cleared, Finding, Firing, Situation
 from chainslo_alerts.policy import Kind, Policy
+from chainslo_analysis.text import wording
 from chainslo_storage.alerting import signals
 from chainslo_storage.alerting.incidents import Topic
 

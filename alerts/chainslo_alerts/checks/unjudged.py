@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from chainslo._judging.vocabulary import OVERFLOW_CHAIN
-from chainslo_alerts import wording
-from chainslo_alerts.binomial import at_least, at_most
 from chainslo_alerts.checks.base import Cleared, Finding, Firing, Situation
-from chainslo_alerts.near_names import is_near, nearest
 from chainslo_alerts.policy import Blindness, ChainPolicy, Kind
-from chainslo_alerts.rule import DAY, HOUR, MINUTE
+from chainslo_alerts.rule.binomial import at_least, at_most
+from chainslo_alerts.rule.burn_rate import DAY, HOUR, MINUTE
+from chainslo_analysis.text import wording
+from chainslo_analysis.text.near_names import is_near, nearest
 from chainslo_storage.alerting.arrivals import count_arrivals
 from chainslo_storage.alerting.incidents import Topic
 from chainslo_storage.alerting.judged_runs import Series

@@ -1,1 +1,1 @@
-"""One module per service that alerts can go to."""
+"""The messages that go out, and one module per service that can take them."""

@@ -6,10 +6,10 @@ from datetime import datetime, timedelta
 from typing import Any
 from urllib.parse import urlsplit
 
-from chainslo_alerts import wording
-from chainslo_alerts.messages import Alert, Message
 from chainslo_alerts.receivers import http
 from chainslo_alerts.receivers.base import Receiver, Undelivered
+from chainslo_alerts.receivers.messages import Alert, Message
+from chainslo_analysis.text import wording
 
 _PATH = "/api/v2/alerts"
 # An alert resolves itself at `endsAt`. Set far off, a chainslo that dies does not look like a fix.

@@ -9,10 +9,10 @@ from importlib import import_module
 from typing import Any
 from urllib.parse import quote
 
-from chainslo_alerts import wording
-from chainslo_alerts.messages import Alert, Digest, Message
 from chainslo_alerts.receivers import http
 from chainslo_alerts.receivers.base import Receiver, Undelivered, Unsupported, dedup_keys, within
+from chainslo_alerts.receivers.messages import Alert, Digest, Message
+from chainslo_analysis.text import wording
 
 # Its warnings quote URLs, and the answers of servers that echo them. The filter drops this
 # logger's own records, and those of the loggers below it stop here.

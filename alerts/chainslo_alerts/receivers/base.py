@@ -8,7 +8,7 @@ from concurrent.futures import Future, wait
 from datetime import datetime, timedelta
 from typing import ClassVar, TypeVar
 
-from chainslo_alerts.messages import Alert, Message
+from chainslo_alerts.receivers.messages import Alert, Message
 
 _T = TypeVar("_T")
 

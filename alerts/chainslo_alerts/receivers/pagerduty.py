@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from chainslo_alerts import wording
-from chainslo_alerts.messages import Alert, Message
 from chainslo_alerts.receivers import http
 from chainslo_alerts.receivers.base import Receiver, Undelivered, dedup_keys
+from chainslo_alerts.receivers.messages import Alert, Message
+from chainslo_analysis.text import wording
 
 _LONGEST_SUMMARY = 1024
 # Even escaped as JSON, this is well within the 512 KB that an event may take.

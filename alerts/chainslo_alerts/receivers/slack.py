@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from chainslo_alerts.messages import Message
 from chainslo_alerts.receivers import http
 from chainslo_alerts.receivers.base import Receiver
+from chainslo_alerts.receivers.messages import Message
 
 _LONGEST_SECTION = 3000
 # Well within the 50 blocks and 40,000 characters that a message may hold.

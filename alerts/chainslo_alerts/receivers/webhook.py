@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from chainslo_alerts.messages import Message
 from chainslo_alerts.receivers import http
 from chainslo_alerts.receivers.base import Receiver, Undelivered
+from chainslo_alerts.receivers.messages import Message
 
 SECRET_PREFIX = "whsec_"
 # Verifiers reject a timestamp that is further than this from their own clock.

@@ -6,9 +6,10 @@ from typing import Any
 
 from dash import html
 
-from chainslo_alerts import incidents, silences, wording
-from chainslo_alerts.objectives import slos
+from chainslo_alerts.on_call import incidents, silences
+from chainslo_alerts.on_call.objectives import slos
 from chainslo_analysis import reports
+from chainslo_analysis.text import wording
 from chainslo_dashboard import announcements, controls, figures, parts, tables
 from chainslo_dashboard.address import Address
 from chainslo_dashboard.pages import objectives

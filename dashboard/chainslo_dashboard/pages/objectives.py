@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from chainslo_alerts import wording
-from chainslo_alerts.objectives import Slo
+from chainslo_alerts.on_call.objectives import Slo
 from chainslo_alerts.policy import Kind
+from chainslo_analysis.text import wording
 from chainslo_dashboard import figures, parts, tables
 from chainslo_dashboard.address import Address
 from chainslo_dashboard.tables import Column

@@ -7,9 +7,10 @@ from typing import Any
 
 from dash import html
 
-from chainslo_alerts import incidents, objectives, wording
+from chainslo_alerts.on_call import incidents, objectives
 from chainslo_alerts.policy import Kind
 from chainslo_analysis import reports
+from chainslo_analysis.text import wording
 from chainslo_dashboard import announcements, controls, figures, parts, tables
 from chainslo_dashboard.pages import welcome
 from chainslo_dashboard.tables import Column

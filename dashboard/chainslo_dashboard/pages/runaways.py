@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from dash import html
 
-from chainslo_alerts import wording
 from chainslo_analysis import reports
+from chainslo_analysis.text import wording
 from chainslo_dashboard import announcements, controls, figures, parts, tables
 from chainslo_dashboard.address import run_address
 from chainslo_dashboard.outcomes import outcome

@@ -5,8 +5,8 @@ from typing import Any, get_args
 
 from dash import html
 
-from chainslo_alerts import wording
 from chainslo_analysis import reports
+from chainslo_analysis.text import wording
 from chainslo_dashboard import announcements, controls, figures, grids, parts, tables
 from chainslo_dashboard.address import run_address
 from chainslo_dashboard.outcomes import LOOKS, outcome

@@ -7,18 +7,18 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, ConfigDict, Field
 
-from chainslo_alerts import incidents, objectives, silences
-from chainslo_alerts.backtest import WouldFire, backtest, untested
-from chainslo_alerts.drill import (
+from chainslo_alerts.on_call import incidents, objectives, silences
+from chainslo_alerts.on_call.backtest import WouldFire, backtest, untested
+from chainslo_alerts.on_call.known_names import known_names
+from chainslo_alerts.on_call.test_page import (
     LONGEST_HOLD_SECONDS,
     DrillResult,
     NobodyToTest,
     check_chain,
     run_drill,
 )
-from chainslo_alerts.known_names import known_names
-from chainslo_alerts.messages import Alert
-from chainslo_analysis.errors import BadQuestion
+from chainslo_alerts.receivers.messages import Alert
+from chainslo_analysis.questions.errors import BadQuestion
 from chainslo_server.api.dependencies import Admin, Wired
 from chainslo_server.api.selections import Dated, ReportRoute
 from chainslo_server.config.values import Duration, Share

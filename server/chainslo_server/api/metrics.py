@@ -8,7 +8,7 @@ from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from chainslo_alerts import incidents, objectives
+from chainslo_alerts.on_call import incidents, objectives
 from chainslo_server.api.dependencies import Wired
 from chainslo_server.services import Services
 from chainslo_storage.alerting.signals import outcome_counts

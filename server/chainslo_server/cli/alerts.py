@@ -206,7 +206,7 @@ def _show(headings: list[str], rows: list[list[str]], notes: list[str], if_none:
 
 
 def _test_from_here(config: Path, url: str, asked: dict[str, Any]) -> dict[str, Any]:
-    from chainslo_alerts.drill import NobodyToTest, check_chain, run_drill
+    from chainslo_alerts.on_call.test_page import NobodyToTest, check_chain, run_drill
     from chainslo_server.config import ConfigError, load_config
     from chainslo_server.config.alerting import alert_policy
     from chainslo_storage.clock import utc_now

@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple
 
 import typer
 
-from chainslo_analysis.spreadsheets import csv_text
+from chainslo_analysis.text.spreadsheets import csv_text
 from chainslo_server.cli import filters
 from chainslo_server.cli import report_layouts as layouts
 from chainslo_server.cli.client import DEFAULT_URL, Api, DataDirOption, TokenOption, UrlOption, fail

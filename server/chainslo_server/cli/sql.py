@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from chainslo_analysis.spreadsheets import csv_text
+from chainslo_analysis.text.spreadsheets import csv_text
 from chainslo_server.cli.client import DEFAULT_URL, Api, DataDirOption, TokenOption, UrlOption, fail
 from chainslo_server.cli.tables import Format, Table, print_tables
 

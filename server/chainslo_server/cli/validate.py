@@ -18,7 +18,7 @@ def validate(
     ] = False,
 ) -> None:
     """Check a config file, and name the line, key and fix of each mistake."""
-    from chainslo_alerts.wording import counted
+    from chainslo_analysis.text.wording import counted
     from chainslo_server.config import ConfigError, load_config
     from chainslo_server.config.consistency import cautions
     from chainslo_server.config.schema import json_schema

@@ -2,8 +2,9 @@
 
 from dash import html
 
-from chainslo_alerts import incidents, wording
+from chainslo_alerts.on_call import incidents
 from chainslo_analysis import reports
+from chainslo_analysis.text import wording
 from chainslo_dashboard import announcements, controls, figures, parts
 from chainslo_dashboard.pages.chain import compare, cost, errors, recovery, steps, trend
 from chainslo_dashboard.visit import Node, Page, Visit

@@ -5,8 +5,8 @@ from typing import Any
 from dash import html
 
 from chainslo._judging.vocabulary import STEP_SEPARATOR
-from chainslo_alerts import wording
 from chainslo_analysis import reports
+from chainslo_analysis.text import wording
 from chainslo_dashboard import figures, parts, tables
 from chainslo_dashboard.tables import Column
 from chainslo_dashboard.visit import Node, Visit

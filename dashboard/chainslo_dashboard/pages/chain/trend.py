@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from dash import html
 
-from chainslo_alerts import objectives, wording
+from chainslo_alerts.on_call import objectives
 from chainslo_analysis import reports
+from chainslo_analysis.text import wording
 from chainslo_dashboard import charts, controls, figures, outcomes, parts, tables
 from chainslo_dashboard.pages.objectives import goal
 from chainslo_dashboard.tables import Column

@@ -5,8 +5,8 @@ from urllib.parse import unquote
 from dash import html
 
 from chainslo._judging.vocabulary import SCOPE
-from chainslo_alerts import wording
 from chainslo_analysis import reports
+from chainslo_analysis.text import wording
 from chainslo_dashboard import figures, parts, tables
 from chainslo_dashboard.address import Address, run_address
 from chainslo_dashboard.outcomes import LOOKS, outcome

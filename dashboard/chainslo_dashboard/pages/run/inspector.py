@@ -8,7 +8,7 @@ from dash import html
 
 from chainslo._judging.vocabulary import Attribute, Kind
 from chainslo_analysis import reports
-from chainslo_analysis.waterfall import span_name
+from chainslo_analysis.runs.waterfall import span_name
 from chainslo_dashboard import figures, parts
 from chainslo_dashboard.address import Address
 from chainslo_dashboard.outcomes import outcome

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from chainslo._judging.vocabulary import STEP_SEPARATOR, Kind
-from chainslo_alerts import wording
 from chainslo_analysis import reports
-from chainslo_analysis.waterfall import Row, Waterfall, span_name, waterfall
+from chainslo_analysis.runs.waterfall import Row, Waterfall, span_name, waterfall
+from chainslo_analysis.text import wording
 from chainslo_dashboard import figures, grids, parts, tables
 from chainslo_dashboard.outcomes import outcome
 from chainslo_dashboard.pages.run import inspector

@@ -1,0 +1,147 @@
+"""What to look at first: the lines under a burn's summary."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from typing import NamedTuple
+
+from chainslo_alerts.checks.base import Situation
+from chainslo_alerts.policy import Kind
+from chainslo_alerts.rule.burn_rate import HOUR
+from chainslo_analysis.text import wording
+from chainslo_storage.alerting import evidence
+from chainslo_storage.alerting.evidence import Case, SharedError, Stop, Version
+from chainslo_storage.clock import EPOCH, microseconds
+from chainslo_storage.errors import StorageError
+
+_log = logging.getLogger(__name__)
+
+# One stray failure elsewhere is no sign of a shared cause.
+_FEWEST_SHARED = 2
+_MOST_CHAINS_NAMED = 5
+
+
+class Diagnosis(NamedTuple):
+    details: tuple[str, ...]
+    link: str
+
+
+def diagnose(situation: Situation, cases: Sequence[Case]) -> dict[Case, Diagnosis]:
+    if not cases:
+        return {}
+    asked = (situation.database, situation.thresholds, cases)
+    stops: dict[Case, list[Stop]] = {}
+    versions: dict[Case, list[Version]] = {}
+    shared: list[SharedError] = []
+    try:
+        stops = evidence.stops(*asked)
+        versions = evidence.versions(*asked)
+        if errors := {_main_error(each) for each in stops.values()} - {""}:
+            shared = evidence.shared_errors(*asked, sorted(errors))
+    except StorageError as error:
+        _log.warning("An alert goes out with less detail than usual: %s", error)
+    found = {}
+    for case in cases:
+        own = stops.get(case, [])
+        details = (
+            *_where(case, own),
+            *_new_version(case, versions.get(case, []), microseconds(situation.now)),
+            *_elsewhere(case, _main_error(own), shared),
+            *_lost_heartbeats(case, own),
+        )
+        found[case] = Diagnosis(details, _link(case, own))
+    return found
+
+
+def _main_step(stops: Sequence[Stop]) -> tuple[str, list[Stop]]:
+    by_step: Counter[str] = Counter()
+    for stop in stops:
+        by_step[stop.step] += stop.runs
+    step = by_step.most_common(1)[0][0] if stops else ""
+    return step, [stop for stop in stops if stop.step == step]
+
+
+def _commonest(stops: Sequence[Stop]) -> tuple[str, str, int]:
+    """Return an error or, for runs that had none, an outcome; and how many runs had it."""
+    causes: Counter[tuple[str, str]] = Counter()
+    for stop in stops:
+        causes[stop.error_type, "" if stop.error_type else stop.outcome] += stop.runs
+    (error, outcome), runs = causes.most_common(1)[0] if stops else (("", ""), 0)
+    return error, outcome, runs
+
+
+def _main_error(stops: Sequence[Stop]) -> str:
+    return _commonest(_main_step(stops)[1])[0]
+
+
+def _where(case: Case, stops: Sequence[Stop]) -> Iterator[str]:
+    if not stops:
+        return
+    step, there = _main_step(stops)
+    share = f"{sum(stop.runs for stop in there):,} of {sum(stop.runs for stop in stops):,}"
+    if case.objective != Kind.COMPLETION:
+        if step:
+            most = "costliest" if case.objective == Kind.COST else "slowest"
+            yield f"The {most} step in {share} was {wording.name(step)}."
+        return
+    error, outcome, runs = _commonest(there)
+    place = f"at {wording.name(step)}" if step else "outside any step"
+    cause = f"with {wording.name(error)}" if error else f"as {outcome}"
+    yield f"{share} stopped {place}, most often {cause} ({runs:,})."
+
+
+def _new_version(case: Case, newest_first: Sequence[Version], now: int) -> Iterator[str]:
+    runs = sum(version.runs for version in newest_first)
+    missed = sum(version.missed for version in newest_first)
+    # The oldest version in view replaced nothing that is known.
+    for version in newest_first[:-1]:
+        fresh = version.name and version.first_placed > case.since - HOUR
+        # One that does better than the others is more likely the fix than the cause.
+        if fresh and version.missed and version.missed * runs >= missed * version.runs:
+            minutes = max(round((now - version.first_placed) / 60e6), 1)
+            yield (
+                f"Version {wording.name(version.name)} first ran "
+                f"{wording.length(timedelta(minutes=minutes))} before this alert, and has "
+                f"{version.missed:,} of these {wording.counted(missed, 'run')}."
+            )
+            return
+
+
+def _elsewhere(case: Case, error: str, shared: Sequence[SharedError]) -> Iterator[str]:
+    if case.objective != Kind.COMPLETION:
+        return
+    chains: Counter[str] = Counter()
+    for each in shared:
+        alike = (each.error_type, each.environment) == (error, case.environment)
+        if alike and each.chain != case.chain and each.since >= case.since:
+            chains[each.chain] += each.runs
+    named = [
+        f"{wording.name(chain)} ({runs:,})"
+        for chain, runs in sorted(chains.items(), key=lambda pair: (-pair[1], pair[0]))
+        if runs >= _FEWEST_SHARED
+    ]
+    if named:
+        more = len(named) - _MOST_CHAINS_NAMED
+        rest = f" and {wording.counted(more, 'more chain')}" if more > 0 else ""
+        listed = ", ".join(named[:_MOST_CHAINS_NAMED])
+        yield f"{wording.name(error)} also ended runs of {listed}{rest}."
+
+
+def _lost_heartbeats(case: Case, stops: Sequence[Stop]) -> Iterator[str]:
+    lost = sum(stop.runs for stop in stops if stop.abandoned_by == "abandon_after")
+    if lost and case.objective == Kind.COMPLETION:
+        yield (
+            f"For {lost:,} of {sum(stop.runs for stop in stops):,} the only sign is lost "
+            "heartbeats: the process died, or it cannot reach chainslo."
+        )
+
+
+def _link(case: Case, stops: Sequence[Stop]) -> str:
+    # The list of runs goes by first start, which for a resumed run lies before the window.
+    starts = [stop.first_started_at for stop in stops]
+    since = min([EPOCH + timedelta(microseconds=case.since), *starts])
+    which = {"outcome": "bad"} if case.objective == Kind.COMPLETION else {"sort": case.objective}
+    return wording.link(
+        "/runs", chain=case.chain, **which, since=since, environment=case.environment
+    )

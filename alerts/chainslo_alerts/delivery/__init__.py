@@ -1,0 +1,1 @@
+"""Gets each stored message to the receivers that are owed it."""

@@ -1,0 +1,1 @@
+"""What people ask of alerting, through the API, the dashboard or the command line."""

@@ -1,0 +1,1 @@
+"""The reports that add many runs up, chain by chain."""

@@ -1,0 +1,71 @@
+"""Where the money goes."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from chainslo_analysis.chains.failures import ModelUse, models
+from chainslo_analysis.chains.summaries import Summary, summary_fields
+from chainslo_analysis.stats.rates import ratio
+from chainslo_storage.database import Database
+from chainslo_storage.queries.calls import (
+    ConversationCost,
+    UnpricedModel,
+    dearest_conversations,
+    unpriced_models,
+)
+from chainslo_storage.queries.selection import Selection
+from chainslo_storage.queries.steps import step_totals
+from chainslo_storage.queries.totals import chain_totals
+
+# Sums are kept to the nanodollar, so less than this is rounding.
+_DUST = 1e-7
+
+
+@dataclass(frozen=True)
+class StepCost:
+    chain: str
+    step: str | None
+    """None for calls made outside any step. A step's cost leaves out its inner steps'."""
+    cost_usd: float
+    cost_per_run_usd: float | None
+    share: float | None
+    """Of its chain's cost."""
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Every list but `chains` has the dearest first."""
+
+    cost_usd: float
+    wasted_cost_usd: float
+    unpriced_calls: int
+    chains: list[Summary]
+    steps: list[StepCost]
+    models: list[ModelUse]
+    conversations: list[ConversationCost]
+    unpriced_models: list[UnpricedModel]
+
+
+def cost(database: Database, selection: Selection, conversations: int = 20) -> Cost:
+    by_step: dict[str, dict[str | None, float]] = defaultdict(dict)
+    for step in step_totals(database, selection):
+        by_step[step.chain][step.step] = step.cost_usd
+    totals = chain_totals(database, selection)
+    steps = []
+    for chain, total in totals.items():
+        by_step[chain][None] = round(total.cost_usd - sum(by_step[chain].values()), 9)
+        steps += [
+            StepCost(chain, name, spent, ratio(spent, total.runs), ratio(spent, total.cost_usd))
+            for name, spent in by_step[chain].items()
+            if spent > (0 if name else _DUST)
+        ]
+    return Cost(
+        cost_usd=round(sum(total.cost_usd for total in totals.values()), 9),
+        wasted_cost_usd=round(sum(total.wasted_cost_usd for total in totals.values()), 9),
+        unpriced_calls=sum(total.unpriced_calls for total in totals.values()),
+        chains=[Summary(**summary_fields(chain, total)) for chain, total in totals.items()],
+        steps=sorted(steps, key=lambda each: (-each.cost_usd, each.chain, each.step or "")),
+        models=models(database, selection),
+        conversations=dearest_conversations(database, selection, conversations),
+        unpriced_models=unpriced_models(database, selection),
+    )

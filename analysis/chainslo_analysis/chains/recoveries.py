@@ -1,0 +1,38 @@
+"""What second attempts achieve, and what they repeat."""
+
+from dataclasses import dataclass
+
+from chainslo_analysis.stats.rates import ratio
+from chainslo_storage.database import Database
+from chainslo_storage.queries.recovery import (
+    RecoveryTotals,
+    RepeatedEffect,
+    recovery_totals,
+    repeated_effects,
+)
+from chainslo_storage.queries.selection import Selection
+
+
+@dataclass(frozen=True)
+class ChainRecovery(RecoveryTotals):
+    recovery_rate: float | None
+    """The share of the retried runs that completed, leaving out those still open."""
+
+
+@dataclass(frozen=True)
+class Recovery:
+    chains: list[ChainRecovery]
+    repeated_effects: list[RepeatedEffect]
+
+
+def recovery(database: Database, selection: Selection) -> Recovery:
+    chains = [
+        ChainRecovery(
+            **vars(totals),
+            recovery_rate=ratio(
+                totals.retried_completed, totals.retried_runs - totals.retried_open
+            ),
+        )
+        for totals in recovery_totals(database, selection)
+    ]
+    return Recovery(chains, repeated_effects(database, selection))

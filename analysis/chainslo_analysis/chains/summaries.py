@@ -1,0 +1,112 @@
+"""Each chain in one line: how often it completes, and what it costs."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from chainslo._judging.vocabulary import Outcome
+from chainslo_analysis.questions.periods import Calendar
+from chainslo_analysis.stats.rates import Tally, change, ratio
+from chainslo_storage.database import Database
+from chainslo_storage.queries.selection import Selection
+from chainslo_storage.queries.totals import Counts, Totals, chain_totals, period_counts
+
+
+@dataclass(frozen=True)
+class Completion:
+    chain: str
+    runs: int
+    good: int
+    bad: int
+    outcomes: dict[str, int]
+    completion_rate: float | None
+    completion_low: float | None
+    completion_high: float | None
+    cost_usd: float
+
+
+@dataclass(frozen=True)
+class Summary(Completion):
+    cost_per_run_usd: float | None
+    cost_p50_usd: float | None
+    cost_p95_usd: float | None
+    cost_per_completed_run_usd: float | None
+    """All the money spent, over the good runs: what one success costs."""
+    wasted_cost_usd: float
+    unpriced_calls: int
+    input_tokens: int
+    output_tokens: int
+    runaway_runs: int
+    duration_p50_seconds: float | None
+    duration_p95_seconds: float | None
+    first_run_at: datetime | None
+    last_run_at: datetime | None
+
+
+@dataclass(frozen=True)
+class ChainSummary(Summary):
+    previous_completion_rate: float | None
+    change: float | None
+
+
+def chains(database: Database, calendar: Calendar, selection: Selection) -> list[ChainSummary]:
+    """Summarise each chain, by name, against the equally long time before."""
+    before = calendar.before(selection)
+    previous = {
+        chain: tally(counts).rate
+        for (chain, _), counts in period_counts(database, before, [before.since]).items()
+    }
+    return [
+        chain_summary(chain, totals, previous.get(chain))
+        for chain, totals in chain_totals(database, selection).items()
+    ]
+
+
+def tally(counts: Counts) -> Tally:
+    return Tally(counts.good, counts.bad)
+
+
+def chain_summary(chain: str, totals: Totals, previous: float | None) -> ChainSummary:
+    return ChainSummary(
+        **summary_fields(chain, totals),
+        previous_completion_rate=previous,
+        change=change(tally(totals).rate, previous),
+    )
+
+
+def completion_fields(chain: str, counts: Counts) -> dict[str, Any]:
+    low, high = tally(counts).interval
+    return vars(
+        Completion(
+            chain=chain,
+            runs=counts.runs,
+            good=counts.good,
+            bad=counts.bad,
+            outcomes={str(outcome): counts.outcomes.get(outcome, 0) for outcome in Outcome},
+            completion_rate=tally(counts).rate,
+            completion_low=low,
+            completion_high=high,
+            cost_usd=counts.cost_usd,
+        )
+    )
+
+
+def summary_fields(chain: str, totals: Totals) -> dict[str, Any]:
+    return vars(
+        Summary(
+            **completion_fields(chain, totals),
+            cost_per_run_usd=ratio(totals.cost_usd, totals.runs),
+            cost_p50_usd=totals.cost_p50_usd,
+            cost_p95_usd=totals.cost_p95_usd,
+            cost_per_completed_run_usd=ratio(totals.cost_usd, totals.good),
+            wasted_cost_usd=totals.wasted_cost_usd,
+            unpriced_calls=totals.unpriced_calls,
+            input_tokens=totals.input_tokens,
+            output_tokens=totals.output_tokens,
+            runaway_runs=totals.runaway_runs,
+            duration_p50_seconds=totals.duration_p50_seconds,
+            duration_p95_seconds=totals.duration_p95_seconds,
+            first_run_at=totals.first_run_at if totals.runs else None,
+            last_run_at=totals.last_run_at if totals.runs else None,
+        )
+    )

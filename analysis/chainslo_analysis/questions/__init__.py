@@ -1,0 +1,1 @@
+"""Reads which runs a person is asking about: filters and time ranges."""

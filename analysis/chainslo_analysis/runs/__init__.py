@@ -1,0 +1,1 @@
+"""The reports that show runs one by one."""

@@ -1,0 +1,1 @@
+"""The statistics behind the reports. Pure functions of counts, with no queries."""
