@@ -19,7 +19,7 @@ import numpy as np
 
 from chainslo_alerts.policy import Objective
 from chainslo_alerts.rule.burn_rate import FAST_BURN, MINUTE, is_breached, least_rate
-from chainslo_alerts.rule.detector import Judge, View
+from chainslo_alerts.rule.detector import BurnDetector, SeriesView
 from chainslo_alerts.rule.replay import replay
 from chainslo_storage.alerting.counts import Counts
 
@@ -111,12 +111,12 @@ class Traffic:
 
 
 class Watched:
-    """Shows traffic to the product's judge."""
+    """Shows traffic to the product's detector."""
 
     def __init__(self, traffic, target):
         self.traffic = traffic
         self.objective = Objective("completion", target)
-        self.judge = Judge(FAST_BURN, self.objective)
+        self.detector = BurnDetector(FAST_BURN, self.objective)
         self._kinds = [
             (memoryview(t), takes) for t, takes in zip(traffic.totals, TAKES, strict=True)
         ]
@@ -134,11 +134,13 @@ class Watched:
                 bad += decided - totals[since] if kind >= 2 else 0
             return Counts(runs, bad, running)
 
-        return View(now, count, self._first_running(minute, opened // MINUTE) if opened else None)
+        return SeriesView(
+            now, count, self._first_running(minute, opened // MINUTE) if opened else None
+        )
 
     def first_page(self, after):
         for minute in self.traffic.suspects(self.objective.budget).tolist():
-            if minute > after and self.judge.opening(self.look(minute * MINUTE), 0):
+            if minute > after and self.detector.opening(self.look(minute * MINUTE), 0):
                 return minute
         return None
 
@@ -148,7 +150,7 @@ class Watched:
         while True:
             suspects = self.traffic.suspects(self.objective.budget, resolved).tolist()
             for minute in suspects:
-                if opening := self.judge.opening(self.look(minute * MINUTE), resolved * MINUTE):
+                if opening := self.detector.opening(self.look(minute * MINUTE), resolved * MINUTE):
                     break
             else:
                 return
@@ -162,11 +164,11 @@ class Watched:
     def incidents_minute_by_minute(self):
         """The same with no minute skipped, by the backtest's own loop."""
         moments = range(MINUTE, (self.traffic.last + 1) * MINUTE, MINUTE)
-        for opening, resolved in replay(self.judge, self.look, moments):
+        for opening, resolved in replay(self.detector, self.look, moments):
             yield opening.burn.opened // MINUTE, resolved and resolved // MINUTE
 
     def _is_over(self, now, burn):
-        return self.judge.resolution(self.look(now, burn.opened), burn)
+        return self.detector.resolution(self.look(now, burn.opened), burn)
 
     def _first_running(self, minute, opened):
         starts = []

@@ -84,12 +84,12 @@ class Pager:
             self.outbox.add_unsaved(Unsaved([change]))
         self.outbox.dispatch(policy)
 
-    def keep(self) -> None:
+    def back_up_unsaved(self) -> None:
         """Keep in a file what storage has not taken, and carry on from an earlier process's."""
         self.outbox.add_unsaved(self._unsaved_file.take_over())
         self._unsaved_file.write(self.outbox.unsaved())
 
-    def beat(self) -> None:
+    def send_heartbeat(self) -> None:
         """Fetch `heartbeat_url`, if there has been a sound evaluation since the last time."""
         url, now, sound_at = self._policy().heartbeat_url, self._clock(), self._sound_at
         if url and sound_at != EPOCH and _is_due(now, self._pinged_at, _SHORTEST_HEARTBEAT):

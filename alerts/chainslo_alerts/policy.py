@@ -15,7 +15,7 @@ TICKET: Final = "ticket"
 OFF: Final = "off"
 
 
-class Kind(StrEnum):
+class AlertKind(StrEnum):
     COMPLETION = "completion"
     COST = "cost"
     DURATION = "duration"
@@ -28,8 +28,8 @@ class Kind(StrEnum):
     STORAGE_DOWN = "storage_down"
 
 
-class Blindness(StrEnum):
-    """Why runs are not judged: the `rule` of an `unjudged` alert."""
+class UnjudgedBy(StrEnum):
+    """Why runs escape an alert or a rule: the `rule` of an `unjudged` alert."""
 
     CHAIN = "chain"
     ENVIRONMENT = "environment"
@@ -69,19 +69,19 @@ class ChainPolicy:
     """By kind, and for `slow_burn`. Without an entry, a runaway's depends on the run."""
 
     @property
-    def judges_runs(self) -> bool:
+    def watches_outcomes(self) -> bool:
         return bool(self.objectives or self.page_after_failures)
 
     @property
     def sets_alerts(self) -> bool:
-        return self.judges_runs or bool(self.no_data_after or self.max_spend)
+        return self.watches_outcomes or bool(self.no_data_after or self.max_spend)
 
-    def judges(self, environment: str) -> bool:
+    def covers(self, environment: str) -> bool:
         return self.environment in (None, environment)
 
     def threshold(self) -> Threshold:
         under = {name: objective.under for name, objective in self.objectives.items()}
-        return Threshold(under.get(Kind.COST), under.get(Kind.DURATION))
+        return Threshold(under.get(AlertKind.COST), under.get(AlertKind.DURATION))
 
 
 @dataclass(frozen=True)
@@ -146,29 +146,33 @@ class Policy:
         if self.severity(topic) == OFF:
             return False
         if topic.kind in OBJECTIVES:
-            by_streak = topic[:2] == (Kind.COMPLETION, "fast_burn") and chain.page_after_failures
+            by_streak = (
+                topic[:2] == (AlertKind.COMPLETION, "fast_burn") and chain.page_after_failures
+            )
             set_up = topic.kind in chain.objectives or bool(by_streak)
-            return set_up and chain.judges(topic.environment)
-        if topic.kind == Kind.BUDGET_SPENT:
-            return topic.rule in chain.objectives and chain.judges(topic.environment)
-        if topic.kind == Kind.SPEND:
+            return set_up and chain.covers(topic.environment)
+        if topic.kind == AlertKind.BUDGET_SPENT:
+            return topic.rule in chain.objectives and chain.covers(topic.environment)
+        if topic.kind == AlertKind.SPEND:
             return topic.rule in (chain.max_spend if topic.chain else self.max_spend)
-        if topic.kind == Kind.NO_DATA:
+        if topic.kind == AlertKind.NO_DATA:
             return bool(chain.no_data_after) and topic.environment == (chain.environment or "")
-        return topic.kind != Kind.UNJUDGED or self._needs_to_see(topic)
+        return topic.kind != AlertKind.UNJUDGED or self._needs_to_see(topic)
 
     def _needs_to_see(self, topic: Topic) -> bool:
         """Say whether an alert or a rule is set up that the topic's runs would escape."""
         chain = self.of(topic.chain)
         as_written = topic.environment == (chain.environment or "")
         match topic.rule:
-            case Blindness.CHAIN:
+            case UnjudgedBy.CHAIN:
                 return as_written and topic.chain in self.chains
-            case Blindness.ENVIRONMENT:
-                return as_written and (chain.judges_runs or bool(chain.no_data_after))
-            case Blindness.IGNORED:
-                return chain.judges_runs and chain.judges(topic.environment)
-            case Blindness.UNPRICED:
-                by_objective = Kind.COST in chain.objectives and chain.judges(topic.environment)
+            case UnjudgedBy.ENVIRONMENT:
+                return as_written and (chain.watches_outcomes or bool(chain.no_data_after))
+            case UnjudgedBy.IGNORED:
+                return chain.watches_outcomes and chain.covers(topic.environment)
+            case UnjudgedBy.UNPRICED:
+                by_objective = AlertKind.COST in chain.objectives and chain.covers(
+                    topic.environment
+                )
                 return by_objective or bool(chain.max_spend or self.max_spend)
         return chain.sets_alerts

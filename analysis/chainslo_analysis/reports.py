@@ -3,21 +3,21 @@
 from chainslo_analysis.chains.comparisons import Comparison, Difference, Group, compare, narrowed
 from chainslo_analysis.chains.costs import Cost, StepCost, cost
 from chainslo_analysis.chains.failures import ErrorClass, ModelUse, ToolUse, errors, models, tools
-from chainslo_analysis.chains.gate import Check, check
+from chainslo_analysis.chains.gate import GateAnswer, check
 from chainslo_analysis.chains.notices import Notice, notices
 from chainslo_analysis.chains.overviews import ChainWeek, Overview, overview
-from chainslo_analysis.chains.recoveries import ChainRecovery, Recovery, recovery
-from chainslo_analysis.chains.summaries import ChainSummary, Summary, chains
+from chainslo_analysis.chains.recoveries import ChainRecovery, RecoveryReport, recovery
+from chainslo_analysis.chains.summaries import ChainSummary, Performance, chains
 from chainslo_analysis.chains.trends import Bucket, completion, version_markers
-from chainslo_analysis.chains.weakest_link import Funnel, Step, funnels, steps
+from chainslo_analysis.chains.weakest_link import Funnel, FunnelStep, funnels, steps
 from chainslo_analysis.questions.errors import BadQuestion
 from chainslo_analysis.questions.filters import OUTCOME_CHOICES, parse_labels, parse_outcomes
 from chainslo_analysis.questions.periods import Calendar, Period
-from chainslo_analysis.runs.detail import RunAttempt, RunDetail, Span, run_detail
+from chainslo_analysis.runs.detail import RunAttempt, RunDetail, TreeSpan, run_detail
 from chainslo_analysis.runs.exports import ExportFormat, export
-from chainslo_analysis.runs.lists import Runaways, RunPage, runaways, runs
+from chainslo_analysis.runs.lists import RunawayList, RunPage, runaways, runs
 from chainslo_storage.queries.choices import Choices, any_runs, choices
-from chainslo_storage.queries.runs import Run, Sort
+from chainslo_storage.queries.runs import RunRecord, Sort
 from chainslo_storage.queries.selection import Selection
 from chainslo_storage.queries.totals import VersionSeen
 
@@ -29,7 +29,6 @@ __all__ = [
     "ChainRecovery",
     "ChainSummary",
     "ChainWeek",
-    "Check",
     "Choices",
     "Comparison",
     "Cost",
@@ -37,24 +36,25 @@ __all__ = [
     "ErrorClass",
     "ExportFormat",
     "Funnel",
+    "FunnelStep",
+    "GateAnswer",
     "Group",
     "ModelUse",
     "Notice",
     "Overview",
+    "Performance",
     "Period",
-    "Recovery",
-    "Run",
+    "RecoveryReport",
     "RunAttempt",
     "RunDetail",
     "RunPage",
-    "Runaways",
+    "RunRecord",
+    "RunawayList",
     "Selection",
     "Sort",
-    "Span",
-    "Step",
     "StepCost",
-    "Summary",
     "ToolUse",
+    "TreeSpan",
     "VersionSeen",
     "any_runs",
     "chains",

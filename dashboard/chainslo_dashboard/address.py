@@ -21,7 +21,7 @@ class Address:
     @classmethod
     def parse(cls, text: str) -> Self:
         path, _, query = text.partition("?")
-        # Alerts say `step` where the API says `stopped_at`.
+        # `step` is another name for `stopped_at`.
         pairs = parse_qsl(query, keep_blank_values=True)
         return cls(path, tuple(("stopped_at" if k == "step" else k, v) for k, v in pairs))
 

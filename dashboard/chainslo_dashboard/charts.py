@@ -15,7 +15,7 @@ from chainslo_dashboard import figures
 from chainslo_dashboard.outcomes import LOOKS
 from chainslo_dashboard.visit import Node, Visit
 
-Trace = dict[str, Any]
+PlotlyTrace = dict[str, Any]
 
 _LINE, _BAND, _QUIET = "#5c7cfa", "rgba(92,124,250,0.18)", "#868e9b"
 _MISSED = LOOKS["failed"].colour
@@ -108,7 +108,7 @@ def outcomes(
 def burn_down(visit: Visit, burn_downs: Sequence[BurnDown]) -> Node:
     colours = cycle((_LINE, "#15aabf", "#be4bdb", _QUIET))
     dashes = cycle(("solid", "dash", "dot"))
-    traces: list[Trace] = [
+    traces: list[PlotlyTrace] = [
         {
             "name": label,
             "x": [_local(visit, point.at) for point in each.points],
@@ -156,7 +156,7 @@ def _about(bucket: reports.Bucket, title: str) -> str:
     )
 
 
-def _bands(visit: Visit, buckets: Sequence[reports.Bucket]) -> list[Trace]:
+def _bands(visit: Visit, buckets: Sequence[reports.Bucket]) -> list[PlotlyTrace]:
     """The interval, as one outline for each stretch that has runs. A lone bucket's is a line."""
     x: list[str | None] = []
     y: list[float | None] = []
@@ -272,7 +272,7 @@ def _layout(visit: Visit, tick_format: str) -> dict[str, Any]:
     }
 
 
-def _graph(name: str, traces: Sequence[Trace], layout: dict[str, Any], height: int) -> Node:
+def _graph(name: str, traces: Sequence[PlotlyTrace], layout: dict[str, Any], height: int) -> Node:
     figure: Any = {"data": traces, "layout": layout}
     return dcc.Graph(
         id={"chart": name},

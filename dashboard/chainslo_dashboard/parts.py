@@ -141,11 +141,11 @@ def switch(options: Iterable[tuple[str, Address, bool]]) -> Node:
     )
 
 
-def facts(pairs: Mapping[str, Node]) -> Node:
+def details(pairs: Mapping[str, Node]) -> Node:
     """Those without a value are left out."""
     return html.Dl(
         [html.Div([html.Dt(label), html.Dd(value)]) for label, value in pairs.items() if value],
-        className="facts",
+        className="details",
     )
 
 

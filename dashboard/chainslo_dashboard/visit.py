@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from chainslo_alerts.policy import Kind, Policy
+from chainslo_alerts.policy import AlertKind, Policy
 from chainslo_analysis import reports
 from chainslo_dashboard.address import Address, Value
 from chainslo_dashboard.sources import Sources
@@ -81,7 +81,7 @@ class Visit:
         return self.link("/runs", **changes)
 
     def target(self, chain: str) -> float | None:
-        objective = self.policy.of(chain).objectives.get(Kind.COMPLETION)
+        objective = self.policy.of(chain).objectives.get(AlertKind.COMPLETION)
         return objective.target if objective else None
 
 

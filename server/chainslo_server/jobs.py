@@ -54,7 +54,7 @@ class Jobs:
             memory.store()
         self._every(1, "copy of the config", memory.store)
         self._every(5, "retention", Expiry(database, config, services.clock))
-        self._every(2, "heartbeat", pager.beat)
+        self._every(2, "heartbeat", pager.send_heartbeat)
 
         def once_settled(seconds: float, name: str, work: Callable[[], object]) -> None:
             self._every(seconds, name, lambda: config.settled and work())
@@ -63,7 +63,7 @@ class Jobs:
         once_settled(1, "alert evaluation", pager.evaluate)
         once_settled(1, "outbox sync", pager.sync)
         once_settled(1, "alert delivery", pager.deliver)
-        once_settled(5, "copy of unsaved alerts", pager.keep)
+        once_settled(5, "copy of unsaved alerts", pager.back_up_unsaved)
         once_settled(30, "weekly digest", pager.digest)
 
     def start(self) -> None:

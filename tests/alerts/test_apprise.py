@@ -12,7 +12,7 @@ from requests.adapters import HTTPAdapter
 from chainslo_alerts.receivers.apprise import Apprise
 from chainslo_alerts.receivers.base import Undelivered, Unsupported
 from chainslo_alerts.receivers.messages import Digest
-from chainslo_storage.alerting.digests import ChainWeek
+from chainslo_storage.alerting.digests import DigestRow
 from tests.alerts.inboxes import Inbox
 from tests.alerts.test_receivers import ESCALATED, HUGE, NOW, PAGE, TICKET, over
 from tests.support.waiting import wait_for
@@ -20,7 +20,7 @@ from tests.support.waiting import wait_for
 KEY = "a" * 32
 UUID = "11111111-2222-3333-4444-555555555555"
 DISCORD = f"discord://{'1' * 18}/{'t' * 64}"
-CHAINS = tuple(ChainWeek(f"chain-{n:02}", 4180, 0.9, 0.95, -0.03, 212, 9, "a") for n in range(60))
+CHAINS = tuple(DigestRow(f"chain-{n:02}", 4180, 0.9, 0.95, -0.03, 212, 9, "a") for n in range(60))
 DIGEST = Digest("digest", date(2026, 1, 5), CHAINS, "https://slo.test/")
 
 # By URL: the field that holds an alert's key, and the field and value that resolve it.

@@ -6,7 +6,7 @@ import pytest
 from chainslo_alerts.on_call.backtest import backtest, untested
 from chainslo_alerts.policy import Objective
 from chainslo_alerts.rule.burn_rate import FAST_BURN, MINUTE, SLOW_BURN
-from chainslo_alerts.rule.detector import Judge
+from chainslo_alerts.rule.detector import BurnDetector
 from chainslo_alerts.rule.replay import Timeline, replay
 from chainslo_analysis.questions.errors import BadQuestion
 from chainslo_storage.alerting.history import Cohort
@@ -107,7 +107,7 @@ def test_skipping_calm_stretches_changes_nothing(target, per_minute):
     def episodes(rule, skip, pages=()):
         timeline, moments = Timeline(cohorts), [cohort.placed for cohort in cohorts]
         eventual = timeline.eventual if skip else None
-        return list(replay(Judge(rule, objective), timeline.look, moments, pages, eventual))
+        return list(replay(BurnDetector(rule, objective), timeline.look, moments, pages, eventual))
 
     pages = episodes(FAST_BURN, skip=False)
     assert pages

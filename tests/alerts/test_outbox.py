@@ -83,10 +83,10 @@ def test_a_clock_that_is_put_back_freezes_nothing_and_repeats_nothing(rig, inbox
     rig.clock.advance(minutes=30)
     lifted = silence(rig)
     silences.end_silence(rig.database, rig.clock(), lifted.id)
-    rig.turn().pager.beat()
+    rig.turn().pager.send_heartbeat()
     assert (len(rig.hook.tried), len(switch.taken)) == (1, 1)
 
-    rig.turn(minutes=-30).pager.beat()
+    rig.turn(minutes=-30).pager.send_heartbeat()
     assert (len(rig.hook.taken), len(switch.taken)) == (1, 2)
     assert silences.silences(rig.database, rig.clock()) == []
     assert rig.deliver(minutes=31).hook.story("status") == [("firing",)]
@@ -236,11 +236,16 @@ def test_storage_that_cannot_be_read_pages_from_memory_and_stops_the_heartbeat(
     outside = new_database(migrated=False)
     request.addfinalizer(outside.close)
     switch = inbox()
-    rig.configure(f"heartbeat_url: {switch.url}/ping").turn().pager.beat()
+    rig.configure(f"heartbeat_url: {switch.url}/ping").turn().pager.send_heartbeat()
 
     def failing_turn():
         rig.clock.advance(seconds=30)
-        for job in (rig.pager.evaluate, rig.pager.sync, rig.pager.deliver, rig.pager.beat):
+        for job in (
+            rig.pager.evaluate,
+            rig.pager.sync,
+            rig.pager.deliver,
+            rig.pager.send_heartbeat,
+        ):
             with suppress(StorageError):
                 job()
         rig.pager.outbox.wait(60)
@@ -254,7 +259,7 @@ def test_storage_that_cannot_be_read_pages_from_memory_and_stops_the_heartbeat(
     assert len(switch.taken) == 1
 
     outside.execute(f"RENAME DATABASE away_{rig.database.name} TO {rig.database.name}")
-    rig.turn(seconds=30).pager.beat()
+    rig.turn(seconds=30).pager.send_heartbeat()
     assert rig.hook.story("kind", "status") == [("storage_down", s) for s in ("firing", "resolved")]
     assert states(rig) == [("opened", "delivered"), ("resolved", "delivered")]
     assert [ping.path for ping in switch.taken] == ["/ping", "/ping"]
@@ -272,16 +277,16 @@ def test_an_evaluation_that_hangs_pages_but_a_sleeping_laptop_does_not(rig):
 
 
 def test_a_page_that_storage_never_took_is_resolved_after_a_restart(rig):
-    rig.turn().pager.keep()
+    rig.turn().pager.back_up_unsaved()
     for _ in range(8):
         rig.clock.advance(seconds=30)
         rig.pager.deliver()
     rig.pager.outbox.wait(60)
-    rig.pager.keep()
+    rig.pager.back_up_unsaved()
     assert (rig.hook.story("status"), rig.alerts()) == ([("firing",)], [])
 
-    rig.restart(minutes=1).pager.keep()
-    rig.deliver().turn().pager.keep()
+    rig.restart(minutes=1).pager.back_up_unsaved()
+    rig.deliver().turn().pager.back_up_unsaved()
 
     assert rig.hook.story("status") == [("firing",), ("resolved",)]
     assert len(set(rig.hook.story("id"))) == 1
@@ -291,7 +296,7 @@ def test_a_page_that_storage_never_took_is_resolved_after_a_restart(rig):
 def test_a_damaged_file_of_unsaved_alerts_is_reported(rig, caplog):
     (rig.folder / "unsaved-alerts.json").write_text('{"changes": [{')
 
-    rig.pager.keep()
+    rig.pager.back_up_unsaved()
 
     assert "Resolve any open storage_down page by hand" in caplog.text
 

@@ -27,7 +27,7 @@ from chainslo_alerts.receivers.webhook import Webhook, sign
 from chainslo_analysis.text import wording
 from chainslo_server.config import parse_config
 from chainslo_server.config.consistency import cautions
-from chainslo_storage.alerting.digests import ChainWeek
+from chainslo_storage.alerting.digests import DigestRow
 from chainslo_storage.clock import utc_now
 from tests.alerts.inboxes import ROUTING_KEY, PagerDutyInbox, SlackInbox, VerifyingInbox, free_port
 from tests.alerts.rig import COMPLETION
@@ -93,7 +93,7 @@ def test_slack_gets_text_from_runs_as_plain_text(inbox):
 
 def test_slack_messages_stay_within_its_limits(inbox):
     service = inbox(SlackInbox)
-    weeks = tuple(ChainWeek(f"{n}{'&' * 99}", 9, 0.5, 0.9, 0.1, 1, 0, "a") for n in range(200))
+    weeks = tuple(DigestRow(f"{n}{'&' * 99}", 9, 0.5, 0.9, 0.1, 1, 0, "a") for n in range(200))
     Slack(service.url).send(HUGE, "key", NOW)
     Slack(service.url).send(Digest("d", date(2026, 1, 5), weeks, "https://slo.test/"), "key", NOW)
     assert service.bodies[1]["blocks"][-2]["text"]["text"] == "And 150 more."

@@ -2,21 +2,27 @@ from math import comb
 
 import pytest
 
-from chainslo_analysis.stats.rates import Tally, difference_interval, holm, means_p_value, p_value
+from chainslo_analysis.stats.rates import (
+    Proportion,
+    difference_interval,
+    holm,
+    means_p_value,
+    p_value,
+)
 
 Z = 1.959964
 
 
-@pytest.mark.parametrize("tally", [Tally(81, 182), Tally(1, 28), Tally(774, 226)])
+@pytest.mark.parametrize("tally", [Proportion(81, 182), Proportion(1, 28), Proportion(774, 226)])
 def test_each_end_of_the_interval_is_where_the_score_test_just_rejects(tally):
     for end in tally.interval:
         assert abs(tally.rate - end) / (end * (1 - end) / tally.judged) ** 0.5 == pytest.approx(Z)
 
 
 def test_the_interval_stays_within_zero_and_one_and_no_runs_have_none():
-    assert Tally(0, 20).interval == (0, pytest.approx(Z**2 / (20 + Z**2)))
-    assert Tally(20, 0).interval == (pytest.approx(20 / (20 + Z**2)), 1)
-    assert (Tally(0, 0).rate, Tally(0, 0).interval) == (None, (None, None))
+    assert Proportion(0, 20).interval == (0, pytest.approx(Z**2 / (20 + Z**2)))
+    assert Proportion(20, 0).interval == (pytest.approx(20 / (20 + Z**2)), 1)
+    assert (Proportion(0, 0).rate, Proportion(0, 0).interval) == (None, (None, None))
 
 
 def test_the_interval_of_a_difference_covers_the_truth_95_times_in_100():
@@ -24,8 +30,8 @@ def test_the_interval_of_a_difference_covers_the_truth_95_times_in_100():
         return comb(tally.judged, tally.good) * rate**tally.good * (1 - rate) ** tally.bad
 
     covered = 0
-    for a in (Tally(good, 60 - good) for good in range(61)):
-        for b in (Tally(good, 90 - good) for good in range(91)):
+    for a in (Proportion(good, 60 - good) for good in range(61)):
+        for b in (Proportion(good, 90 - good) for good in range(91)):
             low, high = difference_interval(a, b)
             covered += chance(a, 0.9) * chance(b, 0.75) * (low <= 0.15 <= high)
     assert covered == pytest.approx(0.95, abs=0.01)
@@ -36,7 +42,7 @@ def test_the_interval_of_a_difference_covers_the_truth_95_times_in_100():
     [((3, 1), (1, 3)), ((0, 3), (95, 5)), ((10, 0), (10, 0)), ((1900, 1100), (1800, 1200))],
 )
 def test_the_p_value_is_fisher_s(a, b):
-    a, b = Tally(*a), Tally(*b)
+    a, b = Proportion(*a), Proportion(*b)
     bad = a.bad + b.bad
     ways = [comb(a.judged, k) * comb(b.judged, bad - k) for k in range(min(bad, a.judged) + 1)]
     exact = sum(each for each in ways if each <= ways[a.bad]) / sum(ways)

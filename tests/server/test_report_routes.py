@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from chainslo_server.cli import check
 from chainslo_server.cli.main import app
-from chainslo_server.cli.report import Topic
+from chainslo_server.cli.report import ReportName
 from chainslo_storage.clock import utc_now
 from tests.analysis.history import batch
 from tests.support.spans import Run
@@ -114,7 +114,7 @@ def test_extreme_filters_are_answered(live, path, query):
     assert live.http.get(f"{live.url}/api/v1{path}?{query}").status_code == 200
 
 
-@pytest.mark.parametrize("topic", Topic)
+@pytest.mark.parametrize("topic", ReportName)
 def test_every_report_prints_in_every_format_and_names_stay_text(cli, topic):
     table, markdown, as_json, as_csv = (
         cli("report", topic, "--format", form).stdout

@@ -74,7 +74,7 @@ class Situation:
 
     def resolved_at(self, topic: Topic) -> datetime:
         moment = self.resolves.get(topic, EPOCH)
-        # One that lies too far ahead to be brought back must not hide every run until then.
+        # One that lies too far ahead to be clamped must not hide every run until then.
         return moment if moment <= self.now + LONGEST_STEP else EPOCH
 
     def dismissed_at(self, topic: Topic) -> datetime:

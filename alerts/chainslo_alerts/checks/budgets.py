@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from chainslo_alerts.checks.base import UNFOUNDED, Cleared, Finding, Firing, Situation
 from chainslo_alerts.checks.burns import is_paging
-from chainslo_alerts.policy import Kind, Policy
+from chainslo_alerts.policy import AlertKind, Policy
 from chainslo_alerts.rule.burn_rate import is_regained, is_spent
 from chainslo_alerts.rule.sentences import counts_sentence
 from chainslo_analysis.text import wording
@@ -20,8 +20,10 @@ def spent_budgets(situation: Situation) -> Iterator[Finding]:
     if not cuts:
         return
     slices = count_slices(situation.database, situation.thresholds, cuts, now)
-    topics = {Topic(Kind.BUDGET_SPENT, name, *series) for series in slices for name in OBJECTIVES}
-    topics |= {incident.topic for incident in situation.open_of(Kind.BUDGET_SPENT)}
+    topics = {
+        Topic(AlertKind.BUDGET_SPENT, name, *series) for series in slices for name in OBJECTIVES
+    }
+    topics |= {incident.topic for incident in situation.open_of(AlertKind.BUDGET_SPENT)}
     whole = {
         topic: slices.get(_series(topic), Slices()).between(
             topic.rule, _start(situation, topic), now
@@ -30,14 +32,14 @@ def spent_budgets(situation: Situation) -> Iterator[Finding]:
     }
     ranges = {topic: span for topic in whole if (span := _must_be_spent(situation, topic))}
     wanted = {(_series(topic), span) for topic, span in ranges.items()}
-    tallies = count_ranges(situation.database, situation.thresholds, wanted)
+    range_counts = count_ranges(situation.database, situation.thresholds, wanted)
     for topic, counts in whole.items():
         is_open = bool(situation.open(topic))
         paging = is_paging(situation, topic.rule, _series(topic))
         finding = decide(policy, topic, counts, is_open, paging)
         if topic in ranges:
             budget = policy.of(topic.chain).objectives[topic.rule].budget
-            basis = tallies.get((_series(topic), ranges[topic]), {}).get(topic.rule, Counts())
+            basis = range_counts.get((_series(topic), ranges[topic]), {}).get(topic.rule, Counts())
             if not is_open:
                 finding = finding if is_spent(budget, basis) else None
             elif not (finding or is_spent(budget, basis) or is_spent(budget, counts)):
@@ -49,7 +51,7 @@ def spent_budgets(situation: Situation) -> Iterator[Finding]:
 def decide(
     policy: Policy, topic: Topic, counts: Counts, is_open: bool, paging: bool
 ) -> Finding | None:
-    """Judge the runs of the objective's whole window. A page for it holds the ticket back."""
+    """Decide on the runs of the objective's whole window. A page for it holds the ticket back."""
     chain = policy.of(topic.chain)
     objective = chain.objectives[topic.rule]
     if is_open and is_regained(objective.budget, counts):

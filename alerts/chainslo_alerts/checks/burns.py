@@ -6,18 +6,18 @@ from functools import partial
 
 from chainslo_alerts.checks.base import UNFOUNDED, Cleared, Finding, Firing, Situation
 from chainslo_alerts.checks.diagnosis import diagnose
-from chainslo_alerts.policy import Kind, Objective
+from chainslo_alerts.policy import AlertKind, Objective
 from chainslo_alerts.rule.burn_rate import (
     FAST_BURN,
     SLOW_BURN,
     BurnRule,
     Count,
+    evidence_ranges,
     find_breach,
-    founding_ranges,
     resolve_ranges,
     trigger_ranges,
 )
-from chainslo_alerts.rule.detector import Burn, Judge, Opening, View
+from chainslo_alerts.rule.detector import Burn, BurnDetector, Opening, SeriesView
 from chainslo_alerts.rule.streaks import RUNS_KEPT
 from chainslo_analysis.text import wording
 from chainslo_storage.alerting.counts import (
@@ -89,20 +89,22 @@ class _Burns:
             for span in self._ranges(watch)
             if span not in self._shared
         }
-        self._tallies = count_ranges(database, thresholds, own)
+        self._range_counts = count_ranges(database, thresholds, own)
 
     def findings(self) -> Iterator[Finding]:
         openings: dict[Case, tuple[Topic, Opening]] = {}
         for watch in self._watches:
-            judge, view, incident = self._judge(watch), self._view(watch), watch.incident
+            detector, view, incident = self._detector(watch), self._view(watch), watch.incident
             if incident:
                 opened = microseconds(incident.opened_at)
                 burn = Burn(opened, incident.opening_rate, incident.by_streak)
-                if resolution := judge.resolution(view, burn):
+                if resolution := detector.resolution(view, burn):
                     yield Cleared(watch.topic, resolution)
-                elif self._is_in_doubt(watch) and judge.is_unfounded(view, opened, watch.resolved):
+                elif self._is_in_doubt(watch) and detector.is_unfounded(
+                    view, opened, watch.resolved
+                ):
                     yield Cleared(watch.topic, UNFOUNDED)
-            elif opening := judge.opening(view, watch.resolved):
+            elif opening := detector.opening(view, watch.resolved):
                 case = Case(*watch.series, watch.topic.kind, opening.since)
                 openings[case] = (watch.topic, opening)
         for case, diagnosis in diagnose(self._situation, list(openings)).items():
@@ -142,7 +144,7 @@ class _Burns:
             running = self._first_running.get((watch.series, opened))
             yield from resolve_ranges(self._rule, self._now, opened, running)
             if self._is_in_doubt(watch):
-                yield from founding_ranges(self._rule, self._now, opened, watch.resolved)
+                yield from evidence_ranges(self._rule, self._now, opened, watch.resolved)
         else:
             yield from (span for _, span in trigger_ranges(self._rule, self._now, watch.resolved))
 
@@ -163,19 +165,23 @@ class _Burns:
         def count(span: Range) -> Counts:
             if span in self._shared:
                 return self._shared_count(watch, span)
-            return self._tallies.get((watch.series, span), {}).get(watch.topic.kind, Counts())
+            return self._range_counts.get((watch.series, span), {}).get(watch.topic.kind, Counts())
 
         return count
 
-    def _judge(self, watch: _Watch) -> Judge:
+    def _detector(self, watch: _Watch) -> BurnDetector:
         chain = self._situation.policy.of(watch.topic.chain)
-        by_streak = self._rule is FAST_BURN and watch.topic.kind == Kind.COMPLETION
-        return Judge(self._rule, watch.objective, chain.page_after_failures if by_streak else None)
+        by_streak = self._rule is FAST_BURN and watch.topic.kind == AlertKind.COMPLETION
+        return BurnDetector(
+            self._rule, watch.objective, chain.page_after_failures if by_streak else None
+        )
 
-    def _view(self, watch: _Watch) -> View:
+    def _view(self, watch: _Watch) -> SeriesView:
         opened = microseconds(watch.incident.opened_at) if watch.incident else 0
         running = self._first_running.get((watch.series, opened))
-        return View(self._now, self._count(watch), running, self._recent.get(watch.series, ()))
+        return SeriesView(
+            self._now, self._count(watch), running, self._recent.get(watch.series, ())
+        )
 
 
 def _is_reviewed(rule: BurnRule, incident: Incident, now: int) -> bool:
@@ -192,7 +198,7 @@ def _recent_runs(situation: Situation) -> dict[Series, list[RecentRun]]:
     # The runs behind an open incident stay in view, or their age would pass for recovery.
     openings = [
         incident.opened_at
-        for incident in situation.open_of(Kind.COMPLETION)
+        for incident in situation.open_of(AlertKind.COMPLETION)
         if _is_reviewed(FAST_BURN, incident, microseconds(situation.now))
     ]
     return recent_runs(

@@ -7,11 +7,11 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from chainslo_alerts.checks.base import Situation
-from chainslo_alerts.policy import Kind
+from chainslo_alerts.policy import AlertKind
 from chainslo_alerts.rule.burn_rate import HOUR
 from chainslo_analysis.text import wording
 from chainslo_storage.alerting import evidence
-from chainslo_storage.alerting.evidence import Case, SharedError, Stop, Version
+from chainslo_storage.alerting.evidence import Case, MissedRuns, SharedError, Version
 from chainslo_storage.clock import EPOCH, microseconds
 from chainslo_storage.errors import StorageError
 
@@ -31,7 +31,7 @@ def diagnose(situation: Situation, cases: Sequence[Case]) -> dict[Case, Diagnosi
     if not cases:
         return {}
     asked = (situation.database, situation.thresholds, cases)
-    stops: dict[Case, list[Stop]] = {}
+    stops: dict[Case, list[MissedRuns]] = {}
     versions: dict[Case, list[Version]] = {}
     shared: list[SharedError] = []
     try:
@@ -54,7 +54,7 @@ def diagnose(situation: Situation, cases: Sequence[Case]) -> dict[Case, Diagnosi
     return found
 
 
-def _main_step(stops: Sequence[Stop]) -> tuple[str, list[Stop]]:
+def _main_step(stops: Sequence[MissedRuns]) -> tuple[str, list[MissedRuns]]:
     by_step: Counter[str] = Counter()
     for stop in stops:
         by_step[stop.step] += stop.runs
@@ -62,7 +62,7 @@ def _main_step(stops: Sequence[Stop]) -> tuple[str, list[Stop]]:
     return step, [stop for stop in stops if stop.step == step]
 
 
-def _commonest(stops: Sequence[Stop]) -> tuple[str, str, int]:
+def _commonest(stops: Sequence[MissedRuns]) -> tuple[str, str, int]:
     """Return an error or, for runs that had none, an outcome; and how many runs had it."""
     causes: Counter[tuple[str, str]] = Counter()
     for stop in stops:
@@ -71,18 +71,18 @@ def _commonest(stops: Sequence[Stop]) -> tuple[str, str, int]:
     return error, outcome, runs
 
 
-def _main_error(stops: Sequence[Stop]) -> str:
+def _main_error(stops: Sequence[MissedRuns]) -> str:
     return _commonest(_main_step(stops)[1])[0]
 
 
-def _where(case: Case, stops: Sequence[Stop]) -> Iterator[str]:
+def _where(case: Case, stops: Sequence[MissedRuns]) -> Iterator[str]:
     if not stops:
         return
     step, there = _main_step(stops)
     share = f"{sum(stop.runs for stop in there):,} of {sum(stop.runs for stop in stops):,}"
-    if case.objective != Kind.COMPLETION:
+    if case.objective != AlertKind.COMPLETION:
         if step:
-            most = "costliest" if case.objective == Kind.COST else "slowest"
+            most = "costliest" if case.objective == AlertKind.COST else "slowest"
             yield f"The {most} step in {share} was {wording.name(step)}."
         return
     error, outcome, runs = _commonest(there)
@@ -109,7 +109,7 @@ def _new_version(case: Case, newest_first: Sequence[Version], now: int) -> Itera
 
 
 def _elsewhere(case: Case, error: str, shared: Sequence[SharedError]) -> Iterator[str]:
-    if case.objective != Kind.COMPLETION:
+    if case.objective != AlertKind.COMPLETION:
         return
     chains: Counter[str] = Counter()
     for each in shared:
@@ -128,20 +128,22 @@ def _elsewhere(case: Case, error: str, shared: Sequence[SharedError]) -> Iterato
         yield f"{wording.name(error)} also ended runs of {listed}{rest}."
 
 
-def _lost_heartbeats(case: Case, stops: Sequence[Stop]) -> Iterator[str]:
+def _lost_heartbeats(case: Case, stops: Sequence[MissedRuns]) -> Iterator[str]:
     lost = sum(stop.runs for stop in stops if stop.abandoned_by == "abandon_after")
-    if lost and case.objective == Kind.COMPLETION:
+    if lost and case.objective == AlertKind.COMPLETION:
         yield (
             f"For {lost:,} of {sum(stop.runs for stop in stops):,} the only sign is lost "
             "heartbeats: the process died, or it cannot reach chainslo."
         )
 
 
-def _link(case: Case, stops: Sequence[Stop]) -> str:
+def _link(case: Case, stops: Sequence[MissedRuns]) -> str:
     # The list of runs goes by first start, which for a resumed run lies before the window.
     starts = [stop.first_started_at for stop in stops]
     since = min([EPOCH + timedelta(microseconds=case.since), *starts])
-    which = {"outcome": "bad"} if case.objective == Kind.COMPLETION else {"sort": case.objective}
+    which = (
+        {"outcome": "bad"} if case.objective == AlertKind.COMPLETION else {"sort": case.objective}
+    )
     return wording.link(
         "/runs", chain=case.chain, **which, since=since, environment=case.environment
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from chainslo_alerts.checks.base import BEHIND, Cleared, Finding, Firing, Situation
-from chainslo_alerts.policy import Kind, Policy
+from chainslo_alerts.policy import AlertKind, Policy
 from chainslo_analysis.text import wording
 from chainslo_storage.alerting import signals
 from chainslo_storage.alerting.incidents import Topic
@@ -29,7 +29,7 @@ class NoData:
             last, patience = heard.get(topic), policy.of(topic.chain).no_data_after or timedelta()
             if incident := situation.open(topic):
                 # A span that came just before the opening was still in the rollup's queue. The
-                # two times are equal if both were brought back from the future.
+                # two times are equal if both lay in the future, and were clamped to now.
                 opened = incident.opened_at
                 if last and last > opened - min(patience, BEHIND) and last != opened:
                     yield Cleared(topic, "Runs are arriving again.")
@@ -44,7 +44,7 @@ class NoData:
 
 
 def topic_of(policy: Policy, chain: str) -> Topic:
-    return Topic(Kind.NO_DATA, "", chain, policy.of(chain).environment or "")
+    return Topic(AlertKind.NO_DATA, "", chain, policy.of(chain).environment or "")
 
 
 def overdue_at(
@@ -85,6 +85,6 @@ def _heard(situation: Situation) -> dict[Topic, datetime]:
     heard: dict[Topic, datetime] = {}
     for series, moment in signals.last_heard(situation.database, since).items():
         topic = topic_of(policy, series.chain)
-        if policy.watches(topic) and policy.of(series.chain).judges(series.environment):
+        if policy.watches(topic) and policy.of(series.chain).covers(series.environment):
             heard[topic] = max(heard.get(topic, EPOCH), moment)
     return heard

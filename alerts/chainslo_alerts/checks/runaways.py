@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
 from chainslo_alerts.checks.base import Cleared, Finding, Firing, Situation
-from chainslo_alerts.policy import PAGE, TICKET, Kind
+from chainslo_alerts.policy import PAGE, TICKET, AlertKind
 from chainslo_analysis.text import wording
 from chainslo_storage.alerting import signals
 from chainslo_storage.alerting.incidents import Topic
@@ -20,10 +20,10 @@ def runaways(situation: Situation) -> Iterator[Finding]:
     policy, now = situation.policy, situation.now
     found: dict[Topic, list[FlaggedRun]] = defaultdict(list)
     for run in signals.runaways(situation.database, now - QUIET):
-        topic = Topic(Kind.RUNAWAY, "", run.chain, run.environment)
+        topic = Topic(AlertKind.RUNAWAY, "", run.chain, run.environment)
         if run.flagged_at > situation.dismissed_at(topic):
             found[topic].append(run)
-    for incident in situation.open_of(Kind.RUNAWAY):
+    for incident in situation.open_of(AlertKind.RUNAWAY):
         if incident.topic not in found:
             yield Cleared(incident.topic, f"No runaway run for {wording.length(QUIET)}.")
     for topic, runs in found.items():

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 
 from chainslo_alerts.checks.base import Cleared, Finding, Firing, Situation
-from chainslo_alerts.policy import Kind, Policy
+from chainslo_alerts.policy import AlertKind, Policy
 from chainslo_analysis.text import wording
 from chainslo_storage.alerting import signals
 from chainslo_storage.alerting.incidents import Topic
@@ -23,14 +23,16 @@ def overspending(situation: Situation) -> Iterator[Finding]:
     dismissals = {
         topic: at
         for topic in situation.incidents
-        if topic.kind == Kind.SPEND
+        if topic.kind == AlertKind.SPEND
         and (at := situation.dismissed_at(topic)) > now - PERIODS[topic.rule]
     }
     starts = [now - period for period in PERIODS.values()]
     since = signals.spend(situation.database, [*starts, *dismissals.values()])
-    chains = {"", *since[starts[0]], *(each.chain for each in situation.open_of(Kind.SPEND))}
+    chains = {"", *since[starts[0]], *(each.chain for each in situation.open_of(AlertKind.SPEND))}
     for rule, start in zip(PERIODS, starts, strict=True):
-        for topic in filter(policy.watches, (Topic(Kind.SPEND, rule, c) for c in sorted(chains))):
+        for topic in filter(
+            policy.watches, (Topic(AlertKind.SPEND, rule, c) for c in sorted(chains))
+        ):
             if topic in dismissals and not _is_over(policy, topic, since[dismissals[topic]]):
                 continue
             if finding := decide(policy, topic, since[start], start, bool(situation.open(topic))):
@@ -40,7 +42,7 @@ def overspending(situation: Situation) -> Iterator[Finding]:
 def decide(
     policy: Policy, topic: Topic, by_chain: Mapping[str, float], since: datetime, is_open: bool
 ) -> Finding | None:
-    """Judge the dollars that each chain has spent in the topic's period, which began at `since`."""
+    """`by_chain` holds the dollars spent in the topic's period, which began at `since`."""
     spent, limit = _spent(topic, by_chain), _limit(policy, topic)
     if not (spent <= _RESOLVES_AT * limit if is_open else _is_over(policy, topic, by_chain)):
         return None

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from chainslo_alerts.checks.base import Cleared, Finding, Firing, Situation
-from chainslo_alerts.policy import Kind
+from chainslo_alerts.policy import AlertKind
 from chainslo_analysis.text import wording
 from chainslo_storage.alerting import signals
 from chainslo_storage.alerting.incidents import Topic
@@ -14,10 +14,10 @@ _QUIET = timedelta(hours=1)
 
 def lost_telemetry(situation: Situation) -> Iterator[Finding]:
     found = {
-        Topic(Kind.TELEMETRY_LOST, loss.service, "", loss.environment): loss
+        Topic(AlertKind.TELEMETRY_LOST, loss.service, "", loss.environment): loss
         for loss in signals.losses(situation.database, situation.now - _QUIET)
     }
-    for incident in situation.open_of(Kind.TELEMETRY_LOST):
+    for incident in situation.open_of(AlertKind.TELEMETRY_LOST):
         if incident.topic not in found:
             yield Cleared(incident.topic, f"No loss reported for {wording.length(_QUIET)}.")
     for topic, loss in found.items():

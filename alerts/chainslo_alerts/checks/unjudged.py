@@ -1,4 +1,4 @@
-"""Objectives that cannot see: runs arrive, but are not judged."""
+"""Objectives that cannot see: runs arrive, but do not count towards them."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from chainslo._judging.vocabulary import OVERFLOW_CHAIN
 from chainslo_alerts.checks.base import Cleared, Finding, Firing, Situation
-from chainslo_alerts.policy import Blindness, ChainPolicy, Kind
+from chainslo_alerts.policy import AlertKind, ChainPolicy, UnjudgedBy
 from chainslo_alerts.rule.binomial import at_least, at_most
 from chainslo_alerts.rule.burn_rate import DAY, HOUR, MINUTE
 from chainslo_analysis.text import wording
@@ -24,16 +24,16 @@ _QUIET = HOUR
 _MOST_NAMED = 3
 _SEES_AGAIN = "Its runs are being judged again."
 _FATES: dict[str, str] = {
-    Blindness.IGNORED: "are ignored",
-    Blindness.UNPRICED: "have unpriced calls",
+    UnjudgedBy.IGNORED: "are ignored",
+    UnjudgedBy.UNPRICED: "have unpriced calls",
 }
 _ADVICE: dict[str, str] = {
-    Blindness.CHAIN: "Correct the name in the config or in the agent. "
+    UnjudgedBy.CHAIN: "Correct the name in the config or in the agent. "
     "If they are different chains, list both in the config.",
-    Blindness.ENVIRONMENT: "Correct slo.environment, or the agent's CHAINSLO_ENVIRONMENT.",
-    Blindness.IGNORED: "Their outcome is in ignore. A model that hangs can get runs cancelled.",
-    Blindness.UNPRICED: "Cost objectives and spend limits miss those calls. Set a price.",
-    Blindness.TOO_MANY_CHAINS: "Keep ids out of names. A name in the config is always taken.",
+    UnjudgedBy.ENVIRONMENT: "Correct slo.environment, or the agent's CHAINSLO_ENVIRONMENT.",
+    UnjudgedBy.IGNORED: "Their outcome is in ignore. A model that hangs can get runs cancelled.",
+    UnjudgedBy.UNPRICED: "Cost objectives and spend limits miss those calls. Set a price.",
+    UnjudgedBy.TOO_MANY_CHAINS: "Keep ids out of names. A name in the config is always taken.",
 }
 
 
@@ -51,25 +51,25 @@ class _Unjudged:
         self._now = now = microseconds(situation.now)
         cuts = [now - window for window in _WINDOWS]
         # Runs from before a resolve open no incident, and runs from before an opening end none.
-        edges = [at for topic, at in situation.resolves.items() if topic.kind == Kind.UNJUDGED]
-        edges += [incident.opened_at for incident in situation.open_of(Kind.UNJUDGED)]
+        edges = [at for topic, at in situation.resolves.items() if topic.kind == AlertKind.UNJUDGED]
+        edges += [incident.opened_at for incident in situation.open_of(AlertKind.UNJUDGED)]
         cuts += map(self._within_view, edges)
         self._arrivals = count_arrivals(situation.database, situation.thresholds, cuts, now)
-        self._judged: dict[str, list[Series]] = defaultdict(list)
+        self._covered: dict[str, list[Series]] = defaultdict(list)
         for series in self._arrivals:
-            if self._policy.of(series.chain).judges(series.environment):
-                self._judged[series.chain].append(series)
+            if self._policy.of(series.chain).covers(series.environment):
+                self._covered[series.chain].append(series)
 
     def findings(self) -> Iterator[Finding]:
         suspects: dict[Topic, list[Series]] = defaultdict(list)
-        suspects.update({each.topic: [] for each in self._situation.open_of(Kind.UNJUDGED)})
+        suspects.update({each.topic: [] for each in self._situation.open_of(AlertKind.UNJUDGED)})
         for topic, series in self._suspects():
             suspects[topic].append(series)
         for topic in sorted(filter(self._policy.watches, suspects)):
-            judge = self._left_out if topic.rule in _FATES else self._missed
+            decide = self._left_out if topic.rule in _FATES else self._missed
             if not suspects[topic]:
                 yield Cleared(topic, "No run of the last 7 days is left unjudged.")
-            elif finding := judge(topic, suspects[topic]):
+            elif finding := decide(topic, suspects[topic]):
                 yield finding
 
     def _suspects(self) -> Iterator[tuple[Topic, Series]]:
@@ -81,33 +81,36 @@ class _Unjudged:
             chain, environment = series
             own, week = policy.of(chain), self._arrivals.after(0, series)
             if week.ignored:
-                yield Topic(Kind.UNJUDGED, Blindness.IGNORED, *series), series
+                yield Topic(AlertKind.UNJUDGED, UnjudgedBy.IGNORED, *series), series
             if week.unpriced:
-                yield Topic(Kind.UNJUDGED, Blindness.UNPRICED, *series), series
+                yield Topic(AlertKind.UNJUDGED, UnjudgedBy.UNPRICED, *series), series
             if chain == OVERFLOW_CHAIN:
-                yield Topic(Kind.UNJUDGED, Blindness.TOO_MANY_CHAINS, chain), series
+                yield Topic(AlertKind.UNJUDGED, UnjudgedBy.TOO_MANY_CHAINS, chain), series
             elif own.environment and _just_misses(own, environment):
-                yield Topic(Kind.UNJUDGED, Blindness.ENVIRONMENT, chain, own.environment), series
+                yield (
+                    Topic(AlertKind.UNJUDGED, UnjudgedBy.ENVIRONMENT, chain, own.environment),
+                    series,
+                )
             if chain not in named and (
                 meant := nearest(chain, named) or nearest(chain, silent, True)
             ):
                 its = policy.of(meant)
-                if its.judges(environment) or _just_misses(its, environment):
+                if its.covers(environment) or _just_misses(its, environment):
                     yield (
-                        Topic(Kind.UNJUDGED, Blindness.CHAIN, meant, its.environment or ""),
+                        Topic(AlertKind.UNJUDGED, UnjudgedBy.CHAIN, meant, its.environment or ""),
                         series,
                     )
 
     def _missed(self, topic: Topic, strays: list[Series]) -> Finding | None:
-        """Judge runs that have a wrong chain or environment."""
+        """Decide on runs that have a wrong chain or environment."""
         since = self._within_view(self._situation.resolved_at(topic))
         missed = self._arrivals.after(since, *strays)
-        judged = self._arrivals.after(since, *self._judged[topic.chain])
-        overflows = topic.rule == Blindness.TOO_MANY_CHAINS
-        is_over = missed.last <= self._now - _QUIET and (overflows or judged.last > missed.last)
+        covered = self._arrivals.after(since, *self._covered[topic.chain])
+        overflows = topic.rule == UnjudgedBy.TOO_MANY_CHAINS
+        is_over = missed.last <= self._now - _QUIET and (overflows or covered.last > missed.last)
         if incident := self._situation.open(topic):
-            # Where every run was missed, the first one that is judged shows the fix.
-            is_fixed = judged.first > max(missed.last, microseconds(incident.opened_at))
+            # Where every run was missed, the first one that counts shows the fix.
+            is_fixed = covered.first > max(missed.last, microseconds(incident.opened_at))
             return Cleared(topic, _SEES_AGAIN) if is_over or is_fixed else None
         if is_over or not missed.runs:
             return None
@@ -116,7 +119,7 @@ class _Unjudged:
         return self._firing(topic, most_first[0], _missed_sentence(topic, most_first, missed.runs))
 
     def _left_out(self, topic: Topic, series: list[Series]) -> Finding | None:
-        """Judge ignored or unpriced runs, by the shortest window that is clear either way."""
+        """Decide on ignored or unpriced runs, by the shortest window that is clear either way."""
         incident = self._situation.open(topic)
         since = self._within_view(
             incident.opened_at if incident else self._situation.resolved_at(topic)
@@ -124,7 +127,7 @@ class _Unjudged:
         for window in _WINDOWS:
             start = max(self._now - window, since)
             came = self._arrivals.after(start, *series)
-            if topic.rule == Blindness.IGNORED:
+            if topic.rule == UnjudgedBy.IGNORED:
                 hidden, runs = came.ignored, came.runs
             else:
                 hidden, runs = came.unpriced, came.runs - came.ignored
@@ -149,17 +152,17 @@ class _Unjudged:
 
 
 def _just_misses(chain: ChainPolicy, environment: str) -> bool:
-    if chain.environment is None or chain.judges(environment):
+    if chain.environment is None or chain.covers(environment):
         return False
     return not environment.strip() or is_near(environment, chain.environment)
 
 
 def _missed_sentence(topic: Topic, strays: list[Series], missed: int) -> str:
     runs = wording.counted(missed, "run")
-    if topic.rule == Blindness.TOO_MANY_CHAINS:
+    if topic.rule == UnjudgedBy.TOO_MANY_CHAINS:
         return f"{runs} came past the limit on chain names, and cannot be judged by name."
-    wanted = topic.chain if topic.rule == Blindness.CHAIN else topic.environment
-    names = (each.chain if topic.rule == Blindness.CHAIN else each.environment for each in strays)
+    wanted = topic.chain if topic.rule == UnjudgedBy.CHAIN else topic.environment
+    names = (each.chain if topic.rule == UnjudgedBy.CHAIN else each.environment for each in strays)
     # The quotes show a space at either end.
     found = [
         f'the {topic.rule} "{wording.name(name)}"' if name else f"no {topic.rule}"

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from datetime import date, datetime, timedelta
 
-from chainslo_alerts.policy import ChainPolicy, DigestSchedule, Kind, Policy
+from chainslo_alerts.policy import AlertKind, ChainPolicy, DigestSchedule, Policy
 from chainslo_analysis.chains.overviews import overview
 from chainslo_analysis.questions.periods import Calendar
-from chainslo_storage.alerting.digests import ChainWeek, StoredDigest, has_digest, write_digest
+from chainslo_storage.alerting.digests import DigestRow, StoredDigest, has_digest, write_digest
 from chainslo_storage.alerting.incidents import installed_at
 from chainslo_storage.database import Database
 from chainslo_storage.queries.selection import Selection
@@ -39,7 +39,7 @@ def _due_at(policy: Policy, schedule: DigestSchedule, monday: date) -> datetime:
 
 def _chain_weeks(
     database: Database, policy: Policy, schedule: DigestSchedule, now: datetime
-) -> Iterator[ChainWeek]:
+) -> Iterator[DigestRow]:
     week = overview(
         database,
         Calendar(now, policy.zone),
@@ -50,7 +50,7 @@ def _chain_weeks(
         weeks_ago=1,
     )
     for row in week.chains:
-        yield ChainWeek(
+        yield DigestRow(
             chain=row.summary.chain,
             runs=row.summary.runs,
             completion_rate=row.summary.completion_rate,
@@ -63,5 +63,5 @@ def _chain_weeks(
 
 
 def _target(chain: ChainPolicy) -> float | None:
-    objective = chain.objectives.get(Kind.COMPLETION)
+    objective = chain.objectives.get(AlertKind.COMPLETION)
     return objective.target if objective else None

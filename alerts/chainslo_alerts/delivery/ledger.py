@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from chainslo_alerts.delivery.destinations import has_moved
-from chainslo_storage.alerting.deliveries import Delivery, read_deliveries
+from chainslo_storage.alerting.deliveries import DeliveryRecord, read_deliveries
 from chainslo_storage.alerting.digests import StoredDigest, unsent_digests
 from chainslo_storage.alerting.incidents import Incident, Stage, live_changes
 from chainslo_storage.alerting.silences import Silence, read_silences
@@ -23,7 +23,7 @@ class Owed:
     """The next message of one topic for one receiver."""
 
     entry: Entry
-    delivery: Delivery | None
+    delivery: DeliveryRecord | None
 
     skip: str | None = None
     """Why it is not to be sent at all."""
@@ -44,7 +44,7 @@ def made_at(entry: Entry) -> datetime:
 @dataclass
 class Ledger:
     entries: dict[str, Entry] = field(default_factory=dict)
-    deliveries: dict[tuple[str, str], Delivery] = field(default_factory=dict)
+    deliveries: dict[tuple[str, str], DeliveryRecord] = field(default_factory=dict)
     silences: Sequence[Silence] = ()
 
     @classmethod
@@ -60,7 +60,7 @@ class Ledger:
     def add(self, entries: Iterable[Entry]) -> None:
         self.entries.update({entry.message: entry for entry in entries})
 
-    def record(self, deliveries: Iterable[Delivery]) -> None:
+    def record(self, deliveries: Iterable[DeliveryRecord]) -> None:
         for delivery in deliveries:
             key = (delivery.message, delivery.receiver)
             if key not in self.deliveries or delivery.progress >= self.deliveries[key].progress:
@@ -101,7 +101,7 @@ class Ledger:
 
     def follow_config(
         self, receiver: str, destination: str, configured: Collection[str]
-    ) -> Iterator[Delivery]:
+    ) -> Iterator[DeliveryRecord]:
         """Yield the records to rewrite, for a receiver that was renamed or now sends elsewhere."""
         for changes in self._incidents(receiver):
             for change in changes:
@@ -173,7 +173,7 @@ class Ledger:
         # One that missed the whole incident, though nobody silenced it, learns of it from this.
         return Owed(latest, delivery)
 
-    def _delivery(self, entry: Entry, receiver: str) -> Delivery | None:
+    def _delivery(self, entry: Entry, receiver: str) -> DeliveryRecord | None:
         return self.deliveries.get((entry.message, receiver))
 
     def _is_unsent(self, entry: Entry, receiver: str) -> bool:
@@ -185,7 +185,7 @@ class Ledger:
         return delivery.destination if delivery and delivery.state == "delivered" else None
 
 
-def _moved(delivery: Delivery, destination: str) -> Delivery:
+def _moved(delivery: DeliveryRecord, destination: str) -> DeliveryRecord:
     """Owe a message to a new destination, unless the receiver went back to one that has it."""
     moved = replace(delivery, destination=destination, earlier_destinations=delivery.reached)
     if destination in delivery.reached:

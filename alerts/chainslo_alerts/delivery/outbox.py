@@ -16,7 +16,7 @@ from chainslo_alerts.delivery.unsaved import Unsaved
 from chainslo_alerts.policy import Policy
 from chainslo_alerts.receivers.base import Receiver, Undelivered, Unsupported
 from chainslo_alerts.receivers.messages import Alert, Digest, Message, describe
-from chainslo_storage.alerting.deliveries import Delivery, write_deliveries
+from chainslo_storage.alerting.deliveries import DeliveryRecord, write_deliveries
 from chainslo_storage.alerting.incidents import Incident, write_changes
 from chainslo_storage.clock import EPOCH, Clock
 from chainslo_storage.database import Database
@@ -47,7 +47,7 @@ class Outbox:
         self._lock, self._syncing = threading.Lock(), threading.Lock()
         self._ledger = Ledger()
         self._unsaved_changes: list[Incident] = []
-        self._unsaved_deliveries: list[Delivery] = []
+        self._unsaved_deliveries: list[DeliveryRecord] = []
         self._couriers: dict[_Lane, threading.Thread] = {}
         self._repeated_at: dict[str, datetime] = {}
         self._resolved_at_old: set[tuple[str, str]] = set()
@@ -121,7 +121,7 @@ class Outbox:
             del self._unsaved_changes[: len(unsaved.changes)]
             del self._unsaved_deliveries[: len(unsaved.deliveries)]
 
-    def _record(self, *deliveries: Delivery) -> None:
+    def _record(self, *deliveries: DeliveryRecord) -> None:
         self._ledger.record(deliveries)
         self._unsaved_deliveries += deliveries
 
@@ -189,9 +189,9 @@ class Outbox:
                 if failure and not failure.refused:
                     return
 
-    def _attempt(self, owed: Owed, name: str, policy: Policy) -> Delivery:
+    def _attempt(self, owed: Owed, name: str, policy: Policy) -> DeliveryRecord:
         route, now = policy.routes.get(name), self._clock()
-        before = owed.delivery or Delivery(owed.entry.message, name, "retrying", 0, now, now)
+        before = owed.delivery or DeliveryRecord(owed.entry.message, name, "retrying", 0, now, now)
         settings = self._destinations.settings_hash(route.receiver) if route else ""
         destination = self._destinations.of(route.receiver) if route else ""
         skipped = replace(before, state="skipped", settings_hash=settings, destination=destination)
@@ -218,7 +218,9 @@ class Outbox:
         retry_at = self._clock() + max(backoff, failure.retry_after or backoff)
         return replace(tried, state="retrying", retry_at=retry_at)
 
-    def _resolve_left_behind(self, resolve: Incident, own: Delivery, policy: Policy) -> Delivery:
+    def _resolve_left_behind(
+        self, resolve: Incident, own: DeliveryRecord, policy: Policy
+    ) -> DeliveryRecord:
         """Tell a receiver's old destinations of a resolve, or add to its record that one is stuck.
 
         No sooner than this: two PagerDuty keys can lead to one service, and so to one alert.

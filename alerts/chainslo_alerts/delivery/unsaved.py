@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from chainslo_storage.alerting.deliveries import Delivery
+from chainslo_storage.alerting.deliveries import DeliveryRecord
 from chainslo_storage.alerting.incidents import Incident
 
 _log = logging.getLogger(__name__)
@@ -16,7 +16,7 @@ _log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Unsaved:
     changes: list[Incident] = field(default_factory=list)
-    deliveries: list[Delivery] = field(default_factory=list)
+    deliveries: list[DeliveryRecord] = field(default_factory=list)
 
 
 _FORMAT = TypeAdapter(Unsaved)

@@ -15,7 +15,7 @@ from chainslo_alerts.checks.unjudged import unjudged
 from chainslo_alerts.evaluation import lifecycle
 from chainslo_alerts.policy import Policy
 from chainslo_storage.alerting import signals
-from chainslo_storage.alerting.future_times import bring_back
+from chainslo_storage.alerting.future_times import clamp_future_times
 from chainslo_storage.alerting.incidents import (
     Incident,
     Topic,
@@ -33,11 +33,11 @@ Check = Callable[[Situation], Iterable[Finding]]
 
 # Slow burns and budgets read weeks of runs, so they are looked at on every fifth turn.
 _TURNS_PER_SLOW_PASS = 5
-# With no new runs only time can change a verdict, so it is enough to look this often.
+# With no new runs only time can change a finding, so it is enough to look this often.
 _LONGEST_IDLE = timedelta(minutes=1)
 _LONGEST_SLOW_IDLE = timedelta(minutes=30)
 # Collectors note every few seconds that they can store spans.
-_DEAF = timedelta(minutes=1)
+_LONGEST_UPTIME_GAP = timedelta(minutes=1)
 
 
 @dataclass(frozen=True)
@@ -66,12 +66,12 @@ class Evaluator:
         database = self._database
         # The clock has been set back, or may have been before this process began.
         if now < self._clock_reached or self._clock_reached == EPOCH:
-            bring_back(database, now)
+            clamp_future_times(database, now)
         self._clock_reached = max(self._clock_reached, now)
         # In this order: whatever came by `listened_until` is in the runs or in the backlog.
         uptime, waited = read_uptime(database, now), backlog(database, now)
         trouble = _trouble(now - uptime.listened_until, waited)
-        seen = (policy, signals.edition(database))
+        seen = (policy, signals.change_marker(database))
         slow_every = policy.evaluate_every * _TURNS_PER_SLOW_PASS
         if seen == self._seen and abs(now - self._checked_at) < min(slow_every, _LONGEST_IDLE):
             return Evaluation(False, trouble)
@@ -148,6 +148,6 @@ class Evaluator:
 
 
 def _trouble(since_listening: timedelta, waited: timedelta) -> str | None:
-    if since_listening > _DEAF:
+    if since_listening > _LONGEST_UPTIME_GAP:
         return "no collector has been able to store spans"
     return "the rollup of spans into runs has been behind" if waited > BEHIND else None

@@ -4,11 +4,11 @@ from datetime import datetime, timedelta
 
 from chainslo_alerts.checks.base import Cleared, Finding, Firing
 from chainslo_alerts.evaluation import lifecycle
-from chainslo_alerts.policy import Kind, Policy
+from chainslo_alerts.policy import AlertKind, Policy
 from chainslo_analysis.text import wording
 from chainslo_storage.alerting.incidents import Incident, Topic
 
-STORAGE_DOWN = Topic(Kind.STORAGE_DOWN)
+STORAGE_DOWN = Topic(AlertKind.STORAGE_DOWN)
 
 # Longer than a ClickHouse restart.
 _PATIENCE = timedelta(minutes=3)

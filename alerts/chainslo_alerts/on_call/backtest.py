@@ -9,9 +9,9 @@ from itertools import accumulate
 from chainslo_alerts.checks import budgets, no_data, runaways, spend
 from chainslo_alerts.checks.base import Finding, Firing
 from chainslo_alerts.on_call.known_names import did_you_mean
-from chainslo_alerts.policy import PAGE, TICKET, ChainPolicy, Kind, Objective, Policy
+from chainslo_alerts.policy import PAGE, TICKET, AlertKind, ChainPolicy, Objective, Policy
 from chainslo_alerts.rule.burn_rate import FAST_BURN, MINUTE, SLOW_BURN
-from chainslo_alerts.rule.detector import Judge
+from chainslo_alerts.rule.detector import BurnDetector
 from chainslo_alerts.rule.replay import Episode, Timeline, replay
 from chainslo_analysis.questions.errors import BadQuestion
 from chainslo_analysis.text import wording
@@ -75,19 +75,21 @@ def untested(
     notes = []
     for name in sorted(policy.chains) if chain is None else [chain]:
         own = policy.of(name)
-        in_scope = [each for each in ran if each.chain == name and own.judges(each.environment)]
+        in_scope = [each for each in ran if each.chain == name and own.covers(each.environment)]
         came = ran.after(0, *in_scope)
         if name not in names:
             hint = did_you_mean(name, names)
             notes.append(f"No run in this period has the chain {wording.name(name)}.{hint}")
             if name not in policy.chains:
                 raise BadQuestion(notes[-1])
-        elif own.judges_runs and came.ignored == came.runs:
+        elif own.watches_outcomes and came.ignored == came.runs:
             subject = wording.subject(name, own.environment or "")
             notes.append(f"{subject} has no runs in this period that its objective counts.")
     if chain is None and not names:
         notes.append("No chain ran in this period.")
-    if not any(own.judges_runs for own in (policy.each() if chain is None else [policy.of(chain)])):
+    if not any(
+        own.watches_outcomes for own in (policy.each() if chain is None else [policy.of(chain)])
+    ):
         who = "The config" if chain is None else wording.name(chain)
         notes.append(
             f"{who} has no objective, so failed runs raise no alert. Try a completion target."
@@ -108,14 +110,16 @@ class _Backtest:
             for series, cohorts in self._cohorts(name).items():
                 own = self.policy.of(series.chain)
                 objective = own.objectives.get(name)
-                in_a_row = own.page_after_failures if name == Kind.COMPLETION else None
+                in_a_row = own.page_after_failures if name == AlertKind.COMPLETION else None
                 topic = Topic(name, FAST_BURN.name, *series)
-                pages = self._burns(topic, Judge(FAST_BURN, objective, in_a_row), cohorts)
+                pages = self._burns(topic, BurnDetector(FAST_BURN, objective, in_a_row), cohorts)
                 yield from self._described(topic, pages)
                 topic = topic._replace(rule=SLOW_BURN.name)
-                tickets = self._burns(topic, Judge(SLOW_BURN, objective), cohorts, pages)
+                tickets = self._burns(topic, BurnDetector(SLOW_BURN, objective), cohorts, pages)
                 yield from self._described(topic, tickets)
-                yield from self._budget(Topic(Kind.BUDGET_SPENT, name, *series), cohorts, pages)
+                yield from self._budget(
+                    Topic(AlertKind.BUDGET_SPENT, name, *series), cohorts, pages
+                )
 
     def quiet_chains(self) -> Iterator[WouldFire]:
         policy = self.policy
@@ -126,7 +130,7 @@ class _Backtest:
         since = _moment(self.moments[0]) - max(waits)
         activity: dict[Topic, list[tuple[datetime, datetime]]] = {}
         for series, spans in history.activity(self.database, since, self.until, self.chain).items():
-            if policy.of(series.chain).judges(series.environment):
+            if policy.of(series.chain).covers(series.environment):
                 activity.setdefault(no_data.topic_of(policy, series.chain), []).extend(spans)
         for topic in filter(policy.watches, activity):
             stretches = _stretches(sorted(activity[topic]), min(waits))
@@ -145,14 +149,14 @@ class _Backtest:
             return
         since = _moment(self.moments[0]) - max(spend.PERIODS.values())
         for chain, by_minute in history.spend_by_minute(self.database, since, self.chain).items():
-            topics = (Topic(Kind.SPEND, rule, chain) for rule in spend.PERIODS)
+            topics = (Topic(AlertKind.SPEND, rule, chain) for rule in spend.PERIODS)
             for topic in filter(self.policy.watches, topics):
                 yield from self._overspending(topic, by_minute)
 
     def runaways(self) -> Iterator[WouldFire]:
         since = _moment(self.moments[0]) - timedelta(minutes=1)
         for series, runs in history.flagged(self.database, since, self.until, self.chain).items():
-            topic = Topic(Kind.RUNAWAY, "", *series)
+            topic = Topic(AlertKind.RUNAWAY, "", *series)
             for stretch in _stretches(runs, runaways.QUIET) if self.policy.watches(topic) else ():
                 # Each run as it stood just before its end, and at its end.
                 told = [runaways.urgency(*run, going) for run in stretch for going in (True, False)]
@@ -164,12 +168,12 @@ class _Backtest:
                 yield self._fired(topic, summary, min(at for _, at in told), resolved, severity)
 
     def _cohorts(self, objective: str) -> dict[Series, list[Cohort]]:
-        def is_judged(chain: ChainPolicy) -> bool:
-            by_streak = objective == Kind.COMPLETION and bool(chain.page_after_failures)
+        def is_watched(chain: ChainPolicy) -> bool:
+            by_streak = objective == AlertKind.COMPLETION and bool(chain.page_after_failures)
             return objective in chain.objectives or by_streak
 
         policy = self.policy
-        windows = [each.window for each in policy.each() if is_judged(each)]
+        windows = [each.window for each in policy.each() if is_watched(each)]
         if not windows:
             return {}
         since = _moment(self.moments[0]) - max(*windows, timedelta(days=7))
@@ -184,13 +188,17 @@ class _Backtest:
         )
 
     def _burns(
-        self, topic: Topic, judge: Judge, cohorts: list[Cohort], pages: Sequence[Episode] = ()
+        self,
+        topic: Topic,
+        detector: BurnDetector,
+        cohorts: list[Cohort],
+        pages: Sequence[Episode] = (),
     ) -> list[Episode]:
         if not self.policy.watches(topic):
             return []
-        moments = self.moments if judge.rule is FAST_BURN else self._slow_moments()
-        timeline = Timeline(cohorts, with_recent=bool(judge.in_a_row))
-        return list(replay(judge, timeline.look, moments, pages, timeline.eventual))
+        moments = self.moments if detector.rule is FAST_BURN else self._slow_moments()
+        timeline = Timeline(cohorts, with_recent=bool(detector.in_a_row))
+        return list(replay(detector, timeline.look, moments, pages, timeline.eventual))
 
     def _budget(
         self, topic: Topic, cohorts: list[Cohort], pages: Sequence[Episode]
@@ -271,7 +279,7 @@ def _stretches(
 
 def _with_target(policy: Policy, target: float) -> Policy:
     def aimed(chain: ChainPolicy) -> ChainPolicy:
-        name = str(Kind.COMPLETION)
+        name = str(AlertKind.COMPLETION)
         return replace(chain, objectives={**chain.objectives, name: Objective(name, target)})
 
     chains = {name: aimed(chain) for name, chain in policy.chains.items()}

@@ -20,10 +20,10 @@ class KnownNames(NamedTuple):
 
 def known_names(database: Database, policy: Policy, now: datetime) -> KnownNames:
     heard = last_heard(database, now - _LOOK_BACK)
-    judged = (chain.environment for chain in policy.each() if chain.environment)
+    configured = (chain.environment for chain in policy.each() if chain.environment)
     return KnownNames(
         {*policy.chains, *(series.chain for series in heard)},
-        {*judged, *(series.environment for series in heard)},
+        {*configured, *(series.environment for series in heard)},
     )
 
 

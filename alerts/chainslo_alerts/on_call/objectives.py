@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
-from chainslo_alerts.policy import Blindness, ChainPolicy, Kind, Objective, Policy
+from chainslo_alerts.policy import AlertKind, ChainPolicy, Objective, Policy, UnjudgedBy
 from chainslo_alerts.rule.burn_rate import DAY, HOUR, budget_left, is_too_thin
 from chainslo_analysis.text import wording
 from chainslo_storage.alerting.counts import Counts, Slices, count_slices
@@ -19,7 +19,7 @@ State = Literal["burning", "spent", "unjudged", "no_data", "too_few_runs", "ok"]
 
 # Every six hours over 28 days.
 _BURN_DOWN_STEPS = 112
-_OF_EVERY_ENVIRONMENT = (Blindness.CHAIN, Blindness.TOO_MANY_CHAINS)
+_OF_EVERY_ENVIRONMENT = (UnjudgedBy.CHAIN, UnjudgedBy.TOO_MANY_CHAINS)
 
 
 @dataclass(frozen=True)
@@ -96,11 +96,11 @@ def slos(
     for each in latest_incidents(database).values():
         if each.firing:
             firing[each.chain].append(each)
-            if each.kind == Kind.UNJUDGED and each.rule not in _OF_EVERY_ENVIRONMENT:
+            if each.kind == AlertKind.UNJUDGED and each.rule not in _OF_EVERY_ENVIRONMENT:
                 active.add(Series(each.chain, each.environment))
     return [
         _slo(series, own, objective, slices.get(series, Slices()), now, firing[series.chain])
-        for series in _judged(policy, active, chain, environment)
+        for series in _listed(policy, active, chain, environment)
         for own in [policy.of(series.chain)]
         for objective in own.objectives.values()
     ]
@@ -125,16 +125,16 @@ def burn_downs(
                 for at, since, until in spans
             ),
         )
-        for series in _judged(policy, slices, chain, environment)
+        for series in _listed(policy, slices, chain, environment)
         for runs in [slices.get(series, Slices())]
         for name, objective in own.objectives.items()
     ]
 
 
-def _judged(
+def _listed(
     policy: Policy, active: Collection[Series], chain: str | None, environment: str | None
 ) -> list[Series]:
-    found = {series for series in active if policy.of(series.chain).judges(series.environment)}
+    found = {series for series in active if policy.of(series.chain).covers(series.environment)}
     silent = policy.chains.keys() - {series.chain for series in found}
     found |= {Series(name, policy.of(name).environment or "") for name in silent}
     return sorted(
@@ -186,11 +186,11 @@ def _slo(
 
 
 def _blinds(incident: Incident, objective: Objective, environment: str) -> bool:
-    if incident.kind != Kind.UNJUDGED:
+    if incident.kind != AlertKind.UNJUDGED:
         return False
     if incident.rule in _OF_EVERY_ENVIRONMENT:
         return True
-    concerns = incident.rule != Blindness.UNPRICED or objective.name == Kind.COST
+    concerns = incident.rule != UnjudgedBy.UNPRICED or objective.name == AlertKind.COST
     return concerns and incident.environment == environment
 
 
@@ -226,7 +226,7 @@ def _note(
             f"With {wording.counted(thin_week, 'run')} in the last 7 days, there are too few to "
             f"judge a target of {wording.target(objective.target)}: a real drop may raise no alert."
         )
-        if objective.name == Kind.COMPLETION:
+        if objective.name == AlertKind.COMPLETION:
             notes.append("page_after_failures pages on bad runs in a row at any volume.")
     if whole.unpriced:
         notes.append(f"Left out for unpriced calls: {wording.counted(whole.unpriced, 'run')}.")

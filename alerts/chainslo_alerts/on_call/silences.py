@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from chainslo_alerts.delivery.ledger import Ledger
 from chainslo_alerts.on_call.known_names import NOWHERE, did_you_mean, known_names
-from chainslo_alerts.policy import Kind, Policy
+from chainslo_alerts.policy import AlertKind, Policy
 from chainslo_storage.alerting.incidents import Incident, find_changes
 from chainslo_storage.alerting.silences import Silence, read_silences, write_silence
 from chainslo_storage.database import Database
@@ -43,9 +43,11 @@ def add_silence(
         raise BadSilence(f"Give a reason, of at most {_LONGEST_REASON:,} characters.")
     if not timedelta() < ends_at - now <= _LONGEST:
         raise BadSilence("A silence must end in the future, and within a year.")
-    if kind is not None and kind not in list(Kind):
-        near = did_you_mean(kind, Kind)
-        raise BadSilence(f"No alert has the kind {kind!r}.{near} Use one of: {', '.join(Kind)}.")
+    if kind is not None and kind not in list(AlertKind):
+        near = did_you_mean(kind, AlertKind)
+        raise BadSilence(
+            f"No alert has the kind {kind!r}.{near} Use one of: {', '.join(AlertKind)}."
+        )
     rule = None
     if alert is not None:
         if (chain, environment, kind) != (None, None, None):

@@ -21,7 +21,7 @@ class NobodyToTest(ValueError):
 
 
 @dataclass(frozen=True)
-class DrillResult:
+class PageTestResult:
     receiver: str
     type: str
     delivered: bool
@@ -50,14 +50,14 @@ def check_chain(policy: Policy, chain: str | None, known: Collection[str] | None
     return warnings
 
 
-def run_drill(
+def send_test_page(
     policy: Policy,
     clock: Clock,
     *,
     receiver: str | None = None,
     chain: str | None = None,
     hold_seconds: float = 0,
-) -> list[DrillResult]:
+) -> list[PageTestResult]:
     """Test one receiver, those that a chain's pages go to, or all of them."""
     if not policy.routes:
         raise NobodyToTest("The config has no receivers. Add one under receivers.")
@@ -71,16 +71,16 @@ def run_drill(
         return list(pool.map(lambda name: _test(policy, name, alert, clock, hold_seconds), names))
 
 
-def _test(policy: Policy, name: str, alert: Alert, clock: Clock, hold: float) -> DrillResult:
+def _test(policy: Policy, name: str, alert: Alert, clock: Clock, hold: float) -> PageTestResult:
     route = policy.routes[name]
     receiver = route.receiver
     firing = alert if PAGE in route.severities else replace(alert, severity=TICKET)
     if failure := try_sending(receiver, firing, f"{alert.id}-1", clock()):
-        return DrillResult(name, receiver.type, False, False, str(failure))
+        return PageTestResult(name, receiver.type, False, False, str(failure))
     time.sleep(max(hold, receiver.seconds_between))
     over = replace(firing, status="resolved", resolved_at=clock(), resolution="The test is over.")
     failure = try_sending(receiver, over, f"{alert.id}-3", clock())
-    return DrillResult(name, receiver.type, True, not failure, str(failure) if failure else None)
+    return PageTestResult(name, receiver.type, True, not failure, str(failure) if failure else None)
 
 
 def _test_alert(policy: Policy, chain: str, clock: Clock) -> Alert:

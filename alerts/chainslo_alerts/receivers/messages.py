@@ -5,7 +5,7 @@ from datetime import date, datetime
 from typing import Any
 
 from chainslo_analysis.text import wording
-from chainslo_storage.alerting.digests import ChainWeek
+from chainslo_storage.alerting.digests import DigestRow
 from chainslo_storage.alerting.incidents import Incident
 
 
@@ -66,7 +66,7 @@ class Digest:
     id: str
     week: date
 
-    chains: tuple[ChainWeek, ...]
+    chains: tuple[DigestRow, ...]
     """Worst first."""
 
     url: str
@@ -110,7 +110,7 @@ def describe(incident: Incident, base_url: str, runbook: str | None) -> Alert:
     )
 
 
-def _week_line(week: ChainWeek) -> str:
+def _week_line(week: DigestRow) -> str:
     runs = wording.counted(week.runs, "run")
     if week.completion_rate is None:
         parts = [f"{runs}, none decided" if week.runs else "no runs"]

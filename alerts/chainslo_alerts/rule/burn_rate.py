@@ -79,7 +79,7 @@ class Breach(NamedTuple):
         return opening_rate(self.counts.bad, self.counts.runs)
 
 
-class Recovery(NamedTuple):
+class RecoveredWindow(NamedTuple):
     length: int
     runs: int
     bad: int
@@ -140,7 +140,7 @@ def find_recovery(
     opened: int,
     rate: float,
     first_running: int | None = None,
-) -> Recovery | None:
+) -> RecoveredWindow | None:
     """Return a window that is within budget, and clearly better than the opening's `rate`.
 
     A run that is still going may be hung, so it counts as bad. One that waits shows nothing.
@@ -151,11 +151,11 @@ def find_recovery(
         if runs == 0 or bad > (budget + _ROUNDING) * runs:
             continue
         if until - since == rule.resolves[-1] or at_most(bad, runs, rate) <= _RECOVERY_CHANCE:
-            return Recovery(until - since, counts.decided, counts.bad)
+            return RecoveredWindow(until - since, counts.decided, counts.bad)
     return None
 
 
-def founding_ranges(rule: BurnRule, now: int, opened: int, resolved: int) -> list[Range]:
+def evidence_ranges(rule: BurnRule, now: int, opened: int, resolved: int) -> list[Range]:
     """Return the windows that could have opened an incident, and the time since."""
     return [*(span for _, span in trigger_ranges(rule, opened, resolved)), (opened, now)]
 

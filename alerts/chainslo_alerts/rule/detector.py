@@ -9,9 +9,9 @@ from chainslo_alerts.policy import Objective
 from chainslo_alerts.rule.burn_rate import (
     BurnRule,
     Count,
+    evidence_ranges,
     find_breach,
     find_recovery,
-    founding_ranges,
     is_ordinary,
     opening_rate,
 )
@@ -20,7 +20,7 @@ from chainslo_alerts.rule.streaks import find_streak, has_ended, may_hold_streak
 from chainslo_storage.alerting.counts import RecentRun
 
 
-class View(NamedTuple):
+class SeriesView(NamedTuple):
     """A series' runs as they stand at `now`."""
 
     now: int
@@ -48,12 +48,12 @@ class Opening(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Judge:
+class BurnDetector:
     rule: BurnRule
     objective: Objective | None
     in_a_row: int | None = None
 
-    def opening(self, view: View, resolved: int) -> Opening | None:
+    def opening(self, view: SeriesView, resolved: int) -> Opening | None:
         objective, now = self.objective, view.now
         if objective and (
             breach := find_breach(self.rule, objective.budget, view.counts, now, resolved)
@@ -71,7 +71,7 @@ class Judge:
             return Opening(burn, streak.since, f"{runs} did not complete.")
         return None
 
-    def resolution(self, view: View, burn: Burn) -> str | None:
+    def resolution(self, view: SeriesView, burn: Burn) -> str | None:
         objective, now = self.objective, view.now
         if objective:
             rule, budget = self.rule, objective.budget
@@ -87,7 +87,7 @@ class Judge:
             return "page_after_failures is no longer set."
         return "The latest run to finish completed." if has_ended(view.recent) else None
 
-    def is_unfounded(self, view: View, opened: int, resolved: int) -> bool:
+    def is_unfounded(self, view: SeriesView, opened: int, resolved: int) -> bool:
         """Say whether the runs that opened an incident are no longer bad, and no later ones are.
 
         It looks at the windows as they lay at the opening, so time alone changes nothing.
@@ -96,5 +96,5 @@ class Judge:
             return False
         return self.objective is None or all(
             is_ordinary(self.objective.budget, view.counts(span))
-            for span in founding_ranges(self.rule, view.now, opened, resolved)
+            for span in evidence_ranges(self.rule, view.now, opened, resolved)
         )

@@ -1,4 +1,4 @@
-"""Steps a judge through history, showing it only what was known at each moment."""
+"""Steps a detector through history, showing it only what was known at each moment."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -6,14 +6,14 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from chainslo_alerts.rule.burn_rate import HOUR, MINUTE, Count, Window, is_breached
-from chainslo_alerts.rule.detector import Judge, Opening, View
+from chainslo_alerts.rule.detector import BurnDetector, Opening, SeriesView
 from chainslo_alerts.rule.streaks import RUNS_KEPT
 from chainslo_storage.alerting.counts import Counts, Range, RecentRun
 from chainslo_storage.alerting.history import Cohort
 
 _STRETCHES = (2 * HOUR, 10 * MINUTE)
 
-Look = Callable[[int, int | None], View]
+Look = Callable[[int, int | None], SeriesView]
 """Gives the view at a moment, given when the open incident began, if there is one."""
 
 
@@ -30,7 +30,7 @@ class Episode(NamedTuple):
 
 
 def replay(
-    judge: Judge,
+    detector: BurnDetector,
     look: Look,
     moments: Iterable[int],
     pages: Sequence[Episode] = (),
@@ -43,23 +43,23 @@ def replay(
     opening, resolved, calm_until = None, 0, 0
     for now in moments:
         if opening:
-            if judge.resolution(look(now, opening.burn.opened), opening.burn):
+            if detector.resolution(look(now, opening.burn.opened), opening.burn):
                 yield Episode(opening, now)
                 opening, resolved = None, now
         elif now > calm_until and not any(page.holds(now) for page in pages):
             paged = (page.resolved for page in pages if page.resolved and page.resolved <= now)
             resolved = max(resolved, max(paged, default=0))
-            if eventual and not judge.in_a_row:
+            if eventual and not detector.in_a_row:
                 next_page = min((page.opened for page in pages if page.opened > now), default=None)
-                calm_until = _calm_until(judge, eventual, now, resolved)
+                calm_until = _calm_until(detector, eventual, now, resolved)
                 calm_until = min(calm_until, next_page or calm_until)
             if now > calm_until:
-                opening = judge.opening(look(now, None), resolved)
+                opening = detector.opening(look(now, None), resolved)
     if opening:
         yield Episode(opening, None)
 
 
-def _calm_until(judge: Judge, eventual: Count, now: int, resolved: int) -> int:
+def _calm_until(detector: BurnDetector, eventual: Count, now: int, resolved: int) -> int:
     """Return a moment up to which no window can be breached, or 0.
 
     Over a stretch, a window holds at most the bad runs of all the time that it sweeps, and at
@@ -70,13 +70,13 @@ def _calm_until(judge: Judge, eventual: Count, now: int, resolved: int) -> int:
         since, until = now - window.lag - window.length, now - window.lag
         bad = eventual((max(since, resolved), until + stretch)).bad
         runs = eventual((max(since + stretch, resolved), until)).runs if bad else 0
-        return is_breached(judge.rule, window, budget, max(runs, bad), bad)
+        return is_breached(detector.rule, window, budget, max(runs, bad), bad)
 
-    if judge.objective is None:
+    if detector.objective is None:
         return 0
-    budget = judge.objective.budget
+    budget = detector.objective.budget
     for stretch in _STRETCHES:
-        if not any(may_breach(window, budget, stretch) for window in judge.rule.triggers):
+        if not any(may_breach(window, budget, stretch) for window in detector.rule.triggers):
             return now + stretch
     return 0
 
@@ -93,14 +93,14 @@ class Timeline:
         self._started = 0
         self._going: list[Cohort] = []
 
-    def look(self, now: int, opened: int | None = None) -> View:
+    def look(self, now: int, opened: int | None = None) -> SeriesView:
         started = bisect_right(self._placed, now)
         unsure = (*self._going, *self._cohorts[self._started : started])
         self._going = [cohort for cohort in unsure if cohort.decided > now and cohort.runs]
         self._started = started
         later = (each.placed for each in self._going if opened and each.placed > opened)
         recent = self._recent(now) if self._with_recent else ()
-        return View(now, self._count, min(later, default=None), recent)
+        return SeriesView(now, self._count, min(later, default=None), recent)
 
     def eventual(self, span: Range) -> Counts:
         first = bisect_right(self._placed, span[0])

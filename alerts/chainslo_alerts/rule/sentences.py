@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from chainslo_alerts.policy import Kind, Objective
+from chainslo_alerts.policy import AlertKind, Objective
 from chainslo_alerts.rule.burn_rate import MINUTE, Breach
 from chainslo_analysis.text import wording
 from chainslo_storage.alerting.counts import Counts
@@ -42,6 +42,6 @@ def recovery_sentence(objective: Objective, runs: int, bad: int, period: timedel
 def _missed(objective: Objective) -> str:
     if objective.under is None:
         return "did not complete"
-    if objective.name == Kind.COST:
+    if objective.name == AlertKind.COST:
         return f"cost {wording.dollars(objective.under)} or more"
     return f"took {wording.length(timedelta(seconds=objective.under))} or longer"

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from chainslo_analysis.chains.summaries import Summary, summary_fields, tally
+from chainslo_analysis.chains.summaries import Performance, performance_fields, proportion
 from chainslo_analysis.questions.errors import BadQuestion
 from chainslo_analysis.stats.rates import (
     SIGNIFICANCE,
@@ -26,8 +26,8 @@ from chainslo_storage.queries.totals import (
     has_label,
 )
 
-Verdict = Literal["better", "worse", "no_difference", "not_enough_runs", "not_comparable"]
-CostVerdict = Literal["cheaper", "dearer", "no_difference", "not_enough_runs", "unpriced"]
+CompletionChange = Literal["better", "worse", "no_difference", "not_enough_runs", "not_comparable"]
+CostChange = Literal["cheaper", "dearer", "no_difference", "not_enough_runs", "unpriced"]
 
 MAX_GROUPS = 50
 # "No difference" is claimed only when the difference is known to within this, either way.
@@ -41,8 +41,8 @@ class Difference:
     """A group less the one it is compared with."""
 
     against: str
-    verdict: Verdict
-    cost_verdict: CostVerdict = "not_enough_runs"
+    verdict: CompletionChange
+    cost_verdict: CostChange = "not_enough_runs"
     completion: float | None = None
     completion_low: float | None = None
     completion_high: float | None = None
@@ -54,7 +54,7 @@ class Difference:
 
 
 @dataclass(frozen=True)
-class Group(Summary):
+class Group(Performance):
     value: str
     difference: Difference | None
     """None for a chain's baseline."""
@@ -92,7 +92,9 @@ def compare(
         pairs = _pairs(groups, by, baseline)
         found = differences(groups, pairs, {v: stops.get((chain, v), {}) for v in groups}, by)
         compared += [
-            Group(**summary_fields(chain, groups[value]), value=value, difference=found.get(value))
+            Group(
+                **performance_fields(chain, groups[value]), value=value, difference=found.get(value)
+            )
             for value in pairs
         ]
     return Comparison(by, compared, truncated)
@@ -116,7 +118,7 @@ def differences(
     stops: Mapping[str, Mapping[str, int]],
     by: str,
 ) -> dict[str, Difference]:
-    """Judge each group of one chain against the one that `pairs` gives it."""
+    """Compare each group of one chain with the one that `pairs` gives it."""
     found: dict[str, Difference] = {}
     testable: dict[str, str] = {}
     for value, against in pairs.items():
@@ -124,13 +126,13 @@ def differences(
             continue
         if by == "model" and _one_within_other(value, against):
             found[value] = Difference(against, "not_comparable")
-        elif tally(groups[value]).judged and tally(groups[against]).judged:
+        elif proportion(groups[value]).decided and proportion(groups[against]).decided:
             testable[value] = against
         else:
             found[value] = Difference(against, "not_enough_runs")
 
     both = [(groups[value], groups[against]) for value, against in testable.items()]
-    chances = holm([p_value(tally(a), tally(b)) for a, b in both])
+    chances = holm([p_value(proportion(a), proportion(b)) for a, b in both])
     cost_chances = holm([_cost_p_value(a, b) for a, b in both])
     for index, (value, against) in enumerate(testable.items()):
         a, b = both[index]
@@ -171,22 +173,22 @@ def _one_within_other(a: str, b: str) -> bool:
 def _difference(
     a: Totals, b: Totals, against: str, chance: float, cost_chance: float
 ) -> Difference:
-    moved = a.good / tally(a).judged - b.good / tally(b).judged
-    low, high = difference_interval(tally(a), tally(b))
-    verdict: Verdict = "no_difference" if high - low <= 2 * MARGIN else "not_enough_runs"
+    moved = a.good / proportion(a).decided - b.good / proportion(b).decided
+    low, high = difference_interval(proportion(a), proportion(b))
+    result: CompletionChange = "no_difference" if high - low <= 2 * MARGIN else "not_enough_runs"
     if chance < SIGNIFICANCE:
-        verdict = "better" if moved > 0 else "worse"
+        result = "better" if moved > 0 else "worse"
 
     dearer_by = _cost_difference(a, b)
-    cost_verdict: CostVerdict = "no_difference"
+    cost_result: CostChange = "no_difference"
     if a.unpriced_calls or b.unpriced_calls:
-        cost_verdict = "unpriced"
+        cost_result = "unpriced"
     elif min(a.finished, b.finished) < _RUNS_FOR_COST:
-        cost_verdict = "not_enough_runs"
+        cost_result = "not_enough_runs"
     elif cost_chance < SIGNIFICANCE:
-        cost_verdict = "dearer" if dearer_by > 0 else "cheaper"
+        cost_result = "dearer" if dearer_by > 0 else "cheaper"
     return Difference(
-        against, verdict, cost_verdict, moved, low, high, chance, cost_per_run_usd=dearer_by
+        against, result, cost_result, moved, low, high, chance, cost_per_run_usd=dearer_by
     )
 
 
@@ -204,7 +206,8 @@ def _step_behind(
     a: Totals, b: Totals, stops_a: Mapping[str, int], stops_b: Mapping[str, int]
 ) -> tuple[str, float]:
     moved = {
-        step: stops_b.get(step, 0) / tally(b).judged - stops_a.get(step, 0) / tally(a).judged
+        step: stops_b.get(step, 0) / proportion(b).decided
+        - stops_a.get(step, 0) / proportion(a).decided
         for step in sorted({*stops_a, *stops_b})
     }
     pick = max if sum(moved.values()) > 0 else min

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from chainslo_analysis.chains.failures import ModelUse, models
-from chainslo_analysis.chains.summaries import Summary, summary_fields
+from chainslo_analysis.chains.summaries import Performance, performance_fields
 from chainslo_analysis.stats.rates import ratio
 from chainslo_storage.database import Database
 from chainslo_storage.queries.calls import (
@@ -39,7 +39,7 @@ class Cost:
     cost_usd: float
     wasted_cost_usd: float
     unpriced_calls: int
-    chains: list[Summary]
+    chains: list[Performance]
     steps: list[StepCost]
     models: list[ModelUse]
     conversations: list[ConversationCost]
@@ -63,7 +63,7 @@ def cost(database: Database, selection: Selection, conversations: int = 20) -> C
         cost_usd=round(sum(total.cost_usd for total in totals.values()), 9),
         wasted_cost_usd=round(sum(total.wasted_cost_usd for total in totals.values()), 9),
         unpriced_calls=sum(total.unpriced_calls for total in totals.values()),
-        chains=[Summary(**summary_fields(chain, total)) for chain, total in totals.items()],
+        chains=[Performance(**performance_fields(chain, total)) for chain, total in totals.items()],
         steps=sorted(steps, key=lambda each: (-each.cost_usd, each.chain, each.step or "")),
         models=models(database, selection),
         conversations=dearest_conversations(database, selection, conversations),

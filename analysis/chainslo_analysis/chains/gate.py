@@ -7,7 +7,7 @@ from functools import partial
 from typing import Literal
 
 from chainslo_analysis.chains.comparisons import MARGIN, differences
-from chainslo_analysis.chains.summaries import tally
+from chainslo_analysis.chains.summaries import proportion
 from chainslo_analysis.questions.errors import BadQuestion
 from chainslo_analysis.questions.periods import Calendar
 from chainslo_storage.database import Database
@@ -33,7 +33,7 @@ class Condition:
 
 
 @dataclass(frozen=True)
-class Check:
+class GateAnswer:
     chain: str
     result: Result
     pending: bool
@@ -55,8 +55,8 @@ def check(
     not_worse_than: str | None = None,
     min_runs: int | None = None,
     confident: bool = False,
-) -> Check:
-    """Judge the selected runs. With `confident`, the whole 95% interval must pass."""
+) -> GateAnswer:
+    """Check the selected runs. With `confident`, the whole 95% interval must pass."""
     chain, version = selection.chain, selection.version
     if chain is None:
         raise BadQuestion("A check needs a chain.")
@@ -84,25 +84,25 @@ def check(
 
     results = {condition.result for condition in conditions}
     worst_first: tuple[Result, ...] = ("failed", "not_enough_runs", "passed")
-    return Check(
+    return GateAnswer(
         chain=chain,
         result=next(result for result in worst_first if result in results),
         pending="failed" not in results and any(condition.pending for condition in conditions),
         good=totals.good,
         bad=totals.bad,
         open_runs=totals.runs - totals.finished,
-        completion_rate=tally(totals).rate,
+        completion_rate=proportion(totals).rate,
         conditions=conditions,
         backlog_seconds=waiting.total_seconds(),
     )
 
 
-def _however_they_end(judge: Callable[..., Condition], own: Totals, *others: Totals) -> Condition:
+def _however_they_end(decide: Callable[..., Condition], own: Totals, *others: Totals) -> Condition:
     """Give a result only if it holds whichever way the running and waiting runs end."""
-    so_far = judge(own, *others)
+    so_far = decide(own, *others)
     still_open = sum(each.runs - each.finished for each in (own, *others))
     best, worst = (
-        judge(_ended(own, well), *(_ended(other, not well) for other in others)).result
+        decide(_ended(own, well), *(_ended(other, not well) for other in others)).result
         for well in (True, False)
     )
     if best == "failed" and so_far.result != "failed":
@@ -125,13 +125,13 @@ def _pending(condition: Condition, why: str) -> Condition:
 
 
 def _at_least(minimum: float, needed: int, confident: bool, totals: Totals) -> Condition:
-    runs = tally(totals)
+    runs = proportion(totals)
     low, high = runs.interval
     if runs.rate is None or low is None or high is None:
         reason = "Every finished run is ignored." if totals.finished else "No run has finished."
         return Condition("min_completion", "not_enough_runs", reason)
     seen, target = _described(totals), f"{minimum * 100:g}%"
-    if runs.judged < needed:
+    if runs.decided < needed:
         reason = f"{seen}; {needed} runs are needed."
         return Condition("min_completion", "not_enough_runs", reason)
     if confident and low < minimum <= high:
@@ -157,7 +157,7 @@ def _not_worse(
     if difference.verdict == "worse":
         where = f", mostly at {difference.step}" if difference.step else ""
         return Condition("not_worse_than", "failed", f"{seen}: worse{where}.")
-    if moved is None or min(tally(totals).judged, tally(other).judged) < needed:
+    if moved is None or min(proportion(totals).decided, proportion(other).decided) < needed:
         return Condition("not_worse_than", "not_enough_runs", f"{seen}; each needs {needed} runs.")
     if moved < -MARGIN - 1e-12:
         reason = f"{seen}; too few runs to rule out a drop of over {MARGIN * 100:g} points."
@@ -168,13 +168,13 @@ def _not_worse(
 
 
 def _mostly_ignored(totals: Totals) -> str | None:
-    ignored = totals.finished - tally(totals).judged
+    ignored = totals.finished - proportion(totals).decided
     most = 2 * ignored > totals.finished
     return f"{ignored:,} of {totals.finished:,} finished runs are ignored" if most else None
 
 
 def _described(totals: Totals) -> str:
-    runs = tally(totals)
+    runs = proportion(totals)
     if runs.rate is None:
         return "no finished runs"
-    return f"{runs.good:,} of {runs.judged:,} runs completed ({runs.rate:.2%})"
+    return f"{runs.good:,} of {runs.decided:,} runs completed ({runs.rate:.2%})"

@@ -8,9 +8,9 @@ from math import inf
 from chainslo_analysis.chains.past_weeks import past_weeks
 from chainslo_analysis.chains.summaries import ChainSummary, chain_summary
 from chainslo_analysis.chains.trends import Bucket, buckets
-from chainslo_analysis.chains.weakest_link import Step, funnels
+from chainslo_analysis.chains.weakest_link import FunnelStep, funnels
 from chainslo_analysis.questions.periods import Calendar
-from chainslo_analysis.stats.rates import Tally, change
+from chainslo_analysis.stats.rates import Proportion, change
 from chainslo_storage.database import Database
 from chainslo_storage.queries.selection import Selection
 from chainslo_storage.queries.totals import Totals, chain_totals
@@ -24,7 +24,7 @@ class ChainWeek:
     above_target: float | None
     weeks: list[Bucket]
     """Oldest first, ending with this one."""
-    weakest: Step | None
+    weakest: FunnelStep | None
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def overview(
         end=edges[-1].astimezone(calendar.zone),
         chains=sorted(rows, key=_worst_first),
         runs=sum(total.runs for total in every),
-        completion_rate=Tally(sum(t.good for t in every), sum(t.bad for t in every)).rate,
+        completion_rate=Proportion(sum(t.good for t in every), sum(t.bad for t in every)).rate,
         cost_usd=sum(total.cost_usd for total in every),
         wasted_cost_usd=sum(total.wasted_cost_usd for total in every),
         runaway_runs=sum(total.runaway_runs for total in every),

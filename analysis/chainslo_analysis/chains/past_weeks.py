@@ -7,9 +7,9 @@ from weakref import WeakKeyDictionary
 
 from chainslo_storage.database import Database
 from chainslo_storage.queries.selection import Selection
-from chainslo_storage.queries.totals import Counts, period_counts
+from chainslo_storage.queries.totals import RunCounts, period_counts
 
-Weeks = dict[tuple[str, datetime], Counts]
+Weeks = dict[tuple[str, datetime], RunCounts]
 
 # Late spans revise old runs, so this is how stale a finished week can be.
 _KEPT_FOR = timedelta(minutes=5)

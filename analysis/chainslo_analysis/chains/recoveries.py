@@ -20,12 +20,12 @@ class ChainRecovery(RecoveryTotals):
 
 
 @dataclass(frozen=True)
-class Recovery:
+class RecoveryReport:
     chains: list[ChainRecovery]
     repeated_effects: list[RepeatedEffect]
 
 
-def recovery(database: Database, selection: Selection) -> Recovery:
+def recovery(database: Database, selection: Selection) -> RecoveryReport:
     chains = [
         ChainRecovery(
             **vars(totals),
@@ -35,4 +35,4 @@ def recovery(database: Database, selection: Selection) -> Recovery:
         )
         for totals in recovery_totals(database, selection)
     ]
-    return Recovery(chains, repeated_effects(database, selection))
+    return RecoveryReport(chains, repeated_effects(database, selection))

@@ -6,10 +6,10 @@ from typing import Any
 
 from chainslo._judging.vocabulary import Outcome
 from chainslo_analysis.questions.periods import Calendar
-from chainslo_analysis.stats.rates import Tally, change, ratio
+from chainslo_analysis.stats.rates import Proportion, change, ratio
 from chainslo_storage.database import Database
 from chainslo_storage.queries.selection import Selection
-from chainslo_storage.queries.totals import Counts, Totals, chain_totals, period_counts
+from chainslo_storage.queries.totals import RunCounts, Totals, chain_totals, period_counts
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Completion:
 
 
 @dataclass(frozen=True)
-class Summary(Completion):
+class Performance(Completion):
     cost_per_run_usd: float | None
     cost_p50_usd: float | None
     cost_p95_usd: float | None
@@ -44,7 +44,7 @@ class Summary(Completion):
 
 
 @dataclass(frozen=True)
-class ChainSummary(Summary):
+class ChainSummary(Performance):
     previous_completion_rate: float | None
     change: float | None
 
@@ -53,7 +53,7 @@ def chains(database: Database, calendar: Calendar, selection: Selection) -> list
     """Summarise each chain, by name, against the equally long time before."""
     before = calendar.before(selection)
     previous = {
-        chain: tally(counts).rate
+        chain: proportion(counts).rate
         for (chain, _), counts in period_counts(database, before, [before.since]).items()
     }
     return [
@@ -62,20 +62,20 @@ def chains(database: Database, calendar: Calendar, selection: Selection) -> list
     ]
 
 
-def tally(counts: Counts) -> Tally:
-    return Tally(counts.good, counts.bad)
+def proportion(counts: RunCounts) -> Proportion:
+    return Proportion(counts.good, counts.bad)
 
 
 def chain_summary(chain: str, totals: Totals, previous: float | None) -> ChainSummary:
     return ChainSummary(
-        **summary_fields(chain, totals),
+        **performance_fields(chain, totals),
         previous_completion_rate=previous,
-        change=change(tally(totals).rate, previous),
+        change=change(proportion(totals).rate, previous),
     )
 
 
-def completion_fields(chain: str, counts: Counts) -> dict[str, Any]:
-    low, high = tally(counts).interval
+def completion_fields(chain: str, counts: RunCounts) -> dict[str, Any]:
+    low, high = proportion(counts).interval
     return vars(
         Completion(
             chain=chain,
@@ -83,7 +83,7 @@ def completion_fields(chain: str, counts: Counts) -> dict[str, Any]:
             good=counts.good,
             bad=counts.bad,
             outcomes={str(outcome): counts.outcomes.get(outcome, 0) for outcome in Outcome},
-            completion_rate=tally(counts).rate,
+            completion_rate=proportion(counts).rate,
             completion_low=low,
             completion_high=high,
             cost_usd=counts.cost_usd,
@@ -91,9 +91,9 @@ def completion_fields(chain: str, counts: Counts) -> dict[str, Any]:
     )
 
 
-def summary_fields(chain: str, totals: Totals) -> dict[str, Any]:
+def performance_fields(chain: str, totals: Totals) -> dict[str, Any]:
     return vars(
-        Summary(
+        Performance(
             **completion_fields(chain, totals),
             cost_per_run_usd=ratio(totals.cost_usd, totals.runs),
             cost_p50_usd=totals.cost_p50_usd,

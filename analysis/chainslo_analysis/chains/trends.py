@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import pairwise
 
-from chainslo_analysis.chains.summaries import Completion, completion_fields, tally
+from chainslo_analysis.chains.summaries import Completion, completion_fields, proportion
 from chainslo_analysis.questions.errors import BadQuestion
 from chainslo_analysis.questions.periods import LENGTHS, Calendar, Period
 from chainslo_analysis.stats.rates import change
@@ -13,7 +13,7 @@ from chainslo_storage.clock import EPOCH
 from chainslo_storage.database import Database
 from chainslo_storage.queries.selection import Selection
 from chainslo_storage.queries.totals import (
-    Counts,
+    RunCounts,
     VersionSeen,
     extent,
     period_counts,
@@ -60,7 +60,7 @@ def completion(
 
 def buckets(
     chain: str,
-    counts: Mapping[tuple[str, datetime], Counts],
+    counts: Mapping[tuple[str, datetime], RunCounts],
     edges: Sequence[datetime],
     calendar: Calendar,
     selection: Selection,
@@ -68,14 +68,14 @@ def buckets(
     known_until = min(selection.until or calendar.now, calendar.now)
     made: list[Bucket] = []
     for start, end in pairwise(edges):
-        counted = counts.get((chain, start), Counts())
+        counted = counts.get((chain, start), RunCounts())
         made.append(
             Bucket(
                 **completion_fields(chain, counted),
                 start=start.astimezone(calendar.zone),
                 end=end.astimezone(calendar.zone),
                 partial=start < selection.since or end > known_until,
-                change=change(tally(counted).rate, made[-1].completion_rate if made else None),
+                change=change(proportion(counted).rate, made[-1].completion_rate if made else None),
             )
         )
     return made

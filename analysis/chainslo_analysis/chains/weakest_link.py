@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from math import inf
 
 from chainslo._judging.vocabulary import STEP_SEPARATOR
-from chainslo_analysis.chains.summaries import tally
+from chainslo_analysis.chains.summaries import proportion
 from chainslo_analysis.stats.if_fixed import BROKEN, PASSED, is_inside, saved_runs
-from chainslo_analysis.stats.rates import Tally, ratio
+from chainslo_analysis.stats.rates import Proportion, ratio
 from chainslo_storage.database import Database
 from chainslo_storage.queries.errors import Stop, stops
 from chainslo_storage.queries.selection import Selection
@@ -19,7 +19,7 @@ _TOP_ERRORS = 5
 
 
 @dataclass(frozen=True)
-class Step:
+class FunnelStep:
     chain: str
     step: str
     depth: int
@@ -27,9 +27,9 @@ class Step:
     stopped: int
     stopped_inside: int
     success_rate: float | None
-    """Of the judged runs in which it ran to its end, the share in which it did not break."""
+    """Of the decided runs in which it ran to its end, the share in which it did not break."""
     end_to_end_rate: float | None
-    """The share of all judged runs that neither it nor a step listed before it stopped."""
+    """The share of all decided runs that neither it nor a step listed before it stopped."""
     completion_if_fixed: float | None
     gain: float | None
     gain_is_upper_bound: bool
@@ -49,8 +49,8 @@ class Funnel:
     completion_rate: float | None
     stopped_outside: int
     """Bad runs that stopped in no step."""
-    weakest: Step | None
-    steps: list[Step]
+    weakest: FunnelStep | None
+    steps: list[FunnelStep]
 
 
 def funnels(database: Database, selection: Selection) -> list[Funnel]:
@@ -66,18 +66,20 @@ def funnels(database: Database, selection: Selection) -> list[Funnel]:
         stopped[stop.chain].append(stop)
     counts = period_counts(database, selection, [selection.since])
     return [
-        _funnel(chain, tally(counts[chain, start]), totals[chain], fates[chain], stopped[chain])
+        _funnel(
+            chain, proportion(counts[chain, start]), totals[chain], fates[chain], stopped[chain]
+        )
         for chain, start in sorted(counts)
     ]
 
 
-def steps(database: Database, selection: Selection) -> list[Step]:
+def steps(database: Database, selection: Selection) -> list[FunnelStep]:
     return [step for funnel in funnels(database, selection) for step in funnel.steps]
 
 
 def _funnel(
     chain: str,
-    runs: Tally,
+    runs: Proportion,
     totals: Mapping[str, StepTotals],
     fates: Sequence[FateCount],
     stopped: Sequence[Stop],
@@ -92,25 +94,25 @@ def _funnel(
         fated[count.step][count.fate] += count.runs
     saved = saved_runs(fates)
 
-    listed, going = [], runs.judged
+    listed, going = [], runs.decided
     for path in _in_order({*totals, *stops_at}, totals):
         total = totals.get(path) or StepTotals(chain, path, inf, 0, 0, 0, 0, None, None, 0.0)
-        own = Tally(*(sum(fated[path][fate] for fate in ends) for ends in (PASSED, BROKEN)))
+        own = Proportion(*(sum(fated[path][fate] for fate in ends) for ends in (PASSED, BROKEN)))
         gained, at_most = saved.get(path, (0.0, False))
         # The queries are no snapshot: runs that arrive between them must not push a rate past 1.
         gained, going = min(gained, runs.bad), max(going - stops_at[path], 0)
         listed.append(
-            Step(
+            FunnelStep(
                 chain=chain,
                 step=path,
                 depth=sum(outer in totals for outer in _paths(path)[:-1]),
-                entered=fated[path].total() + total.unjudged,
+                entered=fated[path].total() + total.undecided,
                 stopped=stops_at[path],
                 stopped_inside=sum(n for inner, n in stops_at.items() if is_inside(inner, path)),
                 success_rate=own.rate,
-                end_to_end_rate=ratio(going, runs.judged),
-                completion_if_fixed=ratio(runs.good + gained, runs.judged),
-                gain=ratio(gained, runs.judged),
+                end_to_end_rate=ratio(going, runs.decided),
+                completion_if_fixed=ratio(runs.good + gained, runs.decided),
+                gain=ratio(gained, runs.decided),
                 gain_is_upper_bound=at_most,
                 weakest=False,
                 executions=total.executions,
@@ -127,7 +129,7 @@ def _funnel(
     return Funnel(chain, runs.rate, outside, weakest and replace(weakest, weakest=True), listed)
 
 
-def _own_gain(step: Step) -> tuple[float, int]:
+def _own_gain(step: FunnelStep) -> tuple[float, int]:
     """An outer step always gains more than its inner ones, so it gets only its own stops' share."""
     share = step.stopped / (step.stopped + step.stopped_inside)
     return round((step.gain or 0.0) * share, 12), step.stopped

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from chainslo._judging.vocabulary import Kind, Outcome
 from chainslo_storage.database import Database
-from chainslo_storage.queries.runs import Attempt, Run, RunStep, find_runs
+from chainslo_storage.queries.runs import RunRecord, RunStep, StoredAttempt, find_runs
 from chainslo_storage.queries.selection import Selection
 from chainslo_storage.queries.spans import StoredSpan, run_spans
 
@@ -15,7 +15,7 @@ _MAX_NAMESAKES = 20
 
 
 @dataclass(frozen=True)
-class RunAttempt(Attempt):
+class RunAttempt(StoredAttempt):
     number: int
     offset_seconds: float
     duration_seconds: float
@@ -24,21 +24,21 @@ class RunAttempt(Attempt):
 
 
 @dataclass(frozen=True)
-class Span(StoredSpan):
+class TreeSpan(StoredSpan):
     depth: int
     offset_seconds: float
 
 
 @dataclass(frozen=True)
 class RunDetail:
-    run: Run
+    run: RunRecord
     attempts: list[RunAttempt]
     steps: list[RunStep]
-    spans: list[Span]
+    spans: list[TreeSpan]
     """Each followed by those inside it."""
     spans_expired: bool
     spans_truncated: bool
-    namesakes: list[Run]
+    namesakes: list[RunRecord]
     """Older runs, of other chains or environments, to which the user gave the same id."""
 
 
@@ -69,7 +69,7 @@ def run_detail(
     )
 
 
-def _attempts(attempts: Sequence[Attempt], run: Run) -> list[RunAttempt]:
+def _attempts(attempts: Sequence[StoredAttempt], run: RunRecord) -> list[RunAttempt]:
     following = [attempt.started_at for attempt in attempts[1:]]
     return [
         RunAttempt(
@@ -85,7 +85,7 @@ def _attempts(attempts: Sequence[Attempt], run: Run) -> list[RunAttempt]:
     ]
 
 
-def _without_heartbeats(spans: Sequence[StoredSpan], run: Run) -> list[StoredSpan]:
+def _without_heartbeats(spans: Sequence[StoredSpan], run: RunRecord) -> list[StoredSpan]:
     """An attempt that never ended has no span, so its last heartbeat stands in for it."""
     ended = {span.span_id for span in spans if span.kind != Kind.HEARTBEAT}
     latest = max(
@@ -111,7 +111,7 @@ def _without_heartbeats(spans: Sequence[StoredSpan], run: Run) -> list[StoredSpa
     return kept
 
 
-def _tree(spans: Sequence[StoredSpan], run: Run) -> list[Span]:
+def _tree(spans: Sequence[StoredSpan], run: RunRecord) -> list[TreeSpan]:
     """Order depth first. A span whose parent has not come goes under the attempt of its time."""
     known = {span.span_id for span in spans}
     children: dict[str | None, list[StoredSpan]] = defaultdict(list)
@@ -124,13 +124,13 @@ def _tree(spans: Sequence[StoredSpan], run: Run) -> list[Span]:
         else:
             children[span.parent_id if span.parent_id in known else attempt].append(span)
 
-    placed: dict[str, Span] = {}
+    placed: dict[str, TreeSpan] = {}
     # Spans whose parents form a ring are under no root, so every span gets a turn after the roots.
     pending = [(span, 0) for span in reversed([*children[None], *spans])]
     while pending:
         span, depth = pending.pop()
         if span.span_id not in placed:
             offset = (span.started_at - run.started_at).total_seconds()
-            placed[span.span_id] = Span(**vars(span), depth=depth, offset_seconds=offset)
+            placed[span.span_id] = TreeSpan(**vars(span), depth=depth, offset_seconds=offset)
             pending += [(child, depth + 1) for child in reversed(children[span.span_id])]
     return list(placed.values())

@@ -8,7 +8,7 @@ from chainslo_analysis.questions.errors import BadQuestion
 from chainslo_storage.database import Database
 from chainslo_storage.queries.runs import (
     Position,
-    Run,
+    RunRecord,
     Sort,
     count_runs,
     list_runs,
@@ -22,17 +22,17 @@ _CURSOR = re.compile(rf"([a-z]+) (-?[0-9]{{1,18}}) ({RUN_ID.pattern})")
 
 @dataclass(frozen=True)
 class RunPage:
-    runs: list[Run]
+    runs: list[RunRecord]
     next: str | None
     total: int
 
 
 @dataclass(frozen=True)
-class Runaways:
+class RunawayList:
     total: int
     running: int
     loop_cost_usd: float
-    runs: list[Run]
+    runs: list[RunRecord]
     """Those still running first, and then the newest."""
 
 
@@ -60,14 +60,14 @@ def runs(
     )
 
 
-def runaways(database: Database, selection: Selection, limit: int = 100) -> Runaways:
+def runaways(database: Database, selection: Selection, limit: int = 100) -> RunawayList:
     flagged = replace(selection, runaway=True)
     totals = runaway_totals(database, flagged)
     listed = runs(database, flagged, limit=limit).runs
     if totals.running > sum(run.outcome == "running" for run in listed):
         listed += runs(database, replace(flagged, outcomes=("running",)), limit=limit).runs
     unique = {run.run_id: run for run in listed}.values()
-    return Runaways(
+    return RunawayList(
         total=totals.runs,
         running=totals.running,
         loop_cost_usd=totals.loop_cost_usd,

@@ -8,7 +8,7 @@ from typing import Literal
 from chainslo._judging.loops import LONGEST_BLOCK, Call, streaks
 from chainslo._judging.rules import ChainRules
 from chainslo._judging.vocabulary import Kind, Outcome
-from chainslo_analysis.runs.detail import RunDetail, Span
+from chainslo_analysis.runs.detail import RunDetail, TreeSpan
 
 # A run with no more rows than this is shown with every step open.
 _SMALL_RUN = 24
@@ -35,7 +35,7 @@ class Row:
     """A span or a fold. Its totals take in all that is inside it."""
 
     key: str
-    span: Span | None
+    span: TreeSpan | None
     fold: Fold | None
     depth: int
     open: bool | None
@@ -53,18 +53,18 @@ class Row:
 @dataclass(frozen=True)
 class Waterfall:
     rows: list[Row]
-    stop: Span | None
+    stop: TreeSpan | None
     """The step in which the run stopped or paused."""
-    cause: Span | None
+    cause: TreeSpan | None
     """The call that failed last in that step, or else the step, or else the last attempt."""
 
 
 @dataclass
-class _Node:
+class _Branch:
     key: str
-    span: Span | None
+    span: TreeSpan | None
     fold: Fold | None = None
-    children: list["_Node"] = field(default_factory=list)
+    children: list["_Branch"] = field(default_factory=list)
     start: float = 0
     end: float = 0
     tokens: int = 0
@@ -84,7 +84,7 @@ def waterfall(detail: RunDetail, flipped: Collection[str] = ()) -> Waterfall:
         _settle(root, cause)
     small = sum(map(_unfolded_size, roots)) <= _SMALL_RUN
 
-    def rows(node: _Node, depth: int) -> Iterator[Row]:
+    def rows(node: _Branch, depth: int) -> Iterator[Row]:
         usually = node.holds_cause or (node.span is not None and (small or not depth))
         is_open = usually != (node.key in flipped) if node.children else None
         yield Row(
@@ -107,7 +107,7 @@ def waterfall(detail: RunDetail, flipped: Collection[str] = ()) -> Waterfall:
     return Waterfall([row for root in roots for row in rows(root, 0)], stop, cause)
 
 
-def _stop(detail: RunDetail) -> tuple[Span | None, Span | None]:
+def _stop(detail: RunDetail) -> tuple[TreeSpan | None, TreeSpan | None]:
     run, spans = detail.run, detail.spans
     attempts = [index for index, span in enumerate(spans) if span.kind == Kind.ATTEMPT]
     latest = spans[attempts[-1] :] if attempts else spans
@@ -123,24 +123,24 @@ def _stop(detail: RunDetail) -> tuple[Span | None, Span | None]:
     return stop, calls[-1] if calls else stop or next(iter(latest), None)
 
 
-def _forest(spans: Sequence[Span]) -> tuple[list[_Node], float]:
+def _forest(spans: Sequence[TreeSpan]) -> tuple[list[_Branch], float]:
     """Return the outermost spans, laid end to end where they leave gaps, and their length."""
-    roots: list[_Node] = []
-    path: list[_Node] = []
+    roots: list[_Branch] = []
+    path: list[_Branch] = []
     skipped = reached = 0.0
     for span in spans:
         del path[min(span.depth, _DEEPEST) :]
         if not path:
             skipped = max(skipped, span.offset_seconds - reached)
         start = max(span.offset_seconds - skipped, 0)
-        node = _Node(span.span_id, span, start=start, end=start + span.duration_seconds)
+        node = _Branch(span.span_id, span, start=start, end=start + span.duration_seconds)
         reached = max(reached, node.end)
         (path[-1].children if path else roots).append(node)
         path.append(node)
     return roots, reached or 1
 
 
-def _settle(node: _Node, cause: Span | None) -> None:
+def _settle(node: _Branch, cause: TreeSpan | None) -> None:
     """Total and fold a span's tree, from the leaves up."""
     for child in node.children:
         _settle(child, cause)
@@ -159,7 +159,7 @@ def _settle(node: _Node, cause: Span | None) -> None:
     node.children = _shortened(list(_without_repeats(node.children)))
 
 
-def _add_children(node: _Node) -> None:
+def _add_children(node: _Branch) -> None:
     for child in node.children:
         node.tokens += child.tokens
         node.cost_usd += child.cost_usd
@@ -168,14 +168,14 @@ def _add_children(node: _Node) -> None:
         node.holds_cause |= child.holds_cause
 
 
-def _folded(members: list[_Node], fold: Fold) -> _Node:
+def _folded(members: list[_Branch], fold: Fold) -> _Branch:
     start, end = min(each.start for each in members), max(each.end for each in members)
-    node = _Node(f"{fold.reason}-{members[0].key}", None, fold, members, start, end)
+    node = _Branch(f"{fold.reason}-{members[0].key}", None, fold, members, start, end)
     _add_children(node)
     return node
 
 
-def _without_repeats(siblings: list[_Node]) -> Iterator[_Node]:
+def _without_repeats(siblings: list[_Branch]) -> Iterator[_Branch]:
     # The cause matches nothing, so it is never folded away.
     shapes = [0 if node.holds_cause else node.shape for node in siblings]
     # Counted from the end, a streak tells how far the repeats go on from each sibling.
@@ -202,10 +202,10 @@ def _is_a_repeat(block: list[int]) -> bool:
     return any(block == block[n:] + block[:n] for n in range(1, len(block)))
 
 
-def _shortened(siblings: list[_Node]) -> list[_Node]:
+def _shortened(siblings: list[_Branch]) -> list[_Branch]:
     if len(siblings) <= _MOST_SIBLINGS:
         return siblings
-    middle: list[_Node] = []
+    middle: list[_Branch] = []
     for holds_cause, group in groupby(siblings[_END:-_END], key=lambda node: node.holds_cause):
         members = list(group)
         if holds_cause or len(members) == 1:
@@ -216,9 +216,9 @@ def _shortened(siblings: list[_Node]) -> list[_Node]:
     return [*siblings[:_END], *middle, *siblings[-_END:]]
 
 
-def _unfolded_size(node: _Node) -> int:
+def _unfolded_size(node: _Branch) -> int:
     return 1 + (sum(map(_unfolded_size, node.children)) if node.span else 0)
 
 
-def span_name(span: Span) -> str:
+def span_name(span: TreeSpan) -> str:
     return (span.step if span.kind == Kind.STEP else None) or span.name or span.kind

@@ -11,21 +11,21 @@ _Z = NormalDist().inv_cdf(1 - SIGNIFICANCE / 2)
 _PLENTY = 500
 
 
-class Tally(NamedTuple):
+class Proportion(NamedTuple):
     good: int
     bad: int
 
     @property
-    def judged(self) -> int:
+    def decided(self) -> int:
         return self.good + self.bad
 
     @property
     def rate(self) -> float | None:
-        return ratio(self.good, self.judged)
+        return ratio(self.good, self.decided)
 
     @property
     def interval(self) -> tuple[float, float] | tuple[None, None]:
-        return _wilson(self) if self.judged else (None, None)
+        return _wilson(self) if self.decided else (None, None)
 
 
 def ratio(part: float, whole: float) -> float | None:
@@ -36,9 +36,9 @@ def change(now: float | None, before: float | None) -> float | None:
     return None if now is None or before is None else now - before
 
 
-def difference_interval(a: Tally, b: Tally) -> tuple[float, float]:
-    """Return Newcombe's 95% interval for a's rate less b's. Each needs a judged run."""
-    rate_a, rate_b = a.good / a.judged, b.good / b.judged
+def difference_interval(a: Proportion, b: Proportion) -> tuple[float, float]:
+    """Return Newcombe's 95% interval for a's rate less b's. Each needs a decided run."""
+    rate_a, rate_b = a.good / a.decided, b.good / b.decided
     (low_a, high_a), (low_b, high_b) = _wilson(a), _wilson(b)
     return (
         rate_a - rate_b - hypot(rate_a - low_a, high_b - rate_b),
@@ -46,19 +46,19 @@ def difference_interval(a: Tally, b: Tally) -> tuple[float, float]:
     )
 
 
-def p_value(a: Tally, b: Tally) -> float:
+def p_value(a: Proportion, b: Proportion) -> float:
     """Return the two-sided chance of rates this far apart if they were equal (Fisher's test)."""
-    total, bad = a.judged + b.judged, a.bad + b.bad
-    if min(a.judged, b.judged) * min(bad, total - bad) >= _PLENTY * total:
-        variance = a.judged * b.judged * bad * (total - bad) / (total**2 * (total - 1))
-        return _beyond((a.bad - a.judged * bad / total) / sqrt(variance))
+    total, bad = a.decided + b.decided, a.bad + b.bad
+    if min(a.decided, b.decided) * min(bad, total - bad) >= _PLENTY * total:
+        variance = a.decided * b.decided * bad * (total - bad) / (total**2 * (total - 1))
+        return _beyond((a.bad - a.decided * bad / total) / sqrt(variance))
 
     def log_chance(in_a: int) -> float:
-        ways = _log_choose(a.judged, in_a) + _log_choose(b.judged, bad - in_a)
+        ways = _log_choose(a.decided, in_a) + _log_choose(b.decided, bad - in_a)
         return ways - _log_choose(total, bad)
 
     seen = log_chance(a.bad) + 1e-7
-    splits = map(log_chance, range(max(0, bad - b.judged), min(bad, a.judged) + 1))
+    splits = map(log_chance, range(max(0, bad - b.decided), min(bad, a.decided) + 1))
     return min(1.0, fsum(exp(chance) for chance in splits if chance <= seen))
 
 
@@ -77,13 +77,13 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return adjusted
 
 
-def _wilson(tally: Tally) -> tuple[float, float]:
-    centre = tally.good + _Z**2 / 2
-    spread = _Z * sqrt(tally.good * tally.bad / tally.judged + _Z**2 / 4)
-    scale = tally.judged + _Z**2
+def _wilson(proportion: Proportion) -> tuple[float, float]:
+    centre = proportion.good + _Z**2 / 2
+    spread = _Z * sqrt(proportion.good * proportion.bad / proportion.decided + _Z**2 / 4)
+    scale = proportion.decided + _Z**2
     return (
-        (centre - spread) / scale if tally.good else 0.0,
-        (centre + spread) / scale if tally.bad else 1.0,
+        (centre - spread) / scale if proportion.good else 0.0,
+        (centre + spread) / scale if proportion.bad else 1.0,
     )
 
 

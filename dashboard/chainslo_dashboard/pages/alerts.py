@@ -35,7 +35,7 @@ def page(visit: Visit) -> Page:
     return Page(
         "Alerts",
         parts.heading(
-            html.Span(title, className=f"verdict {tone}"),
+            html.Span(title, className=f"headline {tone}"),
             "A page needs someone now. A ticket can wait for the morning.",
         ),
         [

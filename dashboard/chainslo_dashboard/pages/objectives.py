@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from chainslo_alerts.on_call.objectives import Slo
-from chainslo_alerts.policy import Kind
+from chainslo_alerts.policy import AlertKind
 from chainslo_analysis.text import wording
 from chainslo_dashboard import figures, parts, tables
 from chainslo_dashboard.address import Address
@@ -34,9 +34,9 @@ _COLUMNS = (
 
 def goal(slo: Slo) -> str:
     target = wording.target(slo.target)
-    if slo.objective == Kind.COMPLETION:
+    if slo.objective == AlertKind.COMPLETION:
         return f"{target} complete"
-    if slo.objective == Kind.COST:
+    if slo.objective == AlertKind.COST:
         return f"{target} cost under {wording.dollars(slo.under or 0)}"
     return f"{target} take under {figures.duration(slo.under)}"
 
@@ -60,7 +60,7 @@ def _row(visit: Visit, slo: Slo) -> list[Node]:
     runs = Address("/runs", scope.query).set(since=(visit.now - window).replace(microsecond=0))
     missed = (
         runs.set(outcome="bad")
-        if slo.objective == Kind.COMPLETION
+        if slo.objective == AlertKind.COMPLETION
         else runs.set(sort=slo.objective)
     )
     ends = slo.exhausted_at

@@ -8,7 +8,7 @@ from typing import Any
 from dash import html
 
 from chainslo_alerts.on_call import incidents, objectives
-from chainslo_alerts.policy import Kind
+from chainslo_alerts.policy import AlertKind
 from chainslo_analysis import reports
 from chainslo_analysis.text import wording
 from chainslo_dashboard import announcements, controls, figures, parts, tables
@@ -35,7 +35,7 @@ def page(visit: Visit) -> Page:
     if not reports.any_runs(database):
         return welcome.page(visit)
     weeks_ago, selection = visit.address.number("weeks_ago", 0, 520), visit.selection()
-    usual = policy.defaults.objectives.get(Kind.COMPLETION)
+    usual = policy.defaults.objectives.get(AlertKind.COMPLETION)
     week = reports.overview(
         database,
         visit.calendar,
@@ -65,31 +65,31 @@ def page(visit: Visit) -> Page:
 
 def _heading(visit: Visit, week: reports.Overview, weeks_ago: int) -> Node:
     rated = [row for row in week.chains if row.summary.completion_rate is not None]
-    judged = [row for row in rated if row.target is not None]
+    targeted = [row for row in rated if row.target is not None]
     when = "this week" if not weeks_ago else "last week" if weeks_ago == 1 else "that week"
     under, be = week.chains_under_target, ("was", "were") if weeks_ago else ("is", "are")
     if under:
         chains = wording.counted(len(week.chains), "chain")
-        tone, verdict = "bad", f"{under:,} of {chains} {be[under > 1]} under target {when}"
-    elif judged:
-        which = "chain" if len(judged) == len(rated) else "chain with a target"
+        tone, headline = "bad", f"{under:,} of {chains} {be[under > 1]} under target {when}"
+    elif targeted:
+        which = "chain" if len(targeted) == len(rated) else "chain with a target"
         ran = "" if len(rated) == len(week.chains) else " that ran"
-        tone, verdict = "good", f"Every {which}{ran} {be[0]} on target {when}"
+        tone, headline = "good", f"Every {which}{ran} {be[0]} on target {when}"
     elif rated:
-        tone, verdict = "plain", f"{wording.counted(len(rated), 'chain')} ran {when}"
+        tone, headline = "plain", f"{wording.counted(len(rated), 'chain')} ran {when}"
     else:
-        tone, verdict = "plain", f"No run finished {when}"
+        tone, headline = "plain", f"No run finished {when}"
 
     under_it: list[Node] = [f"Week of Monday {figures.day(visit.calendar, week.start)}"]
     if idle := len(week.chains) - len(rated):
         under_it.append(f" · {wording.counted(idle, 'chain')} with no finished run")
-    if rated and not judged:
+    if rated and not targeted:
         under_it += [" · Set ", html.Code("slo.completion"), " in the config to give them a target"]
     here = visit.address.set(page=None)
     steps = [("← Earlier", here.set(weeks_ago=weeks_ago + 1), False)]
     steps += [("Later →", here.set(weeks_ago=weeks_ago - 1 or None), False)] if weeks_ago else []
     steps += [("This week", here.set(weeks_ago=None), not weeks_ago)]
-    title = html.Span(verdict, className=f"verdict {tone}")
+    title = html.Span(headline, className=f"headline {tone}")
     return parts.heading(title, under_it, aside=parts.switch(steps))
 
 
@@ -145,7 +145,7 @@ def _chains(
     for alert in firing:
         alerts[alert.chain].append(alert)
     for slo in slos:
-        if slo.objective == Kind.COMPLETION and slo.budget_remaining is not None:
+        if slo.objective == AlertKind.COMPLETION and slo.budget_remaining is not None:
             budgets[slo.chain].append(slo.budget_remaining)
 
     wanted = (visit.address.get("find") or "").casefold()
@@ -227,7 +227,7 @@ def _week(visit: Visit, week: reports.Bucket, target: float | None) -> Node:
     )
 
 
-def _weakest(visit: Visit, step: reports.Step | None) -> Node:
+def _weakest(visit: Visit, step: reports.FunnelStep | None) -> Node:
     if step is None:
         return None
     stopped = visit.runs(chain=step.chain, stopped_at=step.step, outcome="bad")

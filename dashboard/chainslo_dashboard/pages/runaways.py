@@ -57,9 +57,9 @@ def page(visit: Visit) -> Page:
     return Page(
         "Runaways",
         parts.heading(
-            html.Span(title, className="verdict bad")
+            html.Span(title, className="headline bad")
             if now.running
-            else html.Span("No run is looping now", className="verdict good"),
+            else html.Span("No run is looping now", className="headline good"),
             "A runaway repeats the same calls back to back, or passes a limit on calls or cost.",
         ),
         [
@@ -79,7 +79,7 @@ def page(visit: Visit) -> Page:
     )
 
 
-def block(run: reports.Run) -> Node:
+def block(run: reports.RunRecord) -> Node:
     """What made a run a runaway."""
     if not run.loop_count:
         return parts.quiet(f"Passed runaway_over on {run.runaway_reason}")
@@ -97,11 +97,11 @@ def _controls(visit: Visit, selection: reports.Selection) -> list[Node]:
     return controls.bar(visit, controls.time_range(visit), filters, ("chain", "environment"))
 
 
-def _table(visit: Visit, runs: Sequence[reports.Run]) -> Node:
+def _table(visit: Visit, runs: Sequence[reports.RunRecord]) -> Node:
     return tables.table(_COLUMNS, [_row(visit, run) for run in runs], "stacks runaways")
 
 
-def _row(visit: Visit, run: reports.Run) -> list[Node]:
+def _row(visit: Visit, run: reports.RunRecord) -> list[Node]:
     started = figures.minute(visit.calendar, run.started_at)
     step = run.open_step or run.stopped_at
     return [

@@ -112,14 +112,14 @@ def _nothing(visit: Visit, past_the_end: bool) -> Node:
     return parts.empty("No run matches in this time range", wider)
 
 
-def _grid(visit: Visit, runs: list[reports.Run]) -> Node:
+def _grid(visit: Visit, runs: list[reports.RunRecord]) -> Node:
     if visit.narrow:
         rows = [{"key": run.run_id, "run": _summary(visit, run)} for run in runs]
         return grids.grid("run-cards", [grids.column("run", "Run", 200, 1)], rows, 82, headed=False)
     return grids.grid("run-grid", _COLUMNS, [_row(visit, run) for run in runs], 50)
 
 
-def _row(visit: Visit, run: reports.Run) -> dict[str, Any]:
+def _row(visit: Visit, run: reports.RunRecord) -> dict[str, Any]:
     started = figures.second(visit.calendar, run.started_at)
     chain = visit.address.to("/chain", ("environment", "since", "until")).set(chain=run.chain)
     return {
@@ -144,7 +144,7 @@ def _row(visit: Visit, run: reports.Run) -> dict[str, Any]:
     }
 
 
-def _summary(visit: Visit, run: reports.Run) -> list[Node]:
+def _summary(visit: Visit, run: reports.RunRecord) -> list[Node]:
     started = figures.second(visit.calendar, run.started_at)
     stop = " · ".join(filter(None, (run.stopped_at or run.open_step, _why(run), _marks(run))))
     cost = figures.money(run.cost_usd, run.unpriced_calls)
@@ -160,9 +160,9 @@ def _summary(visit: Visit, run: reports.Run) -> list[Node]:
     ]
 
 
-def _why(run: reports.Run) -> str | None:
+def _why(run: reports.RunRecord) -> str | None:
     return run.error_type or run.cap or run.reason or run.abandoned_by
 
 
-def _marks(run: reports.Run) -> str:
+def _marks(run: reports.RunRecord) -> str:
     return "runaway" if run.runaway else f"{run.attempts:,} attempts" if run.attempts > 1 else ""

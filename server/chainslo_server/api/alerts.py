@@ -12,15 +12,15 @@ from chainslo_alerts.on_call.backtest import WouldFire, backtest, untested
 from chainslo_alerts.on_call.known_names import known_names
 from chainslo_alerts.on_call.test_page import (
     LONGEST_HOLD_SECONDS,
-    DrillResult,
     NobodyToTest,
+    PageTestResult,
     check_chain,
-    run_drill,
+    send_test_page,
 )
 from chainslo_alerts.receivers.messages import Alert
 from chainslo_analysis.questions.errors import BadQuestion
-from chainslo_server.api.dependencies import Admin, Wired
-from chainslo_server.api.selections import Dated, ReportRoute
+from chainslo_server.api.dependencies import Admin, ServicesDep
+from chainslo_server.api.selections import CalendarDep, ReportRoute
 from chainslo_server.config.values import Duration, Share
 
 router = APIRouter(route_class=ReportRoute, tags=["alerts"])
@@ -64,8 +64,8 @@ class Receivers:
 
 
 @dataclass(frozen=True)
-class Drill:
-    receivers: list[DrillResult]
+class PageTest:
+    receivers: list[PageTestResult]
     warnings: list[str]
 
 
@@ -80,7 +80,7 @@ class NewSilence(silences.Silence):
     """Names that match nothing, and alerts that are left to be quieted in a receiver."""
 
 
-class DrillRequest(BaseModel):
+class PageTestRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     receiver: str | None = None
@@ -107,14 +107,16 @@ class SilenceRequest(BaseModel):
 
 
 @router.get("/slos")
-def list_slos(services: Wired, chain: str | None = None, environment: str | None = None) -> Slos:
+def list_slos(
+    services: ServicesDep, chain: str | None = None, environment: str | None = None
+) -> Slos:
     """Each objective over its own trailing window."""
     asked = (services.database, services.policy(), services.clock())
     return Slos(objectives.slos(*asked, chain=chain, environment=environment))
 
 
 @router.get("/slos/burn-down")
-def burn_down(services: Wired, chain: str, environment: str | None = None) -> BurnDowns:
+def burn_down(services: ServicesDep, chain: str, environment: str | None = None) -> BurnDowns:
     """The budget that was left at each point of the last window."""
     asked = (services.database, services.policy(), services.clock())
     return BurnDowns(objectives.burn_downs(*asked, chain, environment))
@@ -122,8 +124,8 @@ def burn_down(services: Wired, chain: str, environment: str | None = None) -> Bu
 
 @router.get("/alerts")
 def list_alerts(
-    services: Wired,
-    calendar: Dated,
+    services: ServicesDep,
+    calendar: CalendarDep,
     chain: str | None = None,
     environment: str | None = None,
     status: Literal["firing", "resolved"] | None = None,
@@ -149,8 +151,8 @@ def list_alerts(
 
 @router.get("/alerts/backtest")
 def run_backtest(
-    services: Wired,
-    calendar: Dated,
+    services: ServicesDep,
+    calendar: CalendarDep,
     chain: str | None = None,
     since: Moment = None,
     until: Moment = None,
@@ -167,19 +169,19 @@ def run_backtest(
 
 
 @router.post("/alerts/test", dependencies=[Admin])
-def send_test_page(services: Wired, request: DrillRequest | None = None) -> Drill:
+def run_page_test(services: ServicesDep, request: PageTestRequest | None = None) -> PageTest:
     """Send a marked test page, and resolve it."""
-    request, policy = request or DrillRequest(), services.policy()
+    request, policy = request or PageTestRequest(), services.policy()
     known = known_names(services.database, policy, services.clock()) if request.chain else None
     try:
         warnings = check_chain(policy, request.chain, known.chains if known else None)
-        return Drill(run_drill(policy, services.clock, **request.model_dump()), warnings)
+        return PageTest(send_test_page(policy, services.clock, **request.model_dump()), warnings)
     except NobodyToTest as error:
         raise BadQuestion(str(error)) from None
 
 
 @router.post("/alerts/{alert_id}/resolve", dependencies=[Admin])
-def resolve_alert(services: Wired, alert_id: str) -> Alert:
+def resolve_alert(services: ServicesDep, alert_id: str) -> Alert:
     """Resolve an incident by hand. The runs before now will not open it again."""
     alert = incidents.resolve(services.database, services.policy(), services.clock(), alert_id)
     if alert is None:
@@ -189,20 +191,22 @@ def resolve_alert(services: Wired, alert_id: str) -> Alert:
 
 
 @router.get("/receivers")
-def list_receivers(services: Wired) -> Receivers:
+def list_receivers(services: ServicesDep) -> Receivers:
     """Each receiver's unsent messages and latest failure."""
     found = incidents.receivers(services.database, services.policy(), services.clock())
     return Receivers(found, services.config.error)
 
 
 @router.get("/silences")
-def list_silences(services: Wired) -> Silences:
+def list_silences(services: ServicesDep) -> Silences:
     """The silences in force."""
     return Silences(silences.silences(services.database, services.clock()))
 
 
 @router.post("/silences", dependencies=[Admin], status_code=201)
-def add_silence(services: Wired, calendar: Dated, request: SilenceRequest) -> NewSilence:
+def add_silence(
+    services: ServicesDep, calendar: CalendarDep, request: SilenceRequest
+) -> NewSilence:
     """Hold back matching alerts. One that is still firing when the silence ends is sent then."""
     if request.duration and not request.ends_at:
         ends_at = calendar.now + request.duration
@@ -221,7 +225,7 @@ def add_silence(services: Wired, calendar: Dated, request: SilenceRequest) -> Ne
 
 
 @router.delete("/silences/{silence_id}", dependencies=[Admin])
-def end_silence(services: Wired, silence_id: str) -> silences.Silence:
+def end_silence(services: ServicesDep, silence_id: str) -> silences.Silence:
     """End a silence now."""
     silence = silences.end_silence(services.database, services.clock(), silence_id)
     if silence is None:

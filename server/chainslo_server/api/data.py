@@ -9,7 +9,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, StringConstraints
 
-from chainslo_server.api.dependencies import Admin, Wired
+from chainslo_server.api.dependencies import Admin, ServicesDep
 from chainslo_storage.backup import back_up, restore
 from chainslo_storage.deletion import delete_runs
 from chainslo_storage.errors import BadBackup
@@ -26,7 +26,7 @@ class Deletion(BaseModel):
 
 
 @router.get("/backup", response_class=StreamingResponse)
-def backup(services: Wired) -> StreamingResponse:
+def backup(services: ServicesDep) -> StreamingResponse:
     """Everything stored, as a zip file."""
     chunks = back_up(services.database, services.clock())
     # Taking the first chunk here turns a storage fault into a status, not a short file.
@@ -34,7 +34,7 @@ def backup(services: Wired) -> StreamingResponse:
 
 
 @router.post("/restore", status_code=204)
-async def restore_backup(request: Request, services: Wired) -> None:
+async def restore_backup(request: Request, services: ServicesDep) -> None:
     """Add the backup in the request's body to what is stored."""
     try:
         with TemporaryFile(dir=services.data_dir) as file:
@@ -51,7 +51,7 @@ async def restore_backup(request: Request, services: Wired) -> None:
 
 @router.delete("/runs")
 def delete(
-    services: Wired,
+    services: ServicesDep,
     run_id: Annotated[list[_Text], Query(default_factory=list)],
     label: Annotated[list[_Text], Query(default_factory=list, description="key:value")],
     dry_run: bool = False,

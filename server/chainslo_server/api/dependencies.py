@@ -15,7 +15,7 @@ async def _services(request: Request) -> Services:
     return services
 
 
-Wired = Annotated[Services, Depends(_services)]
+ServicesDep = Annotated[Services, Depends(_services)]
 
 
 async def _require_admin(request: Request) -> None:

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from fastapi import APIRouter, HTTPException
 
 from chainslo_collector.committer import Committer
-from chainslo_server.api.dependencies import Wired
+from chainslo_server.api.dependencies import ServicesDep
 from chainslo_storage.errors import StorageError
 
 _ANSWER_WITHIN_SECONDS = 5
@@ -25,7 +25,7 @@ def health_router(committer: Committer | None) -> APIRouter:
 
     @router.head("/readyz", include_in_schema=False)
     @router.get("/readyz")
-    async def ready(services: Wired) -> dict[str, str]:
+    async def ready(services: ServicesDep) -> dict[str, str]:
         """Storage answers, and the last write succeeded."""
         if committer and committer.failure:
             raise _not_ready("Spans cannot be stored.")

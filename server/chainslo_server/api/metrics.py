@@ -9,7 +9,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from chainslo_alerts.on_call import incidents, objectives
-from chainslo_server.api.dependencies import Wired
+from chainslo_server.api.dependencies import ServicesDep
 from chainslo_server.services import Services
 from chainslo_storage.alerting.signals import outcome_counts
 from chainslo_storage.errors import StorageError
@@ -37,7 +37,7 @@ class _Snapshot:
 
 
 @router.get("/metrics", response_class=Response)
-def metrics(services: Wired) -> Response:
+def metrics(services: ServicesDep) -> Response:
     """Run counts, budgets and alerts. It answers while storage is down, and says so."""
     try:
         stored, up = [*_runs(services), *_slos(services), *_alerts(services)], True

@@ -6,8 +6,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from chainslo_analysis import reports
-from chainslo_server.api.dependencies import Wired
-from chainslo_server.api.selections import Dated, ReportRoute, Selected
+from chainslo_server.api.dependencies import ServicesDep
+from chainslo_server.api.selections import CalendarDep, ReportRoute, SelectionDep
 
 router = APIRouter(route_class=ReportRoute, tags=["reports"])
 
@@ -25,7 +25,7 @@ class Buckets:
 
 @dataclass(frozen=True)
 class Steps:
-    steps: list[reports.Step]
+    steps: list[reports.FunnelStep]
 
 
 @dataclass(frozen=True)
@@ -49,14 +49,17 @@ class Notices:
 
 
 @router.get("/chains")
-def chains(services: Wired, calendar: Dated, selection: Selected) -> Chains:
+def chains(services: ServicesDep, calendar: CalendarDep, selection: SelectionDep) -> Chains:
     """Each chain's completion and cost."""
     return Chains(reports.chains(services.database, calendar, selection))
 
 
 @router.get("/completion")
 def completion(
-    services: Wired, calendar: Dated, selection: Selected, bucket: reports.Period = "week"
+    services: ServicesDep,
+    calendar: CalendarDep,
+    selection: SelectionDep,
+    bucket: reports.Period = "week",
 ) -> Buckets:
     """Completion by period, in the configured time zone."""
     buckets = reports.completion(services.database, calendar, selection, bucket)
@@ -64,33 +67,33 @@ def completion(
 
 
 @router.get("/steps")
-def steps(services: Wired, selection: Selected) -> Steps:
+def steps(services: ServicesDep, selection: SelectionDep) -> Steps:
     """Each step's own rate, and the chain's completion if it never stopped a run."""
     return Steps(reports.steps(services.database, selection))
 
 
 @router.get("/errors")
-def errors(services: Wired, selection: Selected) -> Errors:
+def errors(services: ServicesDep, selection: SelectionDep) -> Errors:
     """Bad runs by the class of their error."""
     return Errors(reports.errors(services.database, selection))
 
 
 @router.get("/models")
-def models(services: Wired, selection: Selected) -> Models:
+def models(services: ServicesDep, selection: SelectionDep) -> Models:
     """Calls, failures, tokens and cost by model."""
     return Models(reports.models(services.database, selection))
 
 
 @router.get("/tools")
-def tools(services: Wired, selection: Selected) -> Tools:
+def tools(services: ServicesDep, selection: SelectionDep) -> Tools:
     """Calls and failures by tool."""
     return Tools(reports.tools(services.database, selection))
 
 
 @router.get("/cost")
 def cost(
-    services: Wired,
-    selection: Selected,
+    services: ServicesDep,
+    selection: SelectionDep,
     limit: Annotated[int, Query(ge=1, le=10_000, description="Of conversations.")] = 20,
 ) -> reports.Cost:
     """Cost by chain, step, model and conversation, and the models that have no price."""
@@ -98,15 +101,15 @@ def cost(
 
 
 @router.get("/recovery")
-def recovery(services: Wired, selection: Selected) -> reports.Recovery:
+def recovery(services: ServicesDep, selection: SelectionDep) -> reports.RecoveryReport:
     """Second attempts, time spent waiting, and side effects that happened twice."""
     return reports.recovery(services.database, selection)
 
 
 @router.get("/compare")
 def compare(
-    services: Wired,
-    selection: Selected,
+    services: ServicesDep,
+    selection: SelectionDep,
     by: Annotated[
         str, Query(description="version, model, framework, environment or label:KEY")
     ] = "version",
@@ -118,14 +121,14 @@ def compare(
 
 @router.get("/check")
 def check(
-    services: Wired,
-    calendar: Dated,
-    selection: Selected,
+    services: ServicesDep,
+    calendar: CalendarDep,
+    selection: SelectionDep,
     min_completion: Annotated[float | None, Query(ge=0, le=1)] = None,
     not_worse_than: str | None = None,
     min_runs: Annotated[int | None, Query(ge=1)] = None,
     confident: bool = False,
-) -> reports.Check:
+) -> reports.GateAnswer:
     """Whether a chain is fit to deploy."""
     return reports.check(
         services.database,
@@ -139,6 +142,6 @@ def check(
 
 
 @router.get("/notices")
-def notices(services: Wired, calendar: Dated, selection: Selected) -> Notices:
+def notices(services: ServicesDep, calendar: CalendarDep, selection: SelectionDep) -> Notices:
     """Whatever makes the figures less than whole."""
     return Notices(reports.notices(services.database, calendar, selection))

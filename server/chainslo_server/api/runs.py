@@ -7,8 +7,8 @@ from fastapi import APIRouter, HTTPException, Query
 from fastapi.responses import StreamingResponse
 
 from chainslo_analysis import reports
-from chainslo_server.api.dependencies import Wired
-from chainslo_server.api.selections import ReportRoute, Selected
+from chainslo_server.api.dependencies import ServicesDep
+from chainslo_server.api.selections import ReportRoute, SelectionDep
 
 router = APIRouter(route_class=ReportRoute, tags=["runs"])
 
@@ -17,8 +17,8 @@ _MEDIA_TYPES = {"csv": "text/csv; charset=utf-8", "jsonl": "application/x-ndjson
 
 @router.get("/runs")
 def runs(
-    services: Wired,
-    selection: Selected,
+    services: ServicesDep,
+    selection: SelectionDep,
     sort: reports.Sort = "newest",
     limit: int = 100,
     cursor: str | None = None,
@@ -29,7 +29,7 @@ def runs(
 
 @router.get("/runs/{run_id:path}")
 def run(
-    services: Wired,
+    services: ServicesDep,
     run_id: str,
     chain: str | None = None,
     environment: str | None = None,
@@ -45,7 +45,9 @@ def run(
 
 
 @router.get("/runaways")
-def runaways(services: Wired, selection: Selected, limit: int = 100) -> reports.Runaways:
+def runaways(
+    services: ServicesDep, selection: SelectionDep, limit: int = 100
+) -> reports.RunawayList:
     """Runs that loop or pass `runaway_over`, those still running first."""
     return reports.runaways(services.database, selection, limit)
 
@@ -56,8 +58,8 @@ def runaways(services: Wired, selection: Selected, limit: int = 100) -> reports.
     responses={200: {"content": {media_type: {} for media_type in _MEDIA_TYPES.values()}}},
 )
 def export(
-    services: Wired,
-    selection: Selected,
+    services: ServicesDep,
+    selection: SelectionDep,
     form: Annotated[reports.ExportFormat, Query(alias="format")] = "csv",
 ) -> StreamingResponse:
     """Every selected run, oldest first."""

@@ -16,7 +16,7 @@ from chainslo_analysis.reports import (
     parse_labels,
     parse_outcomes,
 )
-from chainslo_server.api.dependencies import Wired
+from chainslo_server.api.dependencies import ServicesDep
 
 _TIME = "A time ago such as `7d`, a date, or an RFC 3339 time."
 
@@ -61,15 +61,15 @@ class Filters(BaseModel):
     paused: bool | None = Field(None, description="Waited for a person at some point.")
 
 
-async def _calendar(services: Wired) -> Calendar:
+async def _calendar(services: ServicesDep) -> Calendar:
     return Calendar(services.clock(), services.config.current.zone)
 
 
-Dated = Annotated[Calendar, Depends(_calendar)]
+CalendarDep = Annotated[Calendar, Depends(_calendar)]
 
 
 async def _selection(
-    request: Request, calendar: Dated, filters: Annotated[Filters, Query()]
+    request: Request, calendar: CalendarDep, filters: Annotated[Filters, Query()]
 ) -> Selection:
     _refuse_misspelt(request)
     since, until = calendar.range(filters.since, filters.until)
@@ -82,7 +82,7 @@ async def _selection(
     )
 
 
-Selected = Annotated[Selection, Depends(_selection)]
+SelectionDep = Annotated[Selection, Depends(_selection)]
 
 
 def _refuse_misspelt(request: Request) -> None:

@@ -5,10 +5,10 @@ import threading
 from fastapi import APIRouter, HTTPException
 from pydantic import BaseModel, ConfigDict, Field
 
-from chainslo_server.api.dependencies import Admin, Wired
-from chainslo_server.api.selections import Dated, ReportRoute
+from chainslo_server.api.dependencies import Admin, ServicesDep
+from chainslo_server.api.selections import CalendarDep, ReportRoute
 from chainslo_storage.queries.sql_guard import Refused
-from chainslo_storage.queries.user_sql import Answer, run_sql
+from chainslo_storage.queries.user_sql import SqlAnswer, run_sql
 
 router = APIRouter(route_class=ReportRoute, tags=["sql"])
 
@@ -25,7 +25,7 @@ class Question(BaseModel):
 
 
 @router.post("/sql", dependencies=[Admin])
-def sql(services: Wired, calendar: Dated, question: Question) -> Answer:
+def sql(services: ServicesDep, calendar: CalendarDep, question: Question) -> SqlAnswer:
     """Answer one SELECT on the `runs` and `spans` views."""
     since = calendar.range(question.since, None)[0] if question.since else None
     if not _turn.acquire(timeout=_WAIT_SECONDS):

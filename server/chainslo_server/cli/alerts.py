@@ -55,7 +55,7 @@ def list_alerts(
 
 
 @alerts.command("test")
-def drill(
+def page_test(
     receiver: Annotated[str | None, typer.Option(help="Only this receiver.")] = None,
     chain: Annotated[str | None, typer.Option(help="Only where this chain's pages go.")] = None,
     hold: Annotated[
@@ -206,14 +206,14 @@ def _show(headings: list[str], rows: list[list[str]], notes: list[str], if_none:
 
 
 def _test_from_here(config: Path, url: str, asked: dict[str, Any]) -> dict[str, Any]:
-    from chainslo_alerts.on_call.test_page import NobodyToTest, check_chain, run_drill
+    from chainslo_alerts.on_call.test_page import NobodyToTest, check_chain, send_test_page
     from chainslo_server.config import ConfigError, load_config
     from chainslo_server.config.alerting import alert_policy
     from chainslo_storage.clock import utc_now
 
     try:
         policy = alert_policy(load_config(config), url.rstrip("/"))
-        results = [asdict(result) for result in run_drill(policy, utc_now, **asked)]
+        results = [asdict(result) for result in send_test_page(policy, utc_now, **asked)]
         return {"receivers": results, "warnings": check_chain(policy, asked["chain"], None)}
     except (ConfigError, NobodyToTest) as error:
         fail(error)

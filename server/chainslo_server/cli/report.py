@@ -15,7 +15,7 @@ from chainslo_server.cli.client import DEFAULT_URL, Api, DataDirOption, TokenOpt
 from chainslo_server.cli.tables import Format, Table, print_tables, printable
 
 
-class Topic(StrEnum):
+class ReportName(StrEnum):
     SUMMARY = "summary"
     CHAINS = "chains"
     COMPLETION = "completion"
@@ -40,25 +40,25 @@ class _Report(NamedTuple):
 
 
 _REPORTS = {
-    Topic.SUMMARY: _Report(["/chains", "/steps"], "chains", layouts.summary),
-    Topic.CHAINS: _Report(["/chains"], "chains", layouts.chains),
-    Topic.COMPLETION: _Report(["/completion"], "buckets", layouts.completion, ["bucket"]),
-    Topic.STEPS: _Report(["/steps"], "steps", layouts.steps),
-    Topic.ERRORS: _Report(["/errors"], "errors", layouts.errors),
-    Topic.TOOLS: _Report(["/tools"], "tools", layouts.tools),
-    Topic.MODELS: _Report(["/models"], "models", layouts.models),
-    Topic.COST: _Report(["/cost"], "chains", layouts.cost, ["by", "limit"]),
-    Topic.RUNAWAYS: _Report(["/runaways"], "runs", layouts.runaways, ["limit"]),
-    Topic.RECOVERY: _Report(["/recovery"], "chains", layouts.recovery),
-    Topic.SIDE_EFFECTS: _Report(["/recovery"], "repeated_effects", layouts.side_effects),
-    Topic.COMPARE: _Report(["/compare"], "groups", layouts.compare, ["by", "baseline"]),
-    Topic.RUNS: _Report(["/runs"], "runs", layouts.runs, ["sort", "limit"]),
+    ReportName.SUMMARY: _Report(["/chains", "/steps"], "chains", layouts.summary),
+    ReportName.CHAINS: _Report(["/chains"], "chains", layouts.chains),
+    ReportName.COMPLETION: _Report(["/completion"], "buckets", layouts.completion, ["bucket"]),
+    ReportName.STEPS: _Report(["/steps"], "steps", layouts.steps),
+    ReportName.ERRORS: _Report(["/errors"], "errors", layouts.errors),
+    ReportName.TOOLS: _Report(["/tools"], "tools", layouts.tools),
+    ReportName.MODELS: _Report(["/models"], "models", layouts.models),
+    ReportName.COST: _Report(["/cost"], "chains", layouts.cost, ["by", "limit"]),
+    ReportName.RUNAWAYS: _Report(["/runaways"], "runs", layouts.runaways, ["limit"]),
+    ReportName.RECOVERY: _Report(["/recovery"], "chains", layouts.recovery),
+    ReportName.SIDE_EFFECTS: _Report(["/recovery"], "repeated_effects", layouts.side_effects),
+    ReportName.COMPARE: _Report(["/compare"], "groups", layouts.compare, ["by", "baseline"]),
+    ReportName.RUNS: _Report(["/runs"], "runs", layouts.runs, ["sort", "limit"]),
 }
 _COST_SPLITS = ("chain", "step", "model", "conversation")
 
 
 def report(
-    topic: Annotated[Topic, typer.Argument(help="What to report on.")] = Topic.SUMMARY,
+    topic: Annotated[ReportName, typer.Argument(help="What to report on.")] = ReportName.SUMMARY,
     form: Annotated[Format, typer.Option("--format")] = Format.TABLE,
     chain: filters.Chain = None,
     since: filters.Since = None,
@@ -88,7 +88,7 @@ def report(
     wanted = _REPORTS[topic]
     options = {"bucket": bucket, "by": by, "baseline": baseline, "sort": sort, "limit": limit}
     _refuse_stray(topic, options)
-    split = options.pop("by") if topic is Topic.COST else None
+    split = options.pop("by") if topic is ReportName.COST else None
     if split not in (None, *_COST_SPLITS):
         fail(f"Cost is split --by {', '.join(_COST_SPLITS)}, not {split!r}.")
     chosen = {
@@ -112,7 +112,7 @@ def report(
         print(printable(notice["message"]), file=sys.stderr)
 
 
-def _refuse_stray(topic: Topic, options: Mapping[str, object]) -> None:
+def _refuse_stray(topic: ReportName, options: Mapping[str, object]) -> None:
     for name, value in options.items():
         if value is not None and name not in _REPORTS[topic].options:
             takers = [str(each) for each, taker in _REPORTS.items() if name in taker.options]

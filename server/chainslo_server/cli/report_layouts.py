@@ -246,7 +246,7 @@ def side_effects(answer: Row) -> list[Table]:
 
 
 def compare(answer: Row) -> list[Table]:
-    def verdict(row: Row) -> str:
+    def result(row: Row) -> str:
         if not (found := row["difference"]):
             return "baseline"
         where = f", mostly at {found['step']}" if found["step"] else ""
@@ -260,7 +260,7 @@ def compare(answer: Row) -> list[Table]:
         **_COMPLETION,
         "Against": compared("against", lambda value: value or "(none)"),
         "Change": compared("completion", points),
-        "Verdict": verdict,
+        "Verdict": result,
         "Per run": _spent("cost_per_run_usd"),
         "Cost is": compared("cost_verdict", lambda word: word.replace("_", " ")),
     }

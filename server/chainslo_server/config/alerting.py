@@ -13,7 +13,7 @@ from chainslo_alerts.receivers.pagerduty import PagerDuty
 from chainslo_alerts.receivers.slack import Slack
 from chainslo_alerts.receivers.webhook import Webhook
 from chainslo_server.config import receivers
-from chainslo_server.config.chains import Chain, MaxSpend, Slo
+from chainslo_server.config.chains import Chain, MaxSpend, SloSettings
 from chainslo_server.config.file import ConfigFile
 from chainslo_server.config.model import Config
 
@@ -51,7 +51,7 @@ def alert_policy(config: Config, url: str) -> Policy:
 
 
 def _chain(chain: Chain) -> ChainPolicy:
-    slo, objectives = chain.slo or Slo(), []
+    slo, objectives = chain.slo or SloSettings(), []
     if slo.completion:
         objectives.append(Objective("completion", slo.completion))
     if slo.cost:
@@ -76,24 +76,24 @@ def _limits(spend: MaxSpend | None) -> dict[str, float]:
     return spend.model_dump(exclude_none=True) if spend else {}
 
 
-def _schedule(digest: receivers.Digest) -> DigestSchedule:
+def _schedule(digest: receivers.DigestSettings) -> DigestSchedule:
     weekday = get_args(receivers.Weekday).index(digest.day)
     return DigestSchedule(digest.notify, weekday, digest.at, digest.environment)
 
 
-def _receiver(given: receivers.Receiver) -> Receiver:
+def _receiver(given: receivers.ReceiverSettings) -> Receiver:
     url = given.url.get_secret_value()
     match given:
-        case receivers.PagerDuty():
+        case receivers.PagerDutySettings():
             return PagerDuty(url, given.routing_key.get_secret_value())
-        case receivers.Slack():
+        case receivers.SlackSettings():
             return Slack(url)
-        case receivers.Alertmanager():
+        case receivers.AlertmanagerSettings():
             return Alertmanager(url, _revealed(given.headers))
-        case receivers.Webhook():
+        case receivers.WebhookSettings():
             secret = given.secret.get_secret_value() if given.secret else None
             return Webhook(url, secret, _revealed(given.headers))
-        case receivers.Apprise():
+        case receivers.AppriseSettings():
             return Apprise(url)
 
 

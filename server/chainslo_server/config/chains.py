@@ -72,7 +72,7 @@ class DurationObjective(Section):
     target: Share
 
 
-class Slo(Section):
+class SloSettings(Section):
     """A chain's objectives. Set one to null to turn off what `defaults` gives."""
 
     window: Annotated[LongDuration, AfterValidator(_window)] = timedelta(days=28)
@@ -167,7 +167,7 @@ class Chain(Section):
     runbook: WebAddress | None = None
     """Linked from every alert."""
 
-    slo: Slo | None = None
+    slo: SloSettings | None = None
     severities: Severities = Severities()
 
     notify: Names | None = None

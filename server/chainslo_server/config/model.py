@@ -11,7 +11,7 @@ from chainslo._judging.rules import Rules
 from chainslo_server.config.auth_and_retention import Auth, Retention
 from chainslo_server.config.chains import Chain, MaxSpend
 from chainslo_server.config.prices import DatedPrices
-from chainslo_server.config.receivers import Digest, Receiver
+from chainslo_server.config.receivers import DigestSettings, ReceiverSettings
 from chainslo_server.config.section import Section
 from chainslo_server.config.values import Duration, SecretAddress, TimeZone, WebAddress
 
@@ -57,8 +57,8 @@ class Config(Section):
     """Applies to every chain, key by key, unless the chain sets that key."""
 
     chains: dict[str, Chain] = Field(default_factory=dict)
-    receivers: dict[str, Receiver] = Field(default_factory=dict)
-    digest: Digest | None = None
+    receivers: dict[str, ReceiverSettings] = Field(default_factory=dict)
+    digest: DigestSettings | None = None
 
     prices: dict[str, DatedPrices] = Field(default_factory=dict)
     """By model: one price, or a list of dated ones."""

@@ -75,7 +75,7 @@ Headers = dict[
 ]
 
 
-class _Receiver(Section):
+class _AnyReceiver(Section):
     severities: Annotated[
         tuple[Annotated[_Severity, BeforeValidator(lowered)], ...],
         BeforeValidator(listed, json_schema_input_type=_Severity | list[_Severity]),
@@ -83,7 +83,7 @@ class _Receiver(Section):
     """The severities that it takes. An empty list leaves it only the digest."""
 
 
-class PagerDuty(_Receiver):
+class PagerDutySettings(_AnyReceiver):
     """PagerDuty's Events API v2."""
 
     type: Literal["pagerduty"]
@@ -91,14 +91,14 @@ class PagerDuty(_Receiver):
     url: SecretAddress = SecretStr("https://events.pagerduty.com/v2/enqueue")
 
 
-class Slack(_Receiver):
+class SlackSettings(_AnyReceiver):
     """A Slack incoming webhook."""
 
     type: Literal["slack"]
     url: SecretAddress
 
 
-class Alertmanager(_Receiver):
+class AlertmanagerSettings(_AnyReceiver):
     """Prometheus Alertmanager's API v2."""
 
     type: Literal["alertmanager"]
@@ -109,7 +109,7 @@ class Alertmanager(_Receiver):
     headers: Headers = Field(default_factory=dict)
 
 
-class Webhook(_Receiver):
+class WebhookSettings(_AnyReceiver):
     """Posts each alert as JSON."""
 
     type: Literal["webhook"]
@@ -121,21 +121,21 @@ class Webhook(_Receiver):
     headers: Headers = Field(default_factory=dict)
 
 
-class Apprise(_Receiver):
+class AppriseSettings(_AnyReceiver):
     """Email, and every other service that Apprise reaches."""
 
     type: Literal["apprise"]
     url: Annotated[Secret, AfterValidator(_apprise_url)]
 
 
-Receiver = Annotated[
-    PagerDuty | Slack | Alertmanager | Webhook | Apprise,
+ReceiverSettings = Annotated[
+    PagerDutySettings | SlackSettings | AlertmanagerSettings | WebhookSettings | AppriseSettings,
     Field(discriminator="type"),
     BeforeValidator(_lower_type),
 ]
 
 
-class Digest(Section):
+class DigestSettings(Section):
     """A summary of the week before, sent once a week."""
 
     notify: Annotated[Names, Field(min_length=1)]

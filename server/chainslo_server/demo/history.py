@@ -21,7 +21,7 @@ _SMALL, _LARGE = ("openai", "gpt-4o-mini"), ("anthropic", "claude-sonnet-4-5")
 _MESSAGES = {"ValidationError": "due: '31/12' is not a date.", "KeyError": "No such order."}
 
 
-class _Step(NamedTuple):
+class _Task(NamedTuple):
     name: str
     failure_rate: float
     error: str
@@ -29,7 +29,7 @@ class _Step(NamedTuple):
     tool: str | None = None
 
 
-def _captured(step: _Step) -> dict[str, str]:
+def _captured(step: _Task) -> dict[str, str]:
     """What `capture_content=True` would add to a failed tool call."""
     return {
         Attribute.ERROR_MESSAGE: _MESSAGES.get(step.error, "The service did not answer."),
@@ -62,7 +62,7 @@ class _Story:
             labels={"synthetic": "true", "tenant": self.rng.choice(_TENANTS)},
         )
 
-    def goes_through(self, run: SyntheticRun, *steps: _Step) -> bool:
+    def goes_through(self, run: SyntheticRun, *steps: _Task) -> bool:
         """Play the steps. If one fails, end the attempt there."""
         for step in steps:
             since, failed = run.now, self.rng.random() < step.failure_rate
@@ -113,10 +113,10 @@ def _invoice(story: _Story) -> SyntheticRun:
     bad_release = story.days_ago <= 4
     if story.goes_through(
         run,
-        _Step("fetch_invoice", 0.004, "TimeoutError", tool="download_pdf"),
-        _Step("extract_fields", 0.16 if bad_release else 0.008, "ValidationError", _SMALL, "parse"),
-        _Step("match_order", 0.006, "KeyError", _SMALL, "find_order"),
-        _Step("post_to_ledger", 0.003, "ConnectionError", tool="create_entry"),
+        _Task("fetch_invoice", 0.004, "TimeoutError", tool="download_pdf"),
+        _Task("extract_fields", 0.16 if bad_release else 0.008, "ValidationError", _SMALL, "parse"),
+        _Task("match_order", 0.006, "KeyError", _SMALL, "find_order"),
+        _Task("post_to_ledger", 0.003, "ConnectionError", tool="create_entry"),
     ):
         run.end()
     return run
@@ -124,7 +124,7 @@ def _invoice(story: _Story) -> SyntheticRun:
 
 def _refund(story: _Story) -> SyntheticRun:
     run, rng = story.begin(REFUNDS, "langgraph", {_DAYS: "1.8.2", 30: "1.9.0"}), story.rng
-    if not story.goes_through(run, _Step("check_policy", 0.006, "RateLimitError", _LARGE)):
+    if not story.goes_through(run, _Task("check_policy", 0.006, "RateLimitError", _LARGE)):
         return run
     if rng.random() < 0.5:
         run.step("approve", "waiting").end("waiting", stopped_at="approve")
@@ -132,7 +132,7 @@ def _refund(story: _Story) -> SyntheticRun:
         if run.now + wait > story.now - timedelta(minutes=5):
             return run
         run.resume(seconds=wait.total_seconds()).step("approve")
-    notify = _Step("notify_customer", 0.03, "SMTPError", _SMALL, "send_email")
+    notify = _Task("notify_customer", 0.03, "SMTPError", _SMALL, "send_email")
     # Most failures are tried again, and the second attempt pays a second time.
     for _ in range(2):
         since = run.now
@@ -147,7 +147,7 @@ def _refund(story: _Story) -> SyntheticRun:
 
 def _research(story: _Story) -> SyntheticRun:
     run = story.begin(RESEARCH, "crewai", {_DAYS: "0.7.0", 20: "0.8.0"})
-    if not story.goes_through(run, _Step("plan", 0.005, "APITimeoutError", _LARGE)):
+    if not story.goes_through(run, _Task("plan", 0.005, "APITimeoutError", _LARGE)):
         return run
     if story.rng.random() < 0.025:
         since = run.now
@@ -156,8 +156,8 @@ def _research(story: _Story) -> SyntheticRun:
         return run.end("limited", stopped_at="search", attributes={Attribute.CAP: "max_iter"})
     if story.goes_through(
         run,
-        _Step("search", 0.02, "HTTPError", _LARGE, "web_search"),
-        _Step("write_report", 0.01, "RateLimitError", _LARGE),
+        _Task("search", 0.02, "HTTPError", _LARGE, "web_search"),
+        _Task("write_report", 0.01, "RateLimitError", _LARGE),
     ):
         run.end()
     return run
@@ -168,15 +168,15 @@ def _onboarding(story: _Story) -> SyntheticRun:
     outage = 22.6 < story.days_ago < 23.5
     if not story.goes_through(
         run,
-        _Step("verify_identity", 0.95 if outage else 0.004, "ServiceUnavailable", tool="check_id"),
-        _Step("create_account", 0.003, "IntegrityError", _SMALL, "insert_account"),
+        _Task("verify_identity", 0.95 if outage else 0.004, "ServiceUnavailable", tool="check_id"),
+        _Task("create_account", 0.003, "IntegrityError", _SMALL, "insert_account"),
     ):
         return run
     if luck < 0.004:
         return run.end("cancelled", stopped_at="send_welcome")
     # Now and then the agent forgets the last step, and returns as if all were well.
     if luck < 0.012 or story.goes_through(
-        run, _Step("send_welcome", 0.002, "SMTPError", _SMALL, "send_email")
+        run, _Task("send_welcome", 0.002, "SMTPError", _SMALL, "send_email")
     ):
         run.end()
     return run
@@ -201,6 +201,6 @@ def synthetic_runs(rng: random.Random, now: datetime) -> Iterator[SyntheticRun]:
                 yield tell(_Story(rng, now, start))
     story = _Story(rng, now, now - timedelta(minutes=2))
     run = story.begin(RESEARCH, "crewai", {_DAYS: "0.8.0"})
-    story.goes_through(run, _Step("plan", 0, "", _LARGE))
+    story.goes_through(run, _Task("plan", 0, "", _LARGE))
     story.loop(run, 18)
     yield run.heartbeat("search")

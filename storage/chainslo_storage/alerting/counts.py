@@ -35,18 +35,17 @@ class Counts(NamedTuple):
         return self.runs - self.running - self.waiting
 
 
-Tally = Mapping[str, Counts]
-"""By objective."""
+ByObjective = Mapping[str, Counts]
 
 Range = tuple[int, int]
 """Runs placed after the first moment, and no later than the second."""
 
 
-class Slices(dict[int, Tally]):
-    """One series' tallies between neighbouring cuts, by the earlier cut."""
+class Slices(dict[int, ByObjective]):
+    """One series' counts between neighbouring cuts, by the earlier cut."""
 
     def between(self, objective: str, since: int, until: int) -> Counts:
-        within = (tally[objective] for cut, tally in self.items() if since <= cut < until)
+        within = (counts[objective] for cut, counts in self.items() if since <= cut < until)
         return Counts(*map(sum, zip(*within, strict=True)))
 
 
@@ -71,13 +70,13 @@ def count_slices(
     )
     found: dict[Series, Slices] = defaultdict(Slices)
     for row in rows:
-        found[Series(row["chain"], row["environment"])][row["cut"]] = _tally(row)
+        found[Series(row["chain"], row["environment"])][row["cut"]] = _by_objective(row)
     return dict(found)
 
 
 def count_ranges(
     database: Database, thresholds: Thresholds, wanted: Collection[tuple[Series, Range]]
-) -> dict[tuple[Series, Range], Tally]:
+) -> dict[tuple[Series, Range], ByObjective]:
     """Count runs in ranges that differ from series to series. Empty ranges are left out."""
     found = {}
     remaining = iter(sorted(wanted, key=lambda each: each[1]))
@@ -99,7 +98,7 @@ def count_ranges(
         )
         for row in rows:
             series = Series(row["chain"], row["environment"])
-            found[series, (row["since"], row["until"])] = _tally(row)
+            found[series, (row["since"], row["until"])] = _by_objective(row)
     return found
 
 
@@ -158,5 +157,5 @@ def recent_runs(
     }
 
 
-def _tally(row: Row) -> Tally:
+def _by_objective(row: Row) -> ByObjective:
     return {name: Counts(*row[name]) for name in OBJECTIVES}

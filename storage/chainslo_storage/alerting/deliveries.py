@@ -27,7 +27,7 @@ _MESSAGES_PER_QUERY = 2000
 
 
 @dataclass(frozen=True)
-class Delivery:
+class DeliveryRecord:
     message: str
     receiver: str
     state: Literal["retrying", "delivered", "failed", "skipped"]
@@ -59,23 +59,23 @@ class Delivery:
         return (len(self.earlier_destinations) << 41) + ((self.state == "delivered") << 40) + tries
 
 
-def write_deliveries(database: Database, deliveries: Sequence[Delivery]) -> None:
+def write_deliveries(database: Database, deliveries: Sequence[DeliveryRecord]) -> None:
     rows = [(*astuple(delivery), delivery.progress) for delivery in deliveries]
     database.insert("deliveries", {**_TYPES, "progress": "UInt64"}, rows)
 
 
-def read_deliveries(database: Database, messages: Sequence[str]) -> list[Delivery]:
+def read_deliveries(database: Database, messages: Sequence[str]) -> list[DeliveryRecord]:
     sql = (
         f"SELECT {', '.join(_TYPES)} FROM deliveries FINAL WHERE message IN {{keys:Array(String)}}"
     )
-    found: list[Delivery] = []
+    found: list[DeliveryRecord] = []
     remaining = iter(messages)
     while keys := list(islice(remaining, _MESSAGES_PER_QUERY)):
         found += map(_delivery, database.rows(sql, {"keys": keys}))
     return found
 
 
-def latest_attempts(database: Database) -> dict[str, Delivery]:
+def latest_attempts(database: Database) -> dict[str, DeliveryRecord]:
     """Return each receiver's most recent attempt, with an error only if that failed."""
     rows = database.rows(
         f"SELECT {', '.join(_TYPES)} FROM deliveries FINAL WHERE attempts > 0 "
@@ -87,6 +87,6 @@ def latest_attempts(database: Database) -> dict[str, Delivery]:
     }
 
 
-def _delivery(row: Row) -> Delivery:
+def _delivery(row: Row) -> DeliveryRecord:
     row.update(earlier_destinations=tuple(row["earlier_destinations"]))
-    return Delivery(**row)
+    return DeliveryRecord(**row)

@@ -11,7 +11,7 @@ _TYPES = {"week": "Date", "made_at": STAMP, "receivers": "Array(String)", "chain
 
 
 @dataclass(frozen=True)
-class ChainWeek:
+class DigestRow:
     chain: str
     runs: int
     completion_rate: float | None
@@ -29,7 +29,7 @@ class StoredDigest:
     week: date
     made_at: datetime
     receivers: tuple[str, ...]
-    chains: tuple[ChainWeek, ...]
+    chains: tuple[DigestRow, ...]
 
     @property
     def message(self) -> str:
@@ -57,7 +57,7 @@ def unsent_digests(database: Database) -> list[StoredDigest]:
             row["week"],
             row["made_at"],
             tuple(row["receivers"]),
-            tuple(ChainWeek(**chain) for chain in json.loads(row["chains"])),
+            tuple(DigestRow(**chain) for chain in json.loads(row["chains"])),
         )
         for row in rows
     ]

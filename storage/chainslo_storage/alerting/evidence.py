@@ -31,7 +31,7 @@ class Case(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Stop:
+class MissedRuns:
     """Missed runs with one story. For cost and duration, `step` is where most of it went."""
 
     step: str
@@ -63,7 +63,7 @@ class SharedError:
 
 def stops(
     database: Database, thresholds: Thresholds, cases: Sequence[Case]
-) -> dict[Case, list[Stop]]:
+) -> dict[Case, list[MissedRuns]]:
     rows = database.rows(
         f"""
         SELECT {_CASE},
@@ -81,7 +81,7 @@ def stops(
     found = defaultdict(list)
     for row in rows:
         cells = list(row.values())
-        found[Case(*cells[:4])].append(Stop(*cells[4:]))
+        found[Case(*cells[:4])].append(MissedRuns(*cells[4:]))
     return found
 
 

@@ -29,7 +29,7 @@ _TIMES = {
 }
 
 
-def bring_back(database: Database, now: datetime) -> None:
+def clamp_future_times(database: Database, now: datetime) -> None:
     """Set the times that alerts go by to `now`, wherever they lie in the future."""
     ahead = {
         table: f"{column} > {{after:{STAMP}}} AND {column} <= {{until:{STAMP}}}"

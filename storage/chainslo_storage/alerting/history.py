@@ -17,7 +17,7 @@ _OF_CHAIN = "({only:Nullable(String)} IS NULL OR chain = {only:Nullable(String)}
 
 
 class Cohort(NamedTuple):
-    """Runs that were placed together, and whose verdicts came together."""
+    """Runs that were placed together, and whose outcomes were known together."""
 
     placed: int
     decided: int

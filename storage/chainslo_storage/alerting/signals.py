@@ -51,7 +51,7 @@ class OutcomeCount:
     day: int
 
 
-def edition(database: Database) -> tuple[int, ...]:
+def change_marker(database: Database) -> tuple[int, ...]:
     """Return something that changes whenever a run or a health report is written.
 
     Bare counts come from metadata. Merges shrink `runs`, but each pass adds to `rolled_batches`.

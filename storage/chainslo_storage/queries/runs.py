@@ -22,7 +22,7 @@ _RUNS_PER_READ = 5_000
 
 
 @dataclass(frozen=True)
-class Run:
+class RunRecord:
     run_id: str
     chain: str
     started_at: datetime
@@ -71,7 +71,7 @@ class Run:
 
 RUN_COLUMNS = {
     each.name: f"nullIf(toString({each.name}), '')" if each.type == str | None else each.name
-    for each in fields(Run)
+    for each in fields(RunRecord)
 } | {
     "ended_at": "if(outcome IN ('running', 'waiting'), NULL, ended_at)",
     "attempts": "length(attempts)",
@@ -85,7 +85,7 @@ RUN_COLUMNS = {
 
 
 @dataclass(frozen=True)
-class Attempt:
+class StoredAttempt:
     started_at: datetime
     ended_at: datetime
     outcome: str
@@ -108,8 +108,8 @@ class RunStep:
 
 @dataclass(frozen=True)
 class StoredRun:
-    run: Run
-    attempts: list[Attempt]
+    run: RunRecord
+    attempts: list[StoredAttempt]
     steps: list[RunStep]
     span_count: int
 
@@ -136,7 +136,7 @@ def list_runs(
     *,
     after: Position | None = None,
     offset: int = 0,
-) -> list[tuple[Position, Run]]:
+) -> list[tuple[Position, RunRecord]]:
     rows = read(
         database,
         selection,
@@ -145,7 +145,7 @@ def list_runs(
         tail="ORDER BY _rank DESC, run_id DESC LIMIT {limit:UInt32} OFFSET {offset:UInt64}",
         parameters={"limit": limit, "offset": offset, **(after._asdict() if after else {})},
     )
-    return [(Position(row.pop("rank"), row["run_id"]), Run(**row)) for row in rows]
+    return [(Position(row.pop("rank"), row["run_id"]), RunRecord(**row)) for row in rows]
 
 
 def count_runs(database: Database, selection: Selection) -> int:
@@ -161,7 +161,7 @@ def runaway_totals(database: Database, selection: Selection) -> RunawayTotals:
     return RunawayTotals(**read(database, selection, columns, where="runaway != ''")[0])
 
 
-def all_runs(database: Database, selection: Selection) -> Iterator[list[Run]]:
+def all_runs(database: Database, selection: Selection) -> Iterator[list[RunRecord]]:
     """Yield every run, oldest first, in lists of bounded size. No connection is held between."""
     for stretch in _stretches(database, selection):
         after = None
@@ -193,7 +193,7 @@ def find_runs(database: Database, selection: Selection, run_id: str, most: int) 
                     attempts=[_attempt(attempt) for attempt in row.pop("attempt_list")],
                     steps=[RunStep(**step) for step in row.pop("steps")],
                     span_count=row.pop("span_count"),
-                    run=Run(**row),
+                    run=RunRecord(**row),
                 )
                 for row in rows
             ]
@@ -215,6 +215,6 @@ def _stretches(database: Database, selection: Selection) -> Iterator[Selection]:
         yield replace(selection, since=since, until=min(end, selection.until or end))
 
 
-def _attempt(stored: Row) -> Attempt:
+def _attempt(stored: Row) -> StoredAttempt:
     fields: Row = {key: value or None for key, value in stored.items()}
-    return Attempt(**fields)
+    return StoredAttempt(**fields)

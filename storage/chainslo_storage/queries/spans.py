@@ -11,7 +11,7 @@ from chainslo._judging.summary import summarise
 from chainslo._judging.vocabulary import Kind
 from chainslo_storage.clock import EPOCH
 from chainslo_storage.database import Database
-from chainslo_storage.queries.runs import Run
+from chainslo_storage.queries.runs import RunRecord
 from chainslo_storage.rollup.rates import stored_rates
 from chainslo_storage.traces import (
     IN_TRACE_HOURS,
@@ -52,7 +52,7 @@ class StoredSpan:
 
 
 def run_spans(
-    database: Database, run: Run, most: int, span_id: str | None = None
+    database: Database, run: RunRecord, most: int, span_id: str | None = None
 ) -> list[StoredSpan]:
     """Return the first spans by start, with only the last of each attempt's heartbeats."""
     trace_id, _, root = run.run_id.partition("-")

@@ -55,7 +55,7 @@ class StepTotals:
     chain: str
     step: str
     position: float
-    unjudged: int
+    undecided: int
     """Open and ignored runs that entered. The others have a `Fate`."""
     executions: int
     failures: int
@@ -71,7 +71,7 @@ def step_totals(database: Database, selection: Selection) -> list[StepTotals]:
         "chain": "chain",
         "step": "step.name",
         "position": "avg(position)",
-        "unjudged": "countIf(verdict NOT IN ('good', 'bad'))",
+        "undecided": "countIf(verdict NOT IN ('good', 'bad'))",
         "executions": "sum(step.executions)",
         "failures": "sum(step.failures)",
         "retries": "sum(step.retries)",

@@ -45,7 +45,7 @@ _TOTALS = {
 
 
 @dataclass(frozen=True)
-class Counts:
+class RunCounts:
     runs: int = 0
     good: int = 0
     bad: int = 0
@@ -54,7 +54,7 @@ class Counts:
 
 
 @dataclass(frozen=True)
-class Totals(Counts):
+class Totals(RunCounts):
     """The variance and the quantiles are those of the finished runs."""
 
     wasted_cost_usd: float = 0.0
@@ -89,7 +89,7 @@ def chain_totals(database: Database, selection: Selection) -> dict[str, Totals]:
 
 def period_counts(
     database: Database, selection: Selection, starts: Sequence[datetime]
-) -> dict[tuple[str, datetime], Counts]:
+) -> dict[tuple[str, datetime], RunCounts]:
     """Count by chain and period. A period runs from one of `starts` to the next; keys are UTC."""
     period = "roundDown(toInt64(toUnixTimestamp(started_at)), {starts:Array(Int64)})"
     rows = read(
@@ -100,7 +100,7 @@ def period_counts(
         parameters={"starts": [int(start.timestamp()) for start in starts]},
     )
     return {
-        (row.pop("chain"), datetime.fromtimestamp(row.pop("start"), UTC)): Counts(**row)
+        (row.pop("chain"), datetime.fromtimestamp(row.pop("start"), UTC)): RunCounts(**row)
         for row in rows
     }
 

@@ -35,19 +35,19 @@ _NARROW = "Narrow it with --since or a WHERE clause."
 
 
 @dataclass(frozen=True)
-class Column:
+class SqlColumn:
     name: str
     type: str
 
 
 @dataclass(frozen=True)
-class Answer:
-    columns: list[Column]
+class SqlAnswer:
+    columns: list[SqlColumn]
     rows: list[list[Any]]
     truncated: bool
 
 
-def run_sql(database: Database, sql: str, since: datetime | None = None) -> Answer:
+def run_sql(database: Database, sql: str, since: datetime | None = None) -> SqlAnswer:
     """Answer a SELECT on `runs` and `spans`, which hold the runs that started from `since`."""
     tree = _parsed(database, sql)
     confine(tree, known_functions(database))
@@ -60,8 +60,10 @@ def run_sql(database: Database, sql: str, since: datetime | None = None) -> Answ
     answer = json.loads(output)
     if "exception" in answer:  # A server that fails late has already said 200.
         raise Refused(_plain(answer["exception"]))
-    return Answer(
-        columns=[Column(each["name"].replace(PREFIX, ""), each["type"]) for each in answer["meta"]],
+    return SqlAnswer(
+        columns=[
+            SqlColumn(each["name"].replace(PREFIX, ""), each["type"]) for each in answer["meta"]
+        ],
         rows=answer["data"][:MAX_ROWS],
         truncated=len(answer["data"]) > MAX_ROWS,
     )

@@ -14,7 +14,7 @@ _FILTERS = {
     "framework": "framework",
     "environment": "environment",
 }
-_VERDICTS: dict[str, tuple[str, parts.Tone]] = {
+_BADGES: dict[str, tuple[str, parts.Tone]] = {
     "better": ("Better", "good"),
     "worse": ("Worse", "bad"),
     "no_difference": ("No difference", "plain"),
@@ -60,14 +60,14 @@ def _runs(visit: Visit, by: str, value: str) -> Address:
 
 def _row(runs: Address, group: reports.Group) -> list[Node]:
     difference = group.difference
-    verdict: Node = parts.quiet("Baseline")
+    result: Node = parts.quiet("Baseline")
     moved = parts.change(None)
     cost: list[Node] = [figures.money(group.cost_per_run_usd, group.unpriced_calls)]
     if difference:
         moved = parts.change(difference.completion, difference.verdict in ("better", "worse"))
         where = f", mostly in {difference.step}" if difference.step else ""
         against = parts.name(f"against {difference.against or 'none'}{where}")
-        verdict = [parts.badge(*_VERDICTS[difference.verdict]), parts.note(against)]
+        result = [parts.badge(*_BADGES[difference.verdict]), parts.note(against)]
         if difference.cost_verdict in ("cheaper", "dearer"):
             cost.append(parts.note(difference.cost_verdict))
     return [
@@ -78,7 +78,7 @@ def _row(runs: Address, group: reports.Group) -> list[Node]:
             parts.note(figures.interval(group.completion_low, group.completion_high)),
         ],
         moved,
-        verdict,
+        result,
         cost,
         figures.duration(group.duration_p95_seconds),
     ]

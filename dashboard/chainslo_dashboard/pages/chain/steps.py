@@ -74,7 +74,7 @@ def funnel(visit: Visit, chain: reports.Funnel | None) -> Node:
     )
 
 
-def _row(visit: Visit, step: reports.Step, before: float | None) -> list[Node]:
+def _row(visit: Visit, step: reports.FunnelStep, before: float | None) -> list[Node]:
     own_name = step.step.split(STEP_SEPARATOR, step.depth)[-1]
     indent: Any = {"--depth": step.depth}
     title = html.Div(

@@ -50,13 +50,13 @@ def page(visit: Visit) -> Page:
             _totals(run),
             spans.cards(visit, detail),
             _attempts(visit, detail),
-            parts.card("about", "Details", _facts(visit, run)),
+            parts.card("about", "Details", _details(visit, run)),
         ],
         refresh_seconds=5 if run.outcome == "running" else 60,
     )
 
 
-def _heading(visit: Visit, run: reports.Run) -> Node:
+def _heading(visit: Visit, run: reports.RunRecord) -> Node:
     step = run.stopped_at or run.open_step
     title = [outcome(run.outcome)]
     if step and run.outcome != "completed":
@@ -122,7 +122,7 @@ def _warnings(detail: reports.RunDetail) -> list[Node]:
     return shown
 
 
-def _totals(run: reports.Run) -> Node:
+def _totals(run: reports.RunRecord) -> Node:
     waited = (
         f"and {figures.duration(run.waited_seconds)} paused" if run.waited_seconds else "active"
     )
@@ -172,14 +172,14 @@ def _attempts(visit: Visit, detail: reports.RunDetail) -> Node:
     return parts.card("attempts", "Attempts", tables.table(_ATTEMPTS, rows, "stacks"), more)
 
 
-def _facts(visit: Visit, run: reports.Run) -> Node:
+def _details(visit: Visit, run: reports.RunRecord) -> Node:
     def alike(text: str | None, **same: str | None) -> Node:
         runs = Address("/runs").set(chain=run.chain, since="12w", **same)
         return text and parts.link(text, runs, "count")
 
     labels = [alike(f"{key}: {value}", label=f"{key}:{value}") for key, value in run.labels.items()]
     thread = run.conversation_id and Address("/runs").set(search=run.conversation_id)
-    return parts.facts(
+    return parts.details(
         {
             "Run id": parts.copyable(run.run_id),
             "Your run id": run.user_run_id and parts.copyable(run.user_run_id),

@@ -27,7 +27,7 @@ _CONTENT = {
 _KINDS = {"model": "Model call", "tool": "Tool call"}
 
 
-def card(visit: Visit, run: reports.Run, span: reports.Span) -> Node:
+def card(visit: Visit, run: reports.RunRecord, span: reports.TreeSpan) -> Node:
     attributes = span.attributes
     if attributes is None:
         alone = reports.run_detail(visit.database, run.run_id, span_id=span.span_id)
@@ -47,19 +47,19 @@ def card(visit: Visit, run: reports.Run, span: reports.Span) -> Node:
     return parts.card(
         "inspector",
         parts.name(run.chain if span.kind == Kind.ATTEMPT else span_name(span)),
-        _facts(visit, span, attributes),
+        _details(visit, span, attributes),
         *content,
         about=_KINDS.get(span.kind, span.kind.capitalize()),
         aside=html.A("JSON", href=str(whole), target="_blank", className="button"),
     )
 
 
-def _facts(visit: Visit, span: reports.Span, attributes: dict[str, Any]) -> Node:
+def _details(visit: Visit, span: reports.TreeSpan, attributes: dict[str, Any]) -> Node:
     model = span.kind == Kind.MODEL
     counted = model and (span.input_tokens or span.output_tokens)
     cached = f" ({span.cached_tokens:,} cached)" if span.cached_tokens else ""
     reasoning = f" ({span.reasoning_tokens:,} reasoning)" if span.reasoning_tokens else ""
-    return parts.facts(
+    return parts.details(
         {
             "Outcome": outcome(span.outcome) if span.outcome else None,
             "Error": span.error_type,

@@ -68,7 +68,7 @@ def _columns(narrow: bool) -> list[dict[str, Any]]:
 
 
 def _rows(
-    detail: reports.RunDetail, drawn: Waterfall, selected: reports.Span | None, narrow: bool
+    detail: reports.RunDetail, drawn: Waterfall, selected: reports.TreeSpan | None, narrow: bool
 ) -> Iterator[dict[str, Any]]:
     attempts = {attempt.started_at: attempt for attempt in detail.attempts}
     pause = None
