@@ -5,6 +5,7 @@ from datetime import datetime
 
 from chainslo_storage.clock import EPOCH
 from chainslo_storage.database import Database
+from chainslo_storage.native import STAMP
 
 # Older outages are forgotten, which bounds the work under a crash loop.
 _STRETCHES_KEPT = 500
@@ -20,8 +21,7 @@ class Uptime:
 
 
 def record_uptime(database: Database, since: datetime, until: datetime) -> None:
-    stamp = "DateTime64(6, 'UTC')"
-    database.insert("uptime", {"since": stamp, "until": stamp}, [(since, until)])
+    database.insert("uptime", {"since": STAMP, "until": STAMP}, [(since, until)])
 
 
 def read_uptime(database: Database, now: datetime) -> Uptime:

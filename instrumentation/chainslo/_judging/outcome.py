@@ -99,15 +99,15 @@ def _spellings(paths: Iterable[str]) -> set[str]:
 
 def _first_time_out(facts: Facts, rules: ChainRules, outages: Outages) -> tuple[int, str]:
     if facts.attempts[-1].outcome == Outcome.WAITING:
-        return _due(facts.progress_at, rules.max_wait, outages), "max_wait"
-    stalled = _due(facts.progress_at, rules.stall_after, outages), "stall_after"
+        return due_at(facts.progress_at, rules.max_wait, outages), "max_wait"
+    stalled = due_at(facts.progress_at, rules.stall_after, outages), "stall_after"
     if facts.source != OWN_SOURCE:
         return stalled  # Other producers send no heartbeats.
-    return min((_due(facts.received_at, rules.abandon_after, outages), "abandon_after"), stalled)
+    return min((due_at(facts.received_at, rules.abandon_after, outages), "abandon_after"), stalled)
 
 
-def _due(since: int, time_out: timedelta, outages: Outages) -> int:
-    """A time-out stands still while the server can take no spans."""
+def due_at(since: int, time_out: timedelta, outages: Outages) -> int:
+    """Return when a time-out ends. It stands still while the server can take no spans."""
     due = since + time_out // _MICROSECOND
     for start, end in outages:
         if start < due and end > since:

@@ -79,7 +79,7 @@ class Rollup:
             self._pending_since, self._most_spans = now - _QUICK_REACH, queue.SPANS_PER_PASS
         return pending.more or (self._next_deadline <= now and not checked_deadlines)
 
-    def _recompute(self, batches: list[queue.Batch], rules: Rules) -> None:
+    def _recompute(self, batches: list[queue.QueuedBatch], rules: Rules) -> None:
         database, requeued = self._database, any(batch.requeued for batch in batches)
         if requeued:
             finish_deletions(database, self._clock())

@@ -18,6 +18,12 @@ from chainslo_storage.traces import Trace, find_traces
 ONE_WRITER = threading.Lock()
 """Held by a pass and by a deletion, lest the pass write back a run that was just deleted."""
 
+BEHIND = timedelta(seconds=30)
+"""A longer backlog means that the rollup is behind.
+
+It is longer than the rollup rests between passes, and shorter than a run takes to be abandoned.
+"""
+
 # One pass holds its runs in memory, so it takes about this many spans at most.
 SPANS_PER_PASS = 250_000
 _BATCHES_PER_PASS = 500
@@ -33,7 +39,7 @@ _CHOSEN = "received_at >= {oldest:DateTime64(6, 'UTC')} AND id IN {batches:Array
 
 
 @dataclass(frozen=True)
-class Batch:
+class QueuedBatch:
     id: UUID
     received_at: datetime
     spans: int
@@ -42,7 +48,7 @@ class Batch:
 
 @dataclass(frozen=True)
 class Pending:
-    batches: list[Batch]
+    batches: list[QueuedBatch]
     more: bool
 
 
@@ -53,23 +59,23 @@ def next_batches(database: Database, since: datetime, most_spans: int) -> Pendin
         "ORDER BY requeued, received_at LIMIT {most:UInt32}",
         {"since": since, "most": _BATCHES_PER_PASS + 1},
     )
-    taken: list[Batch] = []
+    taken: list[QueuedBatch] = []
     spans = 0
     for row in rows[:_BATCHES_PER_PASS]:
         if taken and spans + row["spans"] > most_spans:
             break
-        taken.append(Batch(**row))
+        taken.append(QueuedBatch(**row))
         spans += row["spans"]
     return Pending(taken, more=len(taken) < len(rows))
 
 
-def pending_batches(database: Database) -> list[Batch]:
+def pending_batches(database: Database) -> list[QueuedBatch]:
     """Return all that bring new spans."""
     sql = f"SELECT id, received_at, spans, requeued {PENDING} AND NOT requeued"
-    return [Batch(**row) for row in database.rows(sql, {"since": EPOCH})]
+    return [QueuedBatch(**row) for row in database.rows(sql, {"since": EPOCH})]
 
 
-def index_traces(database: Database, batches: Sequence[Batch]) -> None:
+def index_traces(database: Database, batches: Sequence[QueuedBatch]) -> None:
     """Note the hours in which the batches' traces have spans."""
     # The time is rounded, so that a trace gets few rows. A requeued batch says nothing of it.
     database.execute(
@@ -81,18 +87,18 @@ def index_traces(database: Database, batches: Sequence[Batch]) -> None:
     )
 
 
-def traces_of(database: Database, batches: Sequence[Batch]) -> list[Trace]:
+def traces_of(database: Database, batches: Sequence[QueuedBatch]) -> list[Trace]:
     """The batches must have been indexed."""
     named = f"trace_id IN (SELECT arrayJoin(trace_ids) FROM batches WHERE {_CHOSEN})"
     return find_traces(database, named, _chosen(batches))
 
 
-def _chosen(batches: Sequence[Batch]) -> dict[str, Any]:
+def _chosen(batches: Sequence[QueuedBatch]) -> dict[str, Any]:
     oldest = min(batch.received_at for batch in batches)
     return {"batches": [str(batch.id) for batch in batches], "oldest": oldest}
 
 
-def mark_rolled(database: Database, batches: list[Batch]) -> None:
+def mark_rolled(database: Database, batches: list[QueuedBatch]) -> None:
     database.insert(
         "rolled_batches",
         {"id": "UUID", "received_at": "DateTime64(6, 'UTC')"},
