@@ -10,10 +10,9 @@ from chainslo_storage.alerting.incidents import Incident, Topic
 from chainslo_storage.alerting.judged_runs import Thresholds
 from chainslo_storage.clock import EPOCH
 from chainslo_storage.database import Database
+from chainslo_storage.rollup.queue import BEHIND
 from chainslo_storage.uptime import Uptime
 
-# Longer than the rollup rests between passes, and shorter than a run takes to be abandoned.
-BEHIND = timedelta(seconds=30)
 BY_HAND = "Resolved by hand."
 UNFOUNDED = "The runs behind it ended well after all, were judged again, or were deleted."
 

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from chainslo_alerts.checks.base import BEHIND, Cleared, Finding, Firing, Situation
+from chainslo._judging.outcome import due_at
+from chainslo_alerts.checks.base import Cleared, Finding, Firing, Situation
 from chainslo_alerts.policy import AlertKind, Policy
 from chainslo_analysis.text import wording
 from chainslo_storage.alerting import signals
 from chainslo_storage.alerting.incidents import Topic
-from chainslo_storage.clock import EPOCH
+from chainslo_storage.clock import EPOCH, microseconds
+from chainslo_storage.rollup.queue import BEHIND
 from chainslo_storage.uptime import Uptime
 
 
@@ -51,10 +53,9 @@ def overdue_at(
     policy: Policy, topic: Topic, uptime: Uptime, since: datetime, until: datetime
 ) -> datetime | None:
     """Return when a silence became too long, if it did. Only time spent listening counts."""
-    due = since + (policy.of(topic.chain).no_data_after or timedelta())
-    for start, end in uptime.outages:
-        if start < due and end > since:
-            due += end - max(start, since)
+    patience = policy.of(topic.chain).no_data_after or timedelta()
+    outages = [(microseconds(a), microseconds(b)) for a, b in uptime.outages if b > since]
+    due = EPOCH + timedelta(microseconds=due_at(microseconds(since), patience, outages))
     return due if due <= min(until, uptime.listened_until) else None
 
 

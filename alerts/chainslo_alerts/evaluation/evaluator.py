@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from chainslo_alerts.checks.base import BEHIND, Cleared, Finding, Firing, Situation
+from chainslo_alerts.checks.base import Cleared, Finding, Firing, Situation
 from chainslo_alerts.checks.budgets import spent_budgets
 from chainslo_alerts.checks.burns import fast_burns, slow_burns
 from chainslo_alerts.checks.no_data import NoData
@@ -26,7 +26,7 @@ from chainslo_storage.alerting.incidents import (
 )
 from chainslo_storage.clock import EPOCH
 from chainslo_storage.database import Database
-from chainslo_storage.rollup.queue import backlog
+from chainslo_storage.rollup.queue import BEHIND, backlog
 from chainslo_storage.uptime import read_uptime
 
 Check = Callable[[Situation], Iterable[Finding]]

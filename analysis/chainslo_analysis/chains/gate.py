@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from functools import partial
 from typing import Literal
 
@@ -13,14 +12,12 @@ from chainslo_analysis.questions.periods import Calendar
 from chainslo_storage.database import Database
 from chainslo_storage.queries.selection import Selection
 from chainslo_storage.queries.totals import Totals, chain_totals, group_stops
-from chainslo_storage.rollup.queue import backlog
+from chainslo_storage.rollup.queue import BEHIND, backlog
 
 Result = Literal["passed", "failed", "not_enough_runs"]
 
 # With fewer, not even a drop of twenty points would show as more than chance.
 _RUNS_TO_COMPARE = 20
-# Longer than the rollup rests between passes.
-_STALE = timedelta(seconds=30)
 
 
 @dataclass(frozen=True)
@@ -78,7 +75,7 @@ def check(
         by_version = {value: stops.get((chain, value), {}) for value in versions}
         not_worse = partial(_not_worse, by_version, min_runs or _RUNS_TO_COMPARE, confident)
         conditions.append(_however_they_end(not_worse, totals, other.get(chain, Totals())))
-    if waiting > _STALE:
+    if waiting > BEHIND:
         lag = f"The figures are {waiting.total_seconds():,.0f} seconds behind."
         conditions = [_pending(c, lag) if c.result == "passed" else c for c in conditions]
 

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Literal
 
 from chainslo_analysis.questions.periods import Calendar
@@ -11,9 +10,8 @@ from chainslo_storage.expiring import HeldDeletion, held_deletion
 from chainslo_storage.queries.calls import unpriced_models
 from chainslo_storage.queries.losses import losses
 from chainslo_storage.queries.selection import Selection
-from chainslo_storage.rollup.queue import backlog
+from chainslo_storage.rollup.queue import BEHIND, backlog
 
-_STALLED_AFTER = timedelta(seconds=30)
 _NAMES_SHOWN = 5
 
 
@@ -32,15 +30,16 @@ class Notice:
 def notices(database: Database, calendar: Calendar, selection: Selection) -> list[Notice]:
     """Gravest first."""
     found = [deletion_notice(held)] if (held := held_deletion(database)) else []
-    if (behind := backlog(database, calendar.now)) > _STALLED_AFTER:
+    if (behind := backlog(database, calendar.now)) > BEHIND:
         seconds = int(behind.total_seconds())
         lag = f"{seconds} seconds" if seconds < 120 else f"{seconds // 60:,} minutes"
         message = f"The figures are {lag} behind: spans are stored but not yet counted in runs."
         found.append(Notice("stalled_rollup", message, seconds, []))
 
-    lost = losses(database, selection.since, selection.until or calendar.now, selection.environment)
+    lost = losses(database, selection.since, selection.until or calendar.now)
+    lost = [loss for loss in lost if selection.environment in (None, loss.environment)]
     if dropped := sum(loss.dropped_spans for loss in lost):
-        services = [loss.service for loss in lost if loss.dropped_spans]
+        services = list(dict.fromkeys(loss.service for loss in lost if loss.dropped_spans))
         message = (
             f"{_some(services)} dropped {_counted(dropped, 'span')}, "
             "so some runs may be missing or look abandoned."

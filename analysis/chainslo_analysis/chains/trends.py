@@ -20,7 +20,6 @@ from chainslo_storage.queries.totals import (
     versions_seen,
 )
 
-# The starts of the periods travel in a URL when ClickHouse is a server.
 MAX_PERIODS = 10_000
 MAX_BUCKETS = 100_000
 # A version that ran in this time before a range is not new in it.

@@ -2,14 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from itertools import islice
 from typing import NamedTuple
 
 from chainslo_storage.alerting.judged_runs import JUDGED_RUNS, OBJECTIVES, Series, Thresholds
 from chainslo_storage.database import Database, Row
-
-# They travel in the URL when ClickHouse is a server.
-_RANGES_PER_QUERY = 1000
 
 _COUNTS = ", ".join(
     f"""[
@@ -78,28 +74,28 @@ def count_ranges(
     database: Database, thresholds: Thresholds, wanted: Collection[tuple[Series, Range]]
 ) -> dict[tuple[Series, Range], ByObjective]:
     """Count runs in ranges that differ from series to series. Empty ranges are left out."""
-    found = {}
-    remaining = iter(sorted(wanted, key=lambda each: each[1]))
-    while some := [(*series, *span) for series, span in islice(remaining, _RANGES_PER_QUERY)]:
-        rows = database.rows(
-            f"""
-            SELECT chain, environment, since, until, {_COUNTS}
-            FROM {JUDGED_RUNS} AS runs JOIN (
-                SELECT range.1 AS of_chain, range.2 AS of_environment,
-                    range.3 AS since, range.4 AS until
-                FROM (
-                    SELECT arrayJoin({{ranges:Array(Tuple(String, String, Int64, Int64))}}) AS range
-                )
-            ) AS ranges ON chain = of_chain AND environment = of_environment
-            WHERE placed > since AND placed <= until
-            GROUP BY chain, environment, since, until
-            """,
-            {**thresholds.parameters(some[0][2]), "ranges": some},
-        )
-        for row in rows:
-            series = Series(row["chain"], row["environment"])
-            found[series, (row["since"], row["until"])] = _by_objective(row)
-    return found
+    if not wanted:
+        return {}
+    rows = database.rows(
+        f"""
+        SELECT chain, environment, since, until, {_COUNTS}
+        FROM {JUDGED_RUNS} AS runs JOIN (
+            SELECT range.1 AS of_chain, range.2 AS of_environment,
+                range.3 AS since, range.4 AS until
+            FROM (SELECT arrayJoin({{ranges:Array(Tuple(String, String, Int64, Int64))}}) AS range)
+        ) AS ranges ON chain = of_chain AND environment = of_environment
+        WHERE placed > since AND placed <= until
+        GROUP BY chain, environment, since, until
+        """,
+        {
+            **thresholds.parameters(min(since for _, (since, _) in wanted)),
+            "ranges": [(*series, *span) for series, span in wanted],
+        },
+    )
+    return {
+        (Series(row["chain"], row["environment"]), (row["since"], row["until"])): _by_objective(row)
+        for row in rows
+    }
 
 
 def first_running(

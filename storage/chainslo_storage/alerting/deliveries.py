@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 from datetime import datetime
-from itertools import islice
 from typing import Literal
 
-from chainslo_storage.alerting.incidents import STAMP
 from chainslo_storage.database import Database, Row
+from chainslo_storage.native import STAMP
 
 _TYPES = {
     "message": "String",
@@ -22,8 +21,6 @@ _TYPES = {
     "earlier_destinations": "Array(String)",
     "maybe_arrived": "Bool",
 }
-# Their keys travel in the URL when ClickHouse is a server.
-_MESSAGES_PER_QUERY = 2000
 
 
 @dataclass(frozen=True)
@@ -68,11 +65,8 @@ def read_deliveries(database: Database, messages: Sequence[str]) -> list[Deliver
     sql = (
         f"SELECT {', '.join(_TYPES)} FROM deliveries FINAL WHERE message IN {{keys:Array(String)}}"
     )
-    found: list[DeliveryRecord] = []
-    remaining = iter(messages)
-    while keys := list(islice(remaining, _MESSAGES_PER_QUERY)):
-        found += map(_delivery, database.rows(sql, {"keys": keys}))
-    return found
+    rows = database.rows(sql, {"keys": list(messages)}) if messages else []
+    return list(map(_delivery, rows))
 
 
 def latest_attempts(database: Database) -> dict[str, DeliveryRecord]:

@@ -4,8 +4,9 @@ import json
 from dataclasses import asdict, dataclass
 from datetime import date, datetime
 
-from chainslo_storage.alerting.incidents import SETTLED, STAMP
+from chainslo_storage.alerting.incidents import SETTLED
 from chainslo_storage.database import Database
+from chainslo_storage.native import STAMP
 
 _TYPES = {"week": "Date", "made_at": STAMP, "receivers": "Array(String)", "chains": "String"}
 

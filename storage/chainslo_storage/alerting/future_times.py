@@ -6,8 +6,8 @@ over would page again when the clock reached them.
 
 from datetime import datetime, timedelta
 
-from chainslo_storage.alerting.incidents import STAMP
 from chainslo_storage.database import Database
+from chainslo_storage.native import STAMP
 
 # Several servers' clocks differ a little, and rows are written while an evaluation runs.
 _SKEW = timedelta(seconds=30)

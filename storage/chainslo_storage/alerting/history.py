@@ -5,9 +5,9 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from chainslo_storage.alerting.counts import Range
-from chainslo_storage.alerting.incidents import STAMP
 from chainslo_storage.alerting.judged_runs import JUDGED_RUNS, Series, Thresholds, per_objective
 from chainslo_storage.database import Database
+from chainslo_storage.native import STAMP
 
 Periods = dict[Series, list[tuple[datetime, datetime]]]
 

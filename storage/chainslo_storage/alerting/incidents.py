@@ -7,8 +7,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from chainslo_storage.database import Database, Parameters, Row
-
-STAMP = "DateTime64(6, 'UTC')"
+from chainslo_storage.native import STAMP
 
 _TYPES = {
     "id": "String",

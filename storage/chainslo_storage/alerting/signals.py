@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from chainslo._judging.spans import OWN_SOURCE
-from chainslo_storage.alerting.incidents import STAMP
 from chainslo_storage.alerting.judged_runs import PLACED, Series
 from chainslo_storage.clock import microseconds
 from chainslo_storage.database import Database
+from chainslo_storage.native import STAMP
 
 # A run that ended this long before it reached the server is history being loaded, not news.
 _BACKFILL = timedelta(hours=1)
@@ -29,17 +29,6 @@ class FlaggedRun:
     calls: int
     cost_usd: float
     step: str
-
-
-@dataclass(frozen=True)
-class Loss:
-    service: str
-    environment: str
-    dropped_spans: int
-    causes: list[str]
-    broken_hooks: list[str]
-    hosts: list[str]
-    reported_at: datetime
 
 
 @dataclass(frozen=True)
@@ -111,22 +100,6 @@ def last_heard(database: Database, since: datetime) -> dict[Series, datetime]:
         {"since": since},
     )
     return {Series(row["chain"], row["environment"]): row["heard"] for row in rows}
-
-
-def losses(database: Database, since: datetime) -> list[Loss]:
-    rows = database.rows(
-        f"""
-        SELECT service, environment, sum(dropped_spans),
-            arraySort(groupUniqArrayIf(5)(drop_cause, drop_cause != '')),
-            arraySort(groupUniqArrayIf(5)(broken_hook, broken_hook != '')),
-            arraySort(groupUniqArrayIf(5)(host, host != '')), max(received_at)
-        FROM health_reports FINAL
-        WHERE received_at > {{since:{STAMP}}} AND (dropped_spans > 0 OR broken_hook != '')
-        GROUP BY service, environment
-        """,
-        {"since": since},
-    )
-    return [Loss(*row.values()) for row in rows]
 
 
 def outcome_counts(database: Database, now: datetime) -> list[OutcomeCount]:

@@ -3,8 +3,9 @@
 from dataclasses import astuple, dataclass
 from datetime import datetime
 
-from chainslo_storage.alerting.incidents import STAMP, Topic
+from chainslo_storage.alerting.incidents import Topic
 from chainslo_storage.database import Database
+from chainslo_storage.native import STAMP
 
 _TYPES = {
     "id": "String",

@@ -4,35 +4,33 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from chainslo_storage.database import Database
+from chainslo_storage.native import STAMP
 
 
 @dataclass(frozen=True)
 class Loss:
     service: str
+    environment: str
     dropped_spans: int
     causes: list[str]
     broken_hooks: list[str]
-    last_at: datetime
+    hosts: list[str]
+    reported_at: datetime
 
 
-def losses(
-    database: Database, since: datetime, until: datetime, environment: str | None
-) -> list[Loss]:
+def losses(database: Database, since: datetime, until: datetime | None = None) -> list[Loss]:
+    """Return each service's in each environment, the one that dropped most first."""
     rows = database.rows(
-        """
-        SELECT service, sum(dropped_spans) AS dropped, max(received_at) AS last_at,
-            arraySort(groupUniqArrayIf(5)(drop_cause, drop_cause != '')) AS causes,
-            arraySort(groupUniqArrayIf(10)(broken_hook, broken_hook != '')) AS broken_hooks
+        f"""
+        SELECT service, environment, sum(dropped_spans) AS dropped,
+            arraySort(groupUniqArrayIf(5)(drop_cause, drop_cause != '')),
+            arraySort(groupUniqArrayIf(10)(broken_hook, broken_hook != '')),
+            arraySort(groupUniqArrayIf(5)(host, host != '')), max(received_at)
         FROM health_reports FINAL
-        WHERE received_at BETWEEN {since:DateTime64(6, 'UTC')} AND {until:DateTime64(6, 'UTC')}
-            AND ({any:Bool} OR environment = {environment:String})
-        GROUP BY service ORDER BY dropped DESC, service LIMIT 100
+        WHERE received_at > {{since:{STAMP}}} AND (dropped_spans > 0 OR broken_hook != '')
+            {f"AND received_at <= {{until:{STAMP}}}" if until else ""}
+        GROUP BY service, environment ORDER BY dropped DESC, service
         """,
-        {
-            "since": since,
-            "until": until,
-            "any": environment is None,
-            "environment": environment or "",
-        },
+        {"since": since, "until": until or since},
     )
-    return [Loss(dropped_spans=row.pop("dropped"), **row) for row in rows]
+    return [Loss(*row.values()) for row in rows]
