@@ -6,7 +6,7 @@ from dash import html
 
 from chainslo_alerts.on_call.incidents import TrackedAlert
 from chainslo_analysis import reports
-from chainslo_dashboard import figures, parts
+from chainslo_dashboard import parts, times
 from chainslo_dashboard.visit import Node, Visit
 
 _ALERTS_SHOWN = 3
@@ -44,7 +44,7 @@ def firing(visit: Visit, alerts: Sequence[TrackedAlert]) -> Node:
                 html.Span(alert.summary, className="summary", title=alert.summary),
                 parts.quiet(
                     ("silenced · " if alert.silenced else "")
-                    + figures.relative(visit.calendar, alert.opened_at)
+                    + times.relative(visit.calendar, alert.opened_at)
                 ),
             ],
             href=alert.link or "/alerts",

@@ -11,7 +11,7 @@ from dash import dcc
 from chainslo_alerts.on_call.objectives import BurnDown
 from chainslo_analysis import reports
 from chainslo_analysis.text import wording
-from chainslo_dashboard import figures
+from chainslo_dashboard import times
 from chainslo_dashboard.outcomes import LOOKS
 from chainslo_dashboard.visit import Node, Visit
 
@@ -118,8 +118,8 @@ def burn_down(visit: Visit, burn_downs: Sequence[BurnDown]) -> Node:
             "cliponaxis": False,
             "line": {"color": next(colours), "dash": next(dashes), "width": 2},
             "hovertext": [
-                f"<b>{figures.minute(visit.calendar, point.at)}</b><br>"
-                f"{label}: {escape(figures.percent(point.budget_remaining, 0))} left"
+                f"<b>{times.minute(visit.calendar, point.at)}</b><br>"
+                f"{label}: {escape(wording.percent(point.budget_remaining, 0))} left"
                 for point in each.points
             ],
             "hoverinfo": "text",
@@ -148,10 +148,10 @@ def _lowest(buckets: Sequence[reports.Bucket], target: float | None) -> float:
 
 
 def _about(bucket: reports.Bucket, title: str) -> str:
-    interval = figures.interval(bucket.completion_low, bucket.completion_high)
+    interval = wording.interval(bucket.completion_low, bucket.completion_high)
     return (
         f"<b>{title}{' (so far)' if bucket.partial else ''}</b><br>"
-        f"{escape(figures.percent(bucket.completion_rate))} completed ({escape(interval)})<br>"
+        f"{escape(wording.percent(bucket.completion_rate))} completed ({escape(interval)})<br>"
         f"{bucket.good:,} good, {bucket.bad:,} bad"
     )
 
@@ -201,7 +201,7 @@ def _mark_versions(
                 "showarrow": False,
                 "text": plain(wording.shorten(seen.version, 12)) if seen in named else "▾",
                 "hovertext": f"Version {plain(seen.version)}, first run "
-                f"{figures.minute(visit.calendar, seen.first_run_at)}",
+                f"{times.minute(visit.calendar, seen.first_run_at)}",
             }
         )
 
@@ -223,7 +223,7 @@ def _time_axis(visit: Visit, buckets: Sequence[reports.Bucket]) -> dict[str, Any
         # Plotly's own weeks start on Sunday.
         named = buckets[:: len(buckets) // (5 if visit.narrow else 14) + 1]
         axis["tickvals"] = [_middle(visit, bucket) for bucket in named]
-        axis["ticktext"] = [figures.day(visit.calendar, bucket.start) for bucket in named]
+        axis["ticktext"] = [times.day(visit.calendar, bucket.start) for bucket in named]
     return axis
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 import dash_mantine_components as dmc
 from dash import html
 
-from chainslo_dashboard import figures, parts
+from chainslo_dashboard import parts, times
 from chainslo_dashboard.address import Address
 from chainslo_dashboard.visit import FLAG_FILTERS, TEXT_FILTERS, Node, Visit
 
@@ -143,14 +143,14 @@ def range_text(visit: Visit) -> str:
     calendar = visit.calendar
     start, end = calendar.range(since, until)
     whole_days = all(calendar.start_of("day", at) == at for at in (start, end or start))
-    show = figures.day if whole_days else figures.minute
+    show = times.day if whole_days else times.minute
     if end is None:
         return f"Since {show(calendar, start)}"
     if whole_days and calendar.shift("day", start, 1) == end:
         return show(calendar, start)
     if calendar.start_of("week", start) == start and calendar.shift("week", start, 1) == end:
         return f"Week of {show(calendar, start)}"
-    return f"{figures.minute(calendar, start)} to {figures.minute(calendar, end)}"
+    return f"{times.minute(calendar, start)} to {times.minute(calendar, end)}"
 
 
 def search(visit: Visit, name: str, placeholder: str) -> Node:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from dash import dcc, html
 from dash.development.base_component import Component
 
-from chainslo_dashboard import figures
+from chainslo_analysis.text import wording
 from chainslo_dashboard.address import Address
 from chainslo_dashboard.visit import Node
 
@@ -69,7 +69,7 @@ def standing(rate: float | None, target: float | None) -> Node:
 
 def change(moved: float | None, real: bool = True) -> Node:
     """A change of completion, in points. One that may be chance gets no colour."""
-    text = figures.points(moved)
+    text = wording.points(moved).replace("-", "\N{MINUS SIGN}")
     if moved is None:
         return quiet(text)
     if not real or text == "+0.0":
@@ -84,12 +84,12 @@ def meter(share: float | None, tone: Tone = "plain") -> Node:
 
 def budget(left: float | None) -> Node:
     if left is None:
-        return quiet(figures.UNKNOWN)
+        return quiet(wording.UNKNOWN)
     if left < 0:
-        over = html.Span(f"{figures.percent(-left, 0)} over", className="overspent")
+        over = html.Span(f"{wording.percent(-left, 0)} over", className="overspent")
         return html.Div([over, meter(0, "bad")], className="budget")
     gauge = meter(left, "warn" if left < 0.25 else "good")
-    return html.Div([figures.percent(left, 0), gauge], className="budget")
+    return html.Div([wording.percent(left, 0), gauge], className="budget")
 
 
 def heading(title: Node, under: Node = None, above: Node = None, aside: Node = None) -> Node:

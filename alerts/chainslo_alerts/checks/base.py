@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from urllib.parse import quote, urlencode
 
 from chainslo_alerts.policy import Policy
+from chainslo_analysis.text.wording import rfc3339
 from chainslo_storage.alerting.future_times import LONGEST_STEP
 from chainslo_storage.alerting.incidents import Incident, Topic
 from chainslo_storage.alerting.judged_runs import Thresholds
@@ -80,3 +82,13 @@ class Situation:
         """Return when a topic was resolved by hand. Only what came later can open it again."""
         incident = self.incidents.get(topic)
         return self.resolved_at(topic) if incident and incident.resolution == BY_HAND else EPOCH
+
+
+def dashboard_link(path: str, **query: str | datetime) -> str:
+    """Parameters that are empty are left out."""
+    given = {
+        key: rfc3339(value.replace(microsecond=0)) if isinstance(value, datetime) else value
+        for key, value in query.items()
+        if value
+    }
+    return f"{path}?{urlencode(given, quote_via=quote)}" if given else path

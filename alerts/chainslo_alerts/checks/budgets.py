@@ -2,11 +2,18 @@
 
 from collections.abc import Iterator
 
-from chainslo_alerts.checks.base import UNFOUNDED, Cleared, Finding, Firing, Situation
+from chainslo_alerts.checks.base import (
+    UNFOUNDED,
+    Cleared,
+    Finding,
+    Firing,
+    Situation,
+    dashboard_link,
+)
 from chainslo_alerts.checks.burns import is_paging
 from chainslo_alerts.policy import AlertKind, Policy
 from chainslo_alerts.rule.burn_rate import is_regained, is_spent
-from chainslo_alerts.rule.sentences import counts_sentence
+from chainslo_alerts.rule.detector import counts_sentence
 from chainslo_analysis.text import wording
 from chainslo_storage.alerting.counts import Counts, Range, Slices, count_ranges, count_slices
 from chainslo_storage.alerting.incidents import Topic
@@ -66,7 +73,7 @@ def decide(
         topic,
         policy.severity(topic),
         f"{subject} has spent its {topic.rule} error budget: {sentence}",
-        wording.link("/chain", chain=topic.chain, environment=topic.environment),
+        dashboard_link("/chain", chain=topic.chain, environment=topic.environment),
     )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
-from chainslo_alerts.checks.base import Situation
+from chainslo_alerts.checks.base import Situation, dashboard_link
 from chainslo_alerts.policy import AlertKind
 from chainslo_alerts.rule.burn_rate import HOUR
 from chainslo_analysis.text import wording
@@ -19,7 +19,6 @@ _log = logging.getLogger(__name__)
 
 # One stray failure elsewhere is no sign of a shared cause.
 _FEWEST_SHARED = 2
-_MOST_CHAINS_NAMED = 5
 
 
 class Diagnosis(NamedTuple):
@@ -117,15 +116,12 @@ def _elsewhere(case: Case, error: str, shared: Sequence[SharedError]) -> Iterato
         if alike and each.chain != case.chain and each.since >= case.since:
             chains[each.chain] += each.runs
     named = [
-        f"{wording.name(chain)} ({runs:,})"
+        f"{wording.name(chain, longest=100)} ({runs:,})"
         for chain, runs in sorted(chains.items(), key=lambda pair: (-pair[1], pair[0]))
         if runs >= _FEWEST_SHARED
     ]
     if named:
-        more = len(named) - _MOST_CHAINS_NAMED
-        rest = f" and {wording.counted(more, 'more chain')}" if more > 0 else ""
-        listed = ", ".join(named[:_MOST_CHAINS_NAMED])
-        yield f"{wording.name(error)} also ended runs of {listed}{rest}."
+        yield f"{wording.name(error)} also ended runs of {wording.listed(named)}."
 
 
 def _lost_heartbeats(case: Case, stops: Sequence[MissedRuns]) -> Iterator[str]:
@@ -144,6 +140,6 @@ def _link(case: Case, stops: Sequence[MissedRuns]) -> str:
     which = (
         {"outcome": "bad"} if case.objective == AlertKind.COMPLETION else {"sort": case.objective}
     )
-    return wording.link(
+    return dashboard_link(
         "/runs", chain=case.chain, **which, since=since, environment=case.environment
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from chainslo._judging.outcome import due_at
-from chainslo_alerts.checks.base import Cleared, Finding, Firing, Situation
+from chainslo_alerts.checks.base import Cleared, Finding, Firing, Situation, dashboard_link
 from chainslo_alerts.policy import AlertKind, Policy
 from chainslo_analysis.text import wording
 from chainslo_storage.alerting import signals
@@ -69,7 +69,7 @@ def firing(policy: Policy, topic: Topic, last: datetime | None) -> Firing:
         topic,
         policy.severity(topic),
         f"{wording.subject(topic.chain, topic.environment)} has sent nothing for {patience}.",
-        wording.link("/chain", chain=topic.chain, environment=topic.environment),
+        dashboard_link("/chain", chain=topic.chain, environment=topic.environment),
         (detail, "Either it is not running, or its spans do not reach chainslo."),
     )
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
-from chainslo_alerts.checks.base import Cleared, Finding, Firing, Situation
+from chainslo_alerts.checks.base import Cleared, Finding, Firing, Situation, dashboard_link
 from chainslo_alerts.policy import PAGE, TICKET, AlertKind
 from chainslo_analysis.text import wording
 from chainslo_storage.alerting import signals
@@ -34,7 +34,7 @@ def runaways(situation: Situation) -> Iterator[Finding]:
                 topic,
                 policy.severity(topic, severity),
                 _summary(run, goes_on=severity == PAGE),
-                wording.link("/runaways", chain=topic.chain),
+                dashboard_link("/runaways", chain=topic.chain),
                 tuple(_details(run, runs, policy.base_url)),
             )
 

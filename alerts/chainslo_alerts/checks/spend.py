@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 
-from chainslo_alerts.checks.base import Cleared, Finding, Firing, Situation
+from chainslo_alerts.checks.base import Cleared, Finding, Firing, Situation, dashboard_link
 from chainslo_alerts.policy import AlertKind, Policy
 from chainslo_analysis.text import wording
 from chainslo_storage.alerting import signals
@@ -54,7 +54,7 @@ def decide(
         policy.severity(topic),
         f"{wording.name(topic.chain) or 'All chains together'} spent {dollars} in {period}, "
         f"over the limit of {wording.dollars(limit)}.",
-        wording.link("/runs", chain=topic.chain, sort="cost", since=since),
+        dashboard_link("/runs", chain=topic.chain, sort="cost", since=since),
         () if topic.chain else (_biggest(by_chain),),
     )
 

@@ -37,6 +37,6 @@ def _details(loss: Loss) -> Iterator[str]:
     for cause in loss.causes:
         yield f"Spans were dropped because {wording.name(cause, longest=256)}."
     if loss.broken_hooks:
-        yield f"Broken: {', '.join(map(wording.name, loss.broken_hooks))}."
+        yield f"Broken: {wording.listed(loss.broken_hooks)}."
     if loss.hosts:
-        yield f"Reported from {', '.join(map(wording.name, loss.hosts))}."
+        yield f"Reported from {wording.listed(loss.hosts)}."

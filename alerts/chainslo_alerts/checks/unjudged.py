@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from chainslo._judging.vocabulary import OVERFLOW_CHAIN
-from chainslo_alerts.checks.base import Cleared, Finding, Firing, Situation
+from chainslo_alerts.checks.base import Cleared, Finding, Firing, Situation, dashboard_link
 from chainslo_alerts.policy import AlertKind, ChainPolicy, UnjudgedBy
 from chainslo_alerts.rule.binomial import at_least, at_most
 from chainslo_alerts.rule.burn_rate import DAY, HOUR, MINUTE
 from chainslo_analysis.text import wording
-from chainslo_analysis.text.near_names import is_near, nearest
+from chainslo_analysis.text.near_names import is_near, meant_name
 from chainslo_storage.alerting.arrivals import count_arrivals
 from chainslo_storage.alerting.incidents import Topic
 from chainslo_storage.alerting.judged_runs import Series
@@ -92,7 +92,7 @@ class _Unjudged:
                     series,
                 )
             if chain not in named and (
-                meant := nearest(chain, named) or nearest(chain, silent, True)
+                meant := meant_name(chain, named) or meant_name(chain, silent, True)
             ):
                 its = policy.of(meant)
                 if its.covers(environment) or _just_misses(its, environment):
@@ -144,7 +144,7 @@ class _Unjudged:
         return None
 
     def _firing(self, topic: Topic, example: Series, summary: str) -> Firing:
-        link = wording.link("/runs", chain=example.chain, environment=example.environment)
+        link = dashboard_link("/runs", chain=example.chain, environment=example.environment)
         return Firing(topic, self._policy.severity(topic), summary, link, (_ADVICE[topic.rule],))
 
     def _within_view(self, moment: datetime) -> int:

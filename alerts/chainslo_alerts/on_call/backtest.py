@@ -8,13 +8,13 @@ from itertools import accumulate
 
 from chainslo_alerts.checks import budgets, no_data, runaways, spend
 from chainslo_alerts.checks.base import Finding, Firing
-from chainslo_alerts.on_call.known_names import did_you_mean
 from chainslo_alerts.policy import PAGE, TICKET, AlertKind, ChainPolicy, Objective, Policy
 from chainslo_alerts.rule.burn_rate import FAST_BURN, MINUTE, SLOW_BURN
 from chainslo_alerts.rule.detector import BurnDetector
 from chainslo_alerts.rule.replay import Episode, Timeline, replay
 from chainslo_analysis.questions.errors import BadQuestion
 from chainslo_analysis.text import wording
+from chainslo_analysis.text.near_names import did_you_mean
 from chainslo_storage.alerting import history
 from chainslo_storage.alerting.arrivals import count_arrivals
 from chainslo_storage.alerting.history import Cohort

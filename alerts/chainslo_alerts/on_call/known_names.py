@@ -1,8 +1,6 @@
 """The chains and environments that exist, to catch a misspelt one."""
 
-from collections.abc import Iterable
 from datetime import datetime, timedelta
-from difflib import get_close_matches
 from typing import NamedTuple
 
 from chainslo_alerts.policy import Policy
@@ -25,10 +23,3 @@ def known_names(database: Database, policy: Policy, now: datetime) -> KnownNames
         {*policy.chains, *(series.chain for series in heard)},
         {*configured, *(series.environment for series in heard)},
     )
-
-
-def did_you_mean(name: str, names: Iterable[str]) -> str:
-    """Return a sentence to add to another, or nothing if no name is near."""
-    by_lower = {each.lower(): each for each in sorted(names)}
-    near = get_close_matches(name.lower(), by_lower, n=1, cutoff=0.55)
-    return f" Did you mean {by_lower[near[0]]}?" if near else ""

@@ -6,8 +6,9 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from chainslo_alerts.delivery.ledger import Ledger
-from chainslo_alerts.on_call.known_names import NOWHERE, did_you_mean, known_names
+from chainslo_alerts.on_call.known_names import NOWHERE, known_names
 from chainslo_alerts.policy import AlertKind, Policy
+from chainslo_analysis.text.near_names import did_you_mean
 from chainslo_storage.alerting.incidents import Incident, find_changes
 from chainslo_storage.alerting.silences import Silence, read_silences, write_silence
 from chainslo_storage.database import Database

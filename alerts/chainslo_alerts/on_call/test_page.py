@@ -7,10 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 from chainslo_alerts.delivery.outbox import try_sending
-from chainslo_alerts.on_call.known_names import NOWHERE, did_you_mean
+from chainslo_alerts.on_call.known_names import NOWHERE
 from chainslo_alerts.policy import PAGE, TICKET, Policy
 from chainslo_alerts.receivers.messages import Alert
 from chainslo_analysis.text import wording
+from chainslo_analysis.text.near_names import did_you_mean
 from chainslo_storage.clock import Clock
 
 LONGEST_HOLD_SECONDS = 120

@@ -115,7 +115,7 @@ def _week_line(week: DigestRow) -> str:
     if week.completion_rate is None:
         parts = [f"{runs}, none decided" if week.runs else "no runs"]
     else:
-        parts = [f"{wording.percent(week.completion_rate)} completed of {runs}"]
+        parts = [f"{wording.percent(week.completion_rate, trim=True)} completed of {runs}"]
     if week.target is not None:
         parts.append(f"target {wording.target(week.target)}")
     if week.change is not None:

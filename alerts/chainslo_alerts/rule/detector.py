@@ -1,12 +1,17 @@
-"""Joins the burn rule and `page_after_failures`, so that one outage is one incident."""
+"""Says when an incident opens and ends, and why.
+
+It joins the burn rule and `page_after_failures`, so that one outage is one incident.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import NamedTuple
 
-from chainslo_alerts.policy import Objective
+from chainslo_alerts.policy import AlertKind, Objective
 from chainslo_alerts.rule.burn_rate import (
+    MINUTE,
+    Breach,
     BurnRule,
     Count,
     evidence_ranges,
@@ -15,9 +20,9 @@ from chainslo_alerts.rule.burn_rate import (
     is_ordinary,
     opening_rate,
 )
-from chainslo_alerts.rule.sentences import breach_sentence, recovery_sentence
 from chainslo_alerts.rule.streaks import find_streak, has_ended, may_hold_streak
-from chainslo_storage.alerting.counts import RecentRun
+from chainslo_analysis.text import wording
+from chainslo_storage.alerting.counts import Counts, RecentRun
 
 
 class SeriesView(NamedTuple):
@@ -62,7 +67,7 @@ class BurnDetector:
             return Opening(
                 Burn(now, breach.rate),
                 breach.since,
-                breach_sentence(objective, breach, now),
+                _breach_sentence(objective, breach, now),
                 (f"On target, a stretch this bad comes up less than once in {odds}.",),
             )
         if self.in_a_row and (streak := find_streak(view.recent, self.in_a_row, now, resolved)):
@@ -78,8 +83,9 @@ class BurnDetector:
             if recovery := find_recovery(
                 rule, budget, view.counts, now, burn.opened, burn.rate, view.first_running
             ):
-                period = timedelta(microseconds=recovery.length)
-                return recovery_sentence(objective, recovery.runs, recovery.bad, period)
+                period = wording.length(timedelta(microseconds=recovery.length))
+                runs = f"{recovery.bad:,} of {wording.counted(recovery.runs, 'run')}"
+                return f"Back on target: over {period}, {runs} {_missed(objective)}."
             # One good run ends a streak, but not a breach that has grown behind it.
             if not burn.by_streak or find_breach(rule, budget, view.counts, now):
                 return None
@@ -98,3 +104,35 @@ class BurnDetector:
             is_ordinary(self.objective.budget, view.counts(span))
             for span in evidence_ranges(self.rule, view.now, opened, resolved)
         )
+
+
+def _breach_sentence(objective: Objective, breach: Breach, now: int) -> str:
+    window = breach.window
+    if window.lag:
+        period = (
+            f"from {window.lag // MINUTE} to {round((now - breach.since) / MINUTE)} minutes ago"
+        )
+    elif breach.since > now - window.length:
+        period = "since the last incident"
+    else:
+        period = f"in {wording.last(timedelta(microseconds=window.length))}"
+    return counts_sentence(objective, breach.counts, period)
+
+
+def counts_sentence(objective: Objective, counts: Counts, period: str) -> str:
+    rate = wording.percent(1 - counts.bad / counts.runs, trim=True)
+    if undecided := counts.runs - counts.decided:
+        rate = f"{rate} at best, with {undecided:,} still open,"
+    return (
+        f"{counts.bad:,} of {wording.counted(counts.runs, 'run')} {period} "
+        f"{_missed(objective)}, which leaves {rate} "
+        f"against a target of {wording.target(objective.target)}."
+    )
+
+
+def _missed(objective: Objective) -> str:
+    if objective.under is None:
+        return "did not complete"
+    if objective.name == AlertKind.COST:
+        return f"cost {wording.dollars(objective.under)} or more"
+    return f"took {wording.length(timedelta(seconds=objective.under))} or longer"

@@ -9,6 +9,7 @@ from chainslo_analysis.chains.comparisons import MARGIN, differences
 from chainslo_analysis.chains.summaries import proportion
 from chainslo_analysis.questions.errors import BadQuestion
 from chainslo_analysis.questions.periods import Calendar
+from chainslo_analysis.text import wording
 from chainslo_storage.database import Database
 from chainslo_storage.queries.selection import Selection
 from chainslo_storage.queries.totals import Totals, chain_totals, group_stops
@@ -127,12 +128,13 @@ def _at_least(minimum: float, needed: int, confident: bool, totals: Totals) -> C
     if runs.rate is None or low is None or high is None:
         reason = "Every finished run is ignored." if totals.finished else "No run has finished."
         return Condition("min_completion", "not_enough_runs", reason)
-    seen, target = _described(totals), f"{minimum * 100:g}%"
+    seen, target = _described(totals), wording.target(minimum)
     if runs.decided < needed:
         reason = f"{seen}; {needed} runs are needed."
         return Condition("min_completion", "not_enough_runs", reason)
     if confident and low < minimum <= high:
-        reason = f"{seen}; the true rate, {low:.1%} to {high:.1%}, may be either side of {target}."
+        interval = wording.interval(low, high)
+        reason = f"{seen}; the true rate, {interval}, may be either side of {target}."
         return Condition("min_completion", "not_enough_runs", reason)
     # A target that was written as a percentage can be a last digit off the equal rate.
     if runs.rate < minimum - 1e-12:
@@ -174,4 +176,4 @@ def _described(totals: Totals) -> str:
     runs = proportion(totals)
     if runs.rate is None:
         return "no finished runs"
-    return f"{runs.good:,} of {runs.decided:,} runs completed ({runs.rate:.2%})"
+    return f"{runs.good:,} of {runs.decided:,} runs completed ({wording.percent(runs.rate, 2)})"

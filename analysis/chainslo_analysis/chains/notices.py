@@ -2,9 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Literal
 
 from chainslo_analysis.questions.periods import Calendar
+from chainslo_analysis.text.wording import counted, length, listed
 from chainslo_storage.database import Database
 from chainslo_storage.expiring import HeldDeletion, held_deletion
 from chainslo_storage.queries.calls import unpriced_models
@@ -12,7 +14,7 @@ from chainslo_storage.queries.losses import losses
 from chainslo_storage.queries.selection import Selection
 from chainslo_storage.rollup.queue import BEHIND, backlog
 
-_NAMES_SHOWN = 5
+_CAUSES_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ def notices(database: Database, calendar: Calendar, selection: Selection) -> lis
     found = [deletion_notice(held)] if (held := held_deletion(database)) else []
     if (behind := backlog(database, calendar.now)) > BEHIND:
         seconds = int(behind.total_seconds())
-        lag = f"{seconds} seconds" if seconds < 120 else f"{seconds // 60:,} minutes"
+        lag = length(timedelta(seconds=seconds))
         message = f"The figures are {lag} behind: spans are stored but not yet counted in runs."
         found.append(Notice("stalled_rollup", message, seconds, []))
 
@@ -41,21 +43,21 @@ def notices(database: Database, calendar: Calendar, selection: Selection) -> lis
     if dropped := sum(loss.dropped_spans for loss in lost):
         services = list(dict.fromkeys(loss.service for loss in lost if loss.dropped_spans))
         message = (
-            f"{_some(services)} dropped {_counted(dropped, 'span')}, "
+            f"{listed(services)} dropped {counted(dropped, 'span')}, "
             "so some runs may be missing or look abandoned."
         )
         if causes := sorted({cause for loss in lost for cause in loss.causes}):
-            message += f" The cause: {'; '.join(causes[:_NAMES_SHOWN])}."
+            message += f" The cause: {'; '.join(causes[:_CAUSES_SHOWN])}."
         found.append(Notice("dropped_spans", message, dropped, services))
     if hooks := sorted({hook for loss in lost for hook in loss.broken_hooks}):
-        message = f"Instrumentation failed in {_some(hooks)}, so steps or calls may be missing."
+        message = f"Instrumentation failed in {listed(hooks)}, so steps or calls may be missing."
         found.append(Notice("broken_hook", message, len(hooks), hooks))
 
     if unpriced := unpriced_models(database, selection):
         calls, names = sum(each.calls for each in unpriced), [each.model for each in unpriced]
         message = (
-            f"Costs leave out {_counted(calls, 'call')} with no known price or no token counts: "
-            f"{_some(names)}. Prices can be set under `prices` in the config."
+            f"Costs leave out {counted(calls, 'call')} with no known price or no token counts: "
+            f"{listed(names)}. Prices can be set under `prices` in the config."
         )
         found.append(Notice("unpriced_calls", message, calls, names))
     return found
@@ -63,18 +65,9 @@ def notices(database: Database, calendar: Calendar, selection: Selection) -> lis
 
 def deletion_notice(held: HeldDeletion) -> Notice:
     message = (
-        f"In {_counted(math.ceil(held.seconds_left / 60), 'minute')}, retention will delete up to "
-        f"{_counted(held.spans, 'span')} and {_counted(held.runs, 'run')}, from "
-        f"{_counted(held.days, 'day')}. To keep them, raise `retention` in the config, which is "
+        f"In {counted(math.ceil(held.seconds_left / 60), 'minute')}, retention will delete up to "
+        f"{counted(held.spans, 'span')} and {counted(held.runs, 'run')}, from "
+        f"{counted(held.days, 'day')}. To keep them, raise `retention` in the config, which is "
         f"`{{spans: {held.spans_kept_days:g}d, runs: {held.runs_kept_days:g}d}}`."
     )
     return Notice("held_deletion", message, held.spans, [])
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def _some(names: list[str]) -> str:
-    shown = ", ".join(name or "(unnamed)" for name in names[:_NAMES_SHOWN])
-    return f"{shown} and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else shown

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import fields
 from typing import Literal
 
-from chainslo_analysis.text.spreadsheets import csv_text, timestamp
+from chainslo_analysis.text.spreadsheets import csv_text
+from chainslo_analysis.text.wording import rfc3339
 from chainslo_storage.database import Database
 from chainslo_storage.queries.runs import RunRecord, all_runs
 from chainslo_storage.queries.selection import Selection
@@ -20,6 +21,6 @@ def export(database: Database, selection: Selection, form: ExportFormat) -> Iter
         if form == "csv":
             yield header + csv_text(vars(run).values() for run in runs)
         else:
-            yield "".join(json.dumps(vars(run), default=timestamp) + "\n" for run in runs)
+            yield "".join(json.dumps(vars(run), default=rfc3339) + "\n" for run in runs)
         header = ""
     yield header

@@ -1,10 +1,11 @@
-"""Whether two names were probably meant to be the same.
+"""Names that were probably meant to be the same.
 
-Names that differ by a word, a number or a short suffix are different on purpose: `billing-v2` and
-`billing`, `prod-eu` and `prod-us`, `preprod` and `prod`.
+`closest` is a guess, for a hint beside an error. `is_near` is strict enough to raise an alert.
 """
 
 import re
+from collections.abc import Iterable
+from difflib import get_close_matches
 from functools import lru_cache
 
 _WRITTEN_OUT = {
@@ -19,8 +20,25 @@ _SHORTEST_MISSPELT = 5
 _VERSION = re.compile(r"v?\d[\d.]{0,9}$", re.IGNORECASE)
 
 
+def closest(name: str, names: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """`cutoff` is how alike the two must be, from 0 to 1. Case does not count."""
+    by_lower = {each.lower(): each for each in sorted(names)}
+    found = get_close_matches(name.lower(), by_lower, n=1, cutoff=cutoff)
+    return by_lower[found[0]] if found else None
+
+
+def did_you_mean(name: str, names: Iterable[str], cutoff: float = 0.55) -> str:
+    """Return a sentence to add to another, or nothing if no name is close."""
+    found = closest(name, names, cutoff)
+    return f" Did you mean {found}?" if found else ""
+
+
 def is_near(a: str, b: str) -> bool:
-    """Allow for case, separators, whitespace, the usual abbreviations and one slip of the hand."""
+    """Allow for case, separators, whitespace, the usual abbreviations and one slip of the hand.
+
+    Names that differ by a word, a number or a short suffix are different on purpose: `billing-v2`
+    and `billing`, `prod-eu` and `prod-us`, `preprod` and `prod`.
+    """
     these, those = _words(a), _words(b)
     if "".join(these) == "".join(those):
         return bool(these)
@@ -31,7 +49,7 @@ def is_near(a: str, b: str) -> bool:
 
 
 @lru_cache(maxsize=16_384)
-def nearest(name: str, names: frozenset[str], any_version: bool = False) -> str | None:
+def meant_name(name: str, names: frozenset[str], any_version: bool = False) -> str | None:
     """Return the one of `names` that `name` was meant to be. `any_version` allows for a `-v2`."""
 
     def bare(text: str) -> str:

@@ -6,6 +6,8 @@ import json
 from collections.abc import Iterable
 from datetime import datetime
 
+from chainslo_analysis.text.wording import rfc3339
+
 # Spreadsheets also take the full-width forms, and skip leading blanks.
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
@@ -16,16 +18,12 @@ def csv_text(rows: Iterable[Iterable[object]]) -> str:
     return text.getvalue()
 
 
-def timestamp(moment: datetime) -> str:
-    return moment.isoformat().replace("+00:00", "Z")
-
-
 def _cell(value: object) -> object:
     if isinstance(value, str):
         risky = value.lstrip().startswith(_FORMULA_STARTS) or value.startswith(("\t", "\r", "\n"))
         return f"'{value}" if risky else value
     if isinstance(value, datetime):
-        return timestamp(value)
+        return rfc3339(value)
     if isinstance(value, bool | list | dict):
         return json.dumps(value, ensure_ascii=False)
     return value

@@ -1,8 +1,16 @@
-"""Numbers, periods and names as they read in an alert."""
+"""Figures and names as people read them, the same in commands, pages, notices and alerts.
+
+A figure that is not known is a dash, never a zero.
+"""
 
 import unicodedata
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from urllib.parse import quote, urlencode
+from itertools import pairwise
+from math import floor, log10
+
+UNKNOWN = "\N{EN DASH}"
+TIMES = "\N{MULTIPLICATION SIGN}"
 
 _LONGEST_NAME = 120
 _UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
@@ -29,28 +37,72 @@ def subject(chain: str, environment: str) -> str:
     return f"{name(chain)} in {name(environment)}" if environment else name(chain)
 
 
+def listed(names: Sequence[str], most: int = 5) -> str:
+    """As in `a, b and 3 more`."""
+    shown = ", ".join(name(each) or "(unnamed)" for each in names[:most])
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def percent(share: float) -> str:
-    """Never round a miss up to 100%."""
-    digits = 1
-    while share < 1 and round(share * 100, digits) == 100:
+def percent(share: float | None, digits: int = 1, *, trim: bool = False) -> str:
+    """Only all is 100% and only none is 0%, so a share near either gets more digits.
+
+    `trim` is for sentences: 75%, where a table has 75.0%.
+    """
+    if share is None:
+        return UNKNOWN
+    share = round(share, 12)  # An estimate of all the runs can come out as 0.9999999999999999.
+    while 0 < share < 1 and round(share * 100, digits) in (0, 100):
         digits += 1
-    return f"{round(share * 100, digits):.10g}%"
+    text = f"{share:z,.{digits}%}"
+    return text[:-1].rstrip("0").rstrip(".") + "%" if trim and digits else text
 
 
 def target(share: float) -> str:
-    return f"{share * 100:.10g}%"
+    """A target is shown as it was written."""
+    return percent(share, 8, trim=True)
 
 
-def dollars(amount: float) -> str:
-    return f"${amount:,.2f}" if amount == 0 or amount >= 0.1 else f"${amount:.2g}"
+def interval(low: float | None, high: float | None) -> str:
+    return UNKNOWN if low is None else f"{percent(low)} to {percent(high)}"
+
+
+def points(change: float | None) -> str:
+    """The difference of two shares, as in +2.5."""
+    return UNKNOWN if change is None else f"{change * 100:+z.1f}"
+
+
+def dollars(amount: float | None, unpriced_calls: int = 0) -> str:
+    """To the cent, or under a dollar to three digits. Beside unpriced calls it is a lower bound."""
+    if amount is None:
+        return UNKNOWN
+    if unpriced_calls and not amount:
+        return "unpriced"
+    digits = max(2 - floor(log10(abs(amount))), 2) if amount else 2
+    whole, _, fraction = f"{abs(amount):,.{digits}f}".partition(".")
+    sign = "≥ " if unpriced_calls else "-" if amount < 0 else ""
+    return f"{sign}${whole}.{fraction.rstrip('0'):0<2}"
+
+
+def duration(seconds: float | None) -> str:
+    """The short form, for tables: 42ms, 1.5s, 1h 2m."""
+    if seconds is None:
+        return UNKNOWN
+    for (unit, size), (part, part_size) in pairwise(_UNITS):
+        if round(seconds, 1) >= size:
+            whole, rest = divmod(round(seconds), size)
+            parts = f" {rest // part_size}{part[0]}" if rest >= part_size else ""
+            return f"{whole:,}{unit[0]}{parts}"
+    if 0 < seconds < 0.001:
+        return "<1ms"
+    return f"{seconds:.1f}s" if seconds >= 0.9995 else f"{max(seconds, 0) * 1000:.0f}ms"
 
 
 def length(period: timedelta) -> str:
-    """Return a period in the largest unit that it fills exactly, or at least twice."""
+    """For sentences: in the largest unit that it fills exactly, or at least twice."""
     seconds = period.total_seconds()
     for unit, size in _UNITS:
         if seconds >= 2 * size or seconds == size:
@@ -66,13 +118,3 @@ def last(period: timedelta) -> str:
 
 def rfc3339(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
-
-
-def link(path: str, **query: str | datetime) -> str:
-    """Return a dashboard address, without the parameters that are empty."""
-    given = {
-        key: rfc3339(value.replace(microsecond=0)) if isinstance(value, datetime) else value
-        for key, value in query.items()
-        if value
-    }
-    return f"{path}?{urlencode(given, quote_via=quote)}" if given else path

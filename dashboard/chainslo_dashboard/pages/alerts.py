@@ -10,7 +10,7 @@ from chainslo_alerts.on_call import incidents, silences
 from chainslo_alerts.on_call.objectives import slos
 from chainslo_analysis import reports
 from chainslo_analysis.text import wording
-from chainslo_dashboard import announcements, controls, figures, parts, tables
+from chainslo_dashboard import announcements, controls, parts, tables, times
 from chainslo_dashboard.address import Address
 from chainslo_dashboard.pages import objectives
 from chainslo_dashboard.tables import Column
@@ -74,9 +74,9 @@ def _incidents(
 
 def _incident(visit: Visit, alert: incidents.TrackedAlert) -> Node:
     calendar = visit.calendar
-    when = f"since {figures.minute(calendar, alert.opened_at)}"
+    when = f"since {times.minute(calendar, alert.opened_at)}"
     if alert.resolved_at:
-        ends = (figures.minute(calendar, at) for at in (alert.opened_at, alert.resolved_at))
+        ends = (times.minute(calendar, at) for at in (alert.opened_at, alert.resolved_at))
         when = f"{alert.severity} · {' to '.join(ends)}"
     marks = parts.line(
         announcements.severity(alert),
@@ -113,7 +113,7 @@ def _delivery(visit: Visit, delivery: incidents.DeliveryState) -> Node:
         remarks.append(f"{delivery.attempts:,} tries")
     if due := delivery.retry_at:
         remarks.append(
-            f"next try {figures.relative(visit.calendar, due) if due > visit.now else 'due'}"
+            f"next try {times.relative(visit.calendar, due) if due > visit.now else 'due'}"
         )
     told = parts.line(
         state, parts.name(delivery.receiver), parts.quiet(f"when it {delivery.change}")
@@ -147,8 +147,8 @@ def _silences(visit: Visit) -> Node:
         [
             [parts.name(_covered(silence)), parts.note(silence.reason)],
             [
-                figures.relative(visit.calendar, silence.ends_at),
-                parts.note(figures.minute(visit.calendar, silence.ends_at)),
+                times.relative(visit.calendar, silence.ends_at),
+                parts.note(times.minute(visit.calendar, silence.ends_at)),
             ],
             html.Code(silence.id),
         ]

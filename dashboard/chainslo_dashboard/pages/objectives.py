@@ -6,7 +6,7 @@ from datetime import timedelta
 from chainslo_alerts.on_call.objectives import Slo
 from chainslo_alerts.policy import AlertKind
 from chainslo_analysis.text import wording
-from chainslo_dashboard import figures, parts, tables
+from chainslo_dashboard import parts, tables, times
 from chainslo_dashboard.address import Address
 from chainslo_dashboard.tables import Column
 from chainslo_dashboard.visit import Node, Visit
@@ -38,7 +38,7 @@ def goal(slo: Slo) -> str:
         return f"{target} complete"
     if slo.objective == AlertKind.COST:
         return f"{target} cost under {wording.dollars(slo.under or 0)}"
-    return f"{target} take under {figures.duration(slo.under)}"
+    return f"{target} take under {wording.duration(slo.under)}"
 
 
 def card(visit: Visit, slos: Sequence[Slo]) -> Node:
@@ -78,11 +78,11 @@ def _row(visit: Visit, slo: Slo) -> list[Node]:
             ),
         ],
         parts.badge(*_STATES[slo.state]),
-        figures.percent(slo.attained),
+        wording.percent(slo.attained),
         parts.count(slo.bad_runs, missed),
         [
             parts.budget(slo.budget_remaining),
-            ends and parts.note(f"gone {figures.relative(visit.calendar, ends)}"),
+            ends and parts.note(f"gone {times.relative(visit.calendar, ends)}"),
         ],
-        figures.UNKNOWN if slo.burn_rate is None else f"{slo.burn_rate:,.1f}{figures.TIMES}",
+        wording.UNKNOWN if slo.burn_rate is None else f"{slo.burn_rate:,.1f}{wording.TIMES}",
     ]

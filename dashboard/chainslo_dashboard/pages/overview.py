@@ -11,7 +11,7 @@ from chainslo_alerts.on_call import incidents, objectives
 from chainslo_alerts.policy import AlertKind
 from chainslo_analysis import reports
 from chainslo_analysis.text import wording
-from chainslo_dashboard import announcements, controls, figures, parts, tables
+from chainslo_dashboard import announcements, controls, parts, tables, times
 from chainslo_dashboard.pages import welcome
 from chainslo_dashboard.tables import Column
 from chainslo_dashboard.visit import Node, Page, Visit
@@ -80,7 +80,7 @@ def _heading(visit: Visit, week: reports.Overview, weeks_ago: int) -> Node:
     else:
         tone, headline = "plain", f"No run finished {when}"
 
-    under_it: list[Node] = [f"Week of Monday {figures.day(visit.calendar, week.start)}"]
+    under_it: list[Node] = [f"Week of Monday {times.day(visit.calendar, week.start)}"]
     if idle := len(week.chains) - len(rated):
         under_it.append(f" · {wording.counted(idle, 'chain')} with no finished run")
     if rated and not targeted:
@@ -111,14 +111,14 @@ def _totals(visit: Visit, week: reports.Overview, firing: Sequence[incidents.Tra
     pages = len([alert for alert in firing if alert.severity == "page"])
     return parts.tiles(
         "totals",
-        parts.tile("Completion", figures.percent(week.completion_rate), "all chains together"),
+        parts.tile("Completion", wording.percent(week.completion_rate), "all chains together"),
         parts.tile("Runs", f"{week.runs:,}", "started in the week", visit.runs()),
         parts.tile(
-            "Spend", figures.money(week.cost_usd, unpriced), "on models", visit.runs(sort="cost")
+            "Spend", wording.dollars(week.cost_usd, unpriced), "on models", visit.runs(sort="cost")
         ),
         parts.tile(
             "Wasted",
-            figures.money(week.wasted_cost_usd, unpriced if week.wasted_cost_usd else 0),
+            wording.dollars(week.wasted_cost_usd, unpriced if week.wasted_cost_usd else 0),
             "spent on bad runs",
             visit.runs(outcome="bad", sort="cost"),
         ),
@@ -193,9 +193,9 @@ def _row(
         mark = parts.badge(f"{len(alerts):,} firing", "bad" if paging else "warn")
         marks.append(parts.link(mark, visit.address.to("/alerts", ()).set(chain=chain)))
     rate = html.Div(
-        figures.percent(summary.completion_rate),
+        wording.percent(summary.completion_rate),
         className="rate under" if _is_under(row) else "rate",
-        title=f"95% interval: {figures.interval(summary.completion_low, summary.completion_high)}",
+        title=f"95% interval: {wording.interval(summary.completion_low, summary.completion_high)}",
     )
     title = parts.link(parts.name(chain), visit.link("/chain", chain=chain), "title")
     return [
@@ -208,13 +208,13 @@ def _row(
             parts.count(summary.runs, visit.runs(chain=chain)),
             parts.note(parts.count(summary.bad, visit.runs(chain=chain, outcome="bad"), "bad")),
         ],
-        figures.money(summary.cost_per_completed_run_usd, summary.unpriced_calls),
+        wording.dollars(summary.cost_per_completed_run_usd, summary.unpriced_calls),
         _weakest(visit, row.weakest),
     ]
 
 
 def _week(visit: Visit, week: reports.Bucket, target: float | None) -> Node:
-    rate, when = week.completion_rate, f"Week of {figures.day(visit.calendar, week.start)}"
+    rate, when = week.completion_rate, f"Week of {times.day(visit.calendar, week.start)}"
     if rate is None:
         return html.Span(className="none", title=f"{when}: no finished run")
     height: Any = {"--rate": round(rate, 4)}
@@ -222,7 +222,7 @@ def _week(visit: Visit, week: reports.Bucket, target: float | None) -> Node:
         href=str(visit.link("/chain", chain=week.chain, since=week.start, until=week.end)),
         className="plain" if target is None else "under" if rate < target else "met",
         style=height,
-        title=f"{when}: {figures.percent(rate)}, {wording.counted(week.runs, 'run')}",
+        title=f"{when}: {wording.percent(rate)}, {wording.counted(week.runs, 'run')}",
         tabIndex=-1,
     )
 
@@ -231,5 +231,5 @@ def _weakest(visit: Visit, step: reports.FunnelStep | None) -> Node:
     if step is None:
         return None
     stopped = visit.runs(chain=step.chain, stopped_at=step.step, outcome="bad")
-    gain = f"{'up to ' if step.gain_is_upper_bound else ''}{figures.points(step.gain)} pts if fixed"
+    gain = f"{'up to ' if step.gain_is_upper_bound else ''}{wording.points(step.gain)} pts if fixed"
     return [parts.link(parts.name(step.step), stopped, "step"), parts.note(gain)]

@@ -7,7 +7,7 @@ from dash import html
 
 from chainslo_analysis import reports
 from chainslo_analysis.text import wording
-from chainslo_dashboard import announcements, controls, figures, parts, tables
+from chainslo_dashboard import announcements, controls, parts, tables, times
 from chainslo_dashboard.address import run_address
 from chainslo_dashboard.outcomes import outcome
 from chainslo_dashboard.tables import Column
@@ -46,7 +46,7 @@ def page(visit: Visit) -> Page:
         parts.tile("Runaways", f"{found.total:,}", controls.range_text(visit), every),
         parts.tile(
             "Spent in loops",
-            figures.money(found.loop_cost_usd, unpriced),
+            wording.dollars(found.loop_cost_usd, unpriced),
             "after the loops began",
             every.set(sort="cost"),
         ),
@@ -84,7 +84,7 @@ def block(run: reports.RunRecord) -> Node:
     if not run.loop_count:
         return parts.quiet(f"Passed runaway_over on {run.runaway_reason}")
     calls = [html.Code(parts.name(call)) for call in run.loop_block]
-    return html.Div([html.Strong(f"{run.loop_count:,} {figures.TIMES}"), *calls], className="loop")
+    return html.Div([html.Strong(f"{run.loop_count:,} {wording.TIMES}"), *calls], className="loop")
 
 
 def _controls(visit: Visit, selection: reports.Selection) -> list[Node]:
@@ -102,7 +102,7 @@ def _table(visit: Visit, runs: Sequence[reports.RunRecord]) -> Node:
 
 
 def _row(visit: Visit, run: reports.RunRecord) -> list[Node]:
-    started = figures.minute(visit.calendar, run.started_at)
+    started = times.minute(visit.calendar, run.started_at)
     step = run.open_step or run.stopped_at
     return [
         [
@@ -114,7 +114,7 @@ def _row(visit: Visit, run: reports.RunRecord) -> list[Node]:
         [block(run), step and parts.note(parts.name(f"in {step}"))],
         outcome(run.outcome),
         [f"{run.model_calls:,} model", parts.note(f"{run.tool_calls:,} tool")],
-        figures.duration(run.duration_seconds),
-        figures.money(run.loop_cost_usd if run.loop_count else None, run.unpriced_calls),
-        figures.money(run.cost_usd, run.unpriced_calls),
+        wording.duration(run.duration_seconds),
+        wording.dollars(run.loop_cost_usd if run.loop_count else None, run.unpriced_calls),
+        wording.dollars(run.cost_usd, run.unpriced_calls),
     ]

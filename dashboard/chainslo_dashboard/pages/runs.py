@@ -7,7 +7,7 @@ from dash import html
 
 from chainslo_analysis import reports
 from chainslo_analysis.text import wording
-from chainslo_dashboard import announcements, controls, figures, grids, parts, tables
+from chainslo_dashboard import announcements, controls, grids, parts, tables, times
 from chainslo_dashboard.address import run_address
 from chainslo_dashboard.outcomes import LOOKS, outcome
 from chainslo_dashboard.visit import Node, Page, Visit
@@ -120,7 +120,7 @@ def _grid(visit: Visit, runs: list[reports.RunRecord]) -> Node:
 
 
 def _row(visit: Visit, run: reports.RunRecord) -> dict[str, Any]:
-    started = figures.second(visit.calendar, run.started_at)
+    started = times.second(visit.calendar, run.started_at)
     chain = visit.address.to("/chain", ("environment", "since", "until")).set(chain=run.chain)
     return {
         "key": run.run_id,
@@ -138,23 +138,23 @@ def _row(visit: Visit, run: reports.RunRecord) -> dict[str, Any]:
             parts.note(parts.name(_why(run), "")),
         ],
         "version": parts.name(run.version, ""),
-        "duration": figures.duration(run.duration_seconds),
+        "duration": wording.duration(run.duration_seconds),
         "calls": [f"{run.model_calls:,} model", parts.note(f"{run.tool_calls:,} tool")],
-        "cost": figures.money(run.cost_usd, run.unpriced_calls),
+        "cost": wording.dollars(run.cost_usd, run.unpriced_calls),
     }
 
 
 def _summary(visit: Visit, run: reports.RunRecord) -> list[Node]:
-    started = figures.second(visit.calendar, run.started_at)
+    started = times.second(visit.calendar, run.started_at)
     stop = " · ".join(filter(None, (run.stopped_at or run.open_step, _why(run), _marks(run))))
-    cost = figures.money(run.cost_usd, run.unpriced_calls)
+    cost = wording.dollars(run.cost_usd, run.unpriced_calls)
     return [
         parts.line(outcome(run.outcome), parts.link(started, run_address(run.run_id), "row-link")),
         parts.name(stop or run.user_run_id or run.run_id[:8]),
         parts.note(
             parts.line(
                 parts.name(run.chain),
-                html.Span(f"{figures.duration(run.duration_seconds)} · {cost}"),
+                html.Span(f"{wording.duration(run.duration_seconds)} · {cost}"),
             )
         ),
     ]

@@ -1,7 +1,6 @@
 """The query parameters that every report shares."""
 
 from collections.abc import Callable, Coroutine
-from difflib import get_close_matches
 from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Query, Request, Response
@@ -16,6 +15,7 @@ from chainslo_analysis.reports import (
     parse_labels,
     parse_outcomes,
 )
+from chainslo_analysis.text.near_names import closest
 from chainslo_server.api.dependencies import ServicesDep
 
 _TIME = "A time ago such as `7d`, a date, or an RFC 3339 time."
@@ -89,7 +89,7 @@ def _refuse_misspelt(request: Request) -> None:
     """A filter that was ignored would pass every run off as the ones asked for."""
     own = {parameter.alias for parameter in request.scope["route"].dependant.query_params}
     for name in request.query_params.keys() - own - Filters.model_fields.keys():
-        meant = get_close_matches(name.lower(), Filters.model_fields, n=1, cutoff=0.75)
-        meant = meant or [known for known in Filters.model_fields if known.startswith(name)]
+        longer = (known for known in Filters.model_fields if known.startswith(name))
+        meant = closest(name, Filters.model_fields, cutoff=0.75) or next(longer, None)
         if meant and len(name) > 2:
-            raise BadQuestion(f"There is no filter {name!r}. Did you mean {meant[0]}?")
+            raise BadQuestion(f"There is no filter {name!r}. Did you mean {meant}?")

@@ -17,8 +17,7 @@ from chainslo_server.cli.client import (
     UrlOption,
     fail,
 )
-from chainslo_server.cli.figures import minute
-from chainslo_server.cli.tables import Format, Table, print_tables, printable
+from chainslo_server.cli.tables import Format, Table, minute, print_tables, printable
 
 alerts = typer.Typer(help="List, test, replay and silence alerts.", no_args_is_help=True)
 

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from chainslo_analysis.text.wording import counted
 from chainslo_server.cli.client import DEFAULT_URL, Api, DataDirOption, TokenOption, UrlOption, fail
 
 
@@ -69,9 +70,5 @@ def delete(
         print("No run matches.")
         return
     if not yes:
-        typer.confirm(f"Delete {_runs(found)} for good?", abort=True)
-    print(f"Deleted {_runs(api.delete('/runs', chosen)['runs'])}.")
-
-
-def _runs(count: int) -> str:
-    return "1 run" if count == 1 else f"{count:,} runs"
+        typer.confirm(f"Delete {counted(found, 'run')} for good?", abort=True)
+    print(f"Deleted {counted(api.delete('/runs', chosen)['runs'], 'run')}.")

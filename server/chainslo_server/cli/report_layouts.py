@@ -4,21 +4,20 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
-from chainslo_server.cli.figures import (
-    UNKNOWN,
-    commonest,
-    count,
-    duration,
-    interval,
-    minute,
-    money,
-    percent,
-    points,
-)
-from chainslo_server.cli.tables import Table
+from chainslo_analysis.text.wording import UNKNOWN, dollars, duration, interval, percent, points
+from chainslo_server.cli.tables import Table, minute
 
 Row = Mapping[str, Any]
 Columns = Mapping[str, Callable[[Row], str]]
+
+
+def _count(number: int) -> str:
+    return f"{number:,}"
+
+
+def _commonest(counts: Mapping[str, int], most: int = 2) -> str:
+    ranked = sorted(counts.items(), key=lambda each: -each[1])[:most]
+    return ", ".join(f"{name} {number:,}" for name, number in ranked if number)
 
 
 def _field(
@@ -28,7 +27,8 @@ def _field(
 
 
 def _spent(name: str) -> Callable[[Row], str]:
-    return lambda row: money(row[name], row["unpriced_calls"])
+    # Without a space, a narrow terminal cannot wrap the sign away from its amount.
+    return lambda row: dollars(row[name], row["unpriced_calls"]).replace(" ", "")
 
 
 def _table(title: str, columns: Columns, rows: Iterable[Row], notes: Sequence[str] = ()) -> Table:
@@ -41,15 +41,15 @@ def _by_chain(rows: Iterable[Row]) -> list[tuple[str, list[Row]]]:
 
 
 _CHAIN: Columns = {"Chain": _field("chain")}
-_RUNS: Columns = {"Runs": _field("runs", count)}
+_RUNS: Columns = {"Runs": _field("runs", _count)}
 _COMPLETION: Columns = {
     **_RUNS,
     "Completion": _field("completion_rate", percent),
     "95% interval": lambda row: interval(row["completion_low"], row["completion_high"]),
 }
 _CALLS: Columns = {
-    "Calls": _field("calls", count),
-    "Failed": _field("failures", count),
+    "Calls": _field("calls", _count),
+    "Failed": _field("failures", _count),
     "Failure rate": _field("failure_rate", percent),
 }
 
@@ -64,7 +64,7 @@ def chains(answer: Row) -> list[Table]:
         "Wasted": _spent("wasted_cost_usd"),
     }
     notes = [
-        f"Runaway runs in {row['chain']}: {count(row['runaway_runs'])}."
+        f"Runaway runs in {row['chain']}: {_count(row['runaway_runs'])}."
         for row in answer["chains"]
         if row["runaway_runs"]
     ]
@@ -77,15 +77,15 @@ def steps(answer: Row) -> list[Table]:
 
     columns = {
         "Step": _field("step"),
-        "Entered": _field("entered", count),
-        "Stopped": _field("stopped", count),
+        "Entered": _field("entered", _count),
+        "Stopped": _field("stopped", _count),
         "Success": _field("success_rate", percent),
         "End to end": _field("end_to_end_rate", percent),
         "If fixed": if_fixed,
-        "Retries": _field("retries", count),
+        "Retries": _field("retries", _count),
         "p95": _field("duration_p95_seconds", duration),
-        "Cost": _field("cost_usd", money),
-        "Top errors": _field("errors", commonest),
+        "Cost": _field("cost_usd", dollars),
+        "Top errors": _field("errors", _commonest),
     }
     return [
         _table(
@@ -112,7 +112,7 @@ def completion(answer: Row) -> list[Table]:
         "From": lambda row: minute(row["start"]) + (" (partial)" if row["partial"] else ""),
         **_COMPLETION,
         "Change": _field("change", points),
-        "Not completed": lambda row: commonest({**row["outcomes"], "completed": 0}, 3),
+        "Not completed": lambda row: _commonest({**row["outcomes"], "completed": 0}, 3),
     }
     return [
         _table(f"Completion of {chain} ({answer['timezone']})", columns, rows)
@@ -126,7 +126,7 @@ def errors(answer: Row) -> list[Table]:
         "Error": _field("error"),
         **_RUNS,
         "Of bad runs": _field("share", percent),
-        "At": _field("steps", commonest),
+        "At": _field("steps", _commonest),
         "Latest run": _field("last_run_id"),
     }
     return [_table("Errors", columns, answer["errors"])]
@@ -140,8 +140,8 @@ def models(answer: Row) -> list[Table]:
     columns = {
         "Model": _field("model"),
         **_CALLS,
-        "Tokens in": _field("input_tokens", count),
-        "Tokens out": _field("output_tokens", count),
+        "Tokens in": _field("input_tokens", _count),
+        "Tokens out": _field("output_tokens", _count),
         "Cost": _spent("cost_usd"),
     }
     return [_table("Models", columns, answer["models"])]
@@ -168,8 +168,8 @@ def cost(answer: Row) -> list[Table]:
             {
                 **_CHAIN,
                 "Step": lambda row: row["step"] or "(outside any step)",
-                "Cost": _field("cost_usd", money),
-                "Per run": _field("cost_per_run_usd", money),
+                "Cost": _field("cost_usd", dollars),
+                "Per run": _field("cost_per_run_usd", dollars),
                 "Share": _field("share", percent),
             },
         ),
@@ -214,7 +214,7 @@ def runaways(answer: Row) -> list[Table]:
         "Repeats": lambda row: (
             " > ".join(row["loop_block"]) or f"(over the limit on {row['runaway_reason']})"
         ),
-        "Times": lambda row: count(row["loop_count"]) if row["loop_count"] else UNKNOWN,
+        "Times": lambda row: _count(row["loop_count"]) if row["loop_count"] else UNKNOWN,
         "Spent since": _spent("loop_cost_usd"),
     }
     return [_table("Runaways", columns, answer["runs"], _left_out(answer))]
@@ -229,11 +229,11 @@ def recovery(answer: Row) -> list[Table]:
     columns = {
         **_CHAIN,
         **_RUNS,
-        "Retried": _field("retried_runs", count),
-        "Then completed": _field("retried_completed", count),
+        "Retried": _field("retried_runs", _count),
+        "Then completed": _field("retried_completed", _count),
         "Recovery": _field("recovery_rate", percent),
-        "Paused": _field("paused_runs", count),
-        "Still waiting": _field("waiting_runs", count),
+        "Paused": _field("paused_runs", _count),
+        "Still waiting": _field("waiting_runs", _count),
         "Wait p50": _field("waited_p50_seconds", duration),
         "Wait p95": _field("waited_p95_seconds", duration),
     }

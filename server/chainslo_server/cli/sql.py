@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from chainslo_analysis.text.spreadsheets import csv_text
+from chainslo_analysis.text.wording import UNKNOWN
 from chainslo_server.cli.client import DEFAULT_URL, Api, DataDirOption, TokenOption, UrlOption, fail
 from chainslo_server.cli.tables import Format, Table, print_tables
 
@@ -37,5 +38,5 @@ def sql(
 
 def _text(value: object) -> str:
     if value is None:
-        return "-"
+        return UNKNOWN
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -11,10 +11,12 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from chainslo_analysis.text.wording import UNKNOWN
+
 # Control characters drive a terminal, and the direction overrides reorder what it shows.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])")
-_NUMBER = re.compile(r"[-+≥≤ ]*\$?\d.*|-?")
+_NUMBER = re.compile(rf"[-+<≥≤ ]*\$?\d.*|unpriced|{UNKNOWN}|")
 
 
 class Format(StrEnum):
@@ -34,6 +36,11 @@ class Table:
 
 def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def minute(timestamp: str) -> str:
+    """Cut one of the API's times short."""
+    return timestamp[:16].replace("T", " ")
 
 
 def print_tables(tables: Sequence[Table], form: Format) -> None:

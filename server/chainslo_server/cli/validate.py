@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+from chainslo_analysis.text.wording import counted
+
 
 def validate(
     file: Annotated[Path | None, typer.Argument(help="Default: ./chainslo.yaml.")] = None,
@@ -18,7 +20,6 @@ def validate(
     ] = False,
 ) -> None:
     """Check a config file, and name the line, key and fix of each mistake."""
-    from chainslo_analysis.text.wording import counted
     from chainslo_server.config import ConfigError, load_config
     from chainslo_server.config.consistency import cautions
     from chainslo_server.config.schema import json_schema

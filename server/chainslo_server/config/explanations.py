@@ -7,8 +7,9 @@ from typing import Any, get_args, get_origin
 
 from pydantic_core import ErrorDetails
 
+from chainslo_analysis.text.near_names import closest
 from chainslo_server.config.document import Document
-from chainslo_server.config.mistakes import Key, Mistake, nearest, suggestion
+from chainslo_server.config.mistakes import Key, Mistake, suggestion
 from chainslo_server.config.model import Config
 from chainslo_server.config.section import Section
 
@@ -45,7 +46,7 @@ def explain(error: ErrorDetails, document: Document) -> Mistake:
     elif kind in ("enum", "literal_error"):
         choices = re.findall(r"'(\w+)'", context["expected"])
         problem = f"is not a choice here. {suggestion(str(given), choices)}"
-        quotable = nearest(str(given), choices, cutoff=0.85) is not None
+        quotable = closest(str(given), choices, cutoff=0.85) is not None
     elif kind == "value_error":
         problem = str(context["error"])
     else:
@@ -86,7 +87,7 @@ def _unknown_key(location: Key) -> str:
         return f"is not a key. Write {word.split(' ')[0]}: value, with the colon."
     if "\u00a0" in word:
         return "is not a key. Replace its non-breaking spaces with plain ones."
-    if not nearest(word, here, cutoff=0.8):
+    if not closest(word, here, cutoff=0.8):
         homes = [place for place, keys in _places().items() if word in keys]
         near = [place for place in homes if place[:1] == location[:1]] or homes
         if near and near[0][:1] != ("receivers",):

@@ -1,9 +1,10 @@
 """What is wrong with a config file, and where."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
+
+from chainslo_analysis.text.near_names import did_you_mean
 
 Key = tuple[str | int, ...]
 
@@ -49,12 +50,5 @@ def dotted(key: Key) -> str:
     return "".join(parts).lstrip(".")
 
 
-def nearest(word: str, choices: Iterable[str], cutoff: float = 0.7) -> str | None:
-    by_lower = {choice.lower(): choice for choice in choices}
-    found = get_close_matches(word.lower(), by_lower, n=1, cutoff=cutoff)
-    return by_lower[found[0]] if found else None
-
-
 def suggestion(word: str, choices: Sequence[str]) -> str:
-    near = nearest(word, choices)
-    return f"Did you mean {near}?" if near else f"Use one of: {', '.join(choices)}."
+    return did_you_mean(word, choices, cutoff=0.7).strip() or f"Use one of: {', '.join(choices)}."

@@ -4,12 +4,13 @@ import math
 import re
 from datetime import timedelta
 from decimal import Decimal
-from difflib import get_close_matches
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, WithJsonSchema
+
+from chainslo_analysis.text.near_names import closest
 
 _NUMBER = r"(?:\d+(?:\.\d+)?|\.\d+)"
 _SECONDS = {
@@ -118,8 +119,7 @@ def _zone(given: str) -> str:
     zones = {zone.lower(): zone for zone in available_timezones() - {"localtime", "Factory"}}
     if zone := zones.get(given.strip().lower()):
         return zone
-    near = get_close_matches(given.lower(), zones, n=1)
-    example = zones[near[0]] if near else "Europe/Paris"
+    example = closest(given, zones.values()) or "Europe/Paris"
     raise ValueError(f"is not a time zone. Write an IANA name, such as {example}.")
 
 

@@ -5,7 +5,7 @@ from dash import html
 from chainslo_alerts.on_call import incidents
 from chainslo_analysis import reports
 from chainslo_analysis.text import wording
-from chainslo_dashboard import announcements, controls, figures, parts
+from chainslo_dashboard import announcements, controls, parts, times
 from chainslo_dashboard.pages.chain import compare, cost, errors, recovery, steps, trend
 from chainslo_dashboard.visit import Node, Page, Visit
 
@@ -66,7 +66,7 @@ def _heading(visit: Visit, chain: str, summary: reports.ChainSummary | None) -> 
     about = [controls.range_text(visit)]
     about += [f"target {wording.target(target)}"] if target else []
     if summary and summary.last_run_at:
-        about.append(f"latest run {figures.relative(visit.calendar, summary.last_run_at)}")
+        about.append(f"latest run {times.relative(visit.calendar, summary.last_run_at)}")
     return parts.heading([parts.name(chain), standing], " · ".join(about), crumbs, actions)
 
 
@@ -87,10 +87,11 @@ def _controls(visit: Visit, selection: reports.Selection) -> list[Node]:
 def _totals(visit: Visit, summary: reports.ChainSummary) -> Node:
     unpriced = summary.unpriced_calls
     moved = summary.change is not None and [parts.change(summary.change), " on the period before"]
-    interval = figures.interval(summary.completion_low, summary.completion_high)
+    interval = wording.interval(summary.completion_low, summary.completion_high)
+    wasted = wording.dollars(summary.wasted_cost_usd, unpriced if summary.bad else 0)
     return parts.tiles(
         "totals",
-        parts.tile("Completion", figures.percent(summary.completion_rate), moved or interval),
+        parts.tile("Completion", wording.percent(summary.completion_rate), moved or interval),
         parts.tile(
             "Runs",
             f"{summary.runs:,}",
@@ -103,14 +104,14 @@ def _totals(visit: Visit, summary: reports.ChainSummary) -> Node:
         ),
         parts.tile(
             "Cost per success",
-            figures.money(summary.cost_per_completed_run_usd, unpriced),
-            f"{figures.money(summary.cost_per_run_usd, unpriced)} per run",
+            wording.dollars(summary.cost_per_completed_run_usd, unpriced),
+            f"{wording.dollars(summary.cost_per_run_usd, unpriced)} per run",
         ),
         parts.tile(
             "Spend",
-            figures.money(summary.cost_usd, unpriced),
+            wording.dollars(summary.cost_usd, unpriced),
             parts.link(
-                f"{figures.money(summary.wasted_cost_usd, unpriced if summary.bad else 0)} wasted",
+                f"{wasted} wasted",
                 visit.runs(outcome="bad", sort="cost"),
                 "count",
             ),
@@ -118,8 +119,8 @@ def _totals(visit: Visit, summary: reports.ChainSummary) -> Node:
         ),
         parts.tile(
             "Median duration",
-            figures.duration(summary.duration_p50_seconds),
-            f"p95 {figures.duration(summary.duration_p95_seconds)}",
+            wording.duration(summary.duration_p50_seconds),
+            f"p95 {wording.duration(summary.duration_p95_seconds)}",
             visit.runs(sort="duration"),
         ),
         parts.tile(

@@ -1,7 +1,8 @@
 """A chain's versions, models or labels side by side."""
 
 from chainslo_analysis import reports
-from chainslo_dashboard import figures, parts, tables
+from chainslo_analysis.text import wording
+from chainslo_dashboard import parts, tables
 from chainslo_dashboard.address import Address
 from chainslo_dashboard.tables import Column
 from chainslo_dashboard.visit import Node, Visit
@@ -62,7 +63,7 @@ def _row(runs: Address, group: reports.Group) -> list[Node]:
     difference = group.difference
     result: Node = parts.quiet("Baseline")
     moved = parts.change(None)
-    cost: list[Node] = [figures.money(group.cost_per_run_usd, group.unpriced_calls)]
+    cost: list[Node] = [wording.dollars(group.cost_per_run_usd, group.unpriced_calls)]
     if difference:
         moved = parts.change(difference.completion, difference.verdict in ("better", "worse"))
         where = f", mostly in {difference.step}" if difference.step else ""
@@ -74,11 +75,11 @@ def _row(runs: Address, group: reports.Group) -> list[Node]:
         parts.link(parts.name(group.value), runs, "title"),
         parts.count(group.runs, runs),
         [
-            figures.percent(group.completion_rate),
-            parts.note(figures.interval(group.completion_low, group.completion_high)),
+            wording.percent(group.completion_rate),
+            parts.note(wording.interval(group.completion_low, group.completion_high)),
         ],
         moved,
         result,
         cost,
-        figures.duration(group.duration_p95_seconds),
+        wording.duration(group.duration_p95_seconds),
     ]

@@ -1,7 +1,8 @@
 """Where a chain's money goes."""
 
 from chainslo_analysis import reports
-from chainslo_dashboard import figures, parts, tables
+from chainslo_analysis.text import wording
+from chainslo_dashboard import parts, tables
 from chainslo_dashboard.tables import Column
 from chainslo_dashboard.visit import Node, Visit
 
@@ -32,9 +33,9 @@ def _by_step(visit: Visit, cost: reports.Cost) -> Node:
     rows = [
         [
             parts.name(each.step, "Outside any step"),
-            parts.line(parts.meter(each.share), figures.percent(each.share, 0)),
-            figures.money(each.cost_per_run_usd),
-            figures.money(each.cost_usd),
+            parts.line(parts.meter(each.share), wording.percent(each.share, 0)),
+            wording.dollars(each.cost_per_run_usd),
+            wording.dollars(each.cost_usd),
         ]
         for each in shown
     ]
@@ -54,9 +55,9 @@ def _by_model(visit: Visit, cost: reports.Cost) -> Node:
                 parts.note(f"{each.input_tokens:,} tokens in, {each.output_tokens:,} out"),
             ],
             f"{each.calls:,}",
-            figures.percent(each.failure_rate),
+            wording.percent(each.failure_rate),
             [
-                figures.money(each.cost_usd, each.unpriced_calls),
+                wording.dollars(each.cost_usd, each.unpriced_calls),
                 parts.note(f"{each.unpriced_calls:,} unpriced") if each.unpriced_calls else None,
             ],
         ]

@@ -1,7 +1,8 @@
 """Why a chain's runs stop, and which tools fail."""
 
 from chainslo_analysis import reports
-from chainslo_dashboard import figures, parts, tables
+from chainslo_analysis.text import wording
+from chainslo_dashboard import parts, tables, times
 from chainslo_dashboard.address import run_address
 from chainslo_dashboard.tables import Column
 from chainslo_dashboard.visit import Node, Visit
@@ -31,9 +32,9 @@ def card(visit: Visit, selection: reports.Selection) -> Node:
                 parts.note(parts.name(f"in {', '.join(each.steps)}" if each.steps else None, "")),
             ],
             parts.count(each.runs, visit.runs(error=each.error, outcome="bad")),
-            figures.percent(each.share, 0),
+            wording.percent(each.share, 0),
             parts.link(
-                figures.relative(visit.calendar, each.last_run_at),
+                times.relative(visit.calendar, each.last_run_at),
                 run_address(each.last_run_id),
                 "count",
             ),
@@ -52,7 +53,7 @@ def tools(visit: Visit, selection: reports.Selection) -> Node:
             parts.name(each.tool),
             parts.count(each.runs, visit.runs(tool=each.tool)),
             f"{each.calls:,}",
-            figures.percent(each.failure_rate),
+            wording.percent(each.failure_rate),
         ]
         for each in shown
     ]

@@ -1,7 +1,8 @@
 """What a chain's second attempts achieve, and what they repeat."""
 
 from chainslo_analysis import reports
-from chainslo_dashboard import figures, parts, tables
+from chainslo_analysis.text import wording
+from chainslo_dashboard import parts, tables, times
 from chainslo_dashboard.tables import Column
 from chainslo_dashboard.visit import Node, Visit
 
@@ -20,11 +21,11 @@ def card(visit: Visit, selection: reports.Selection) -> Node:
     completed = visit.runs(retried="true", outcome="good")
     recovered = [
         parts.count(chain.retried_completed, completed, "then completed"),
-        f" ({figures.percent(chain.recovery_rate, 0)})",
+        f" ({wording.percent(chain.recovery_rate, 0)})",
     ]
     waits = (
-        f"median wait {figures.duration(chain.waited_p50_seconds)}, "
-        f"p95 {figures.duration(chain.waited_p95_seconds)}"
+        f"median wait {wording.duration(chain.waited_p50_seconds)}, "
+        f"p95 {wording.duration(chain.waited_p95_seconds)}"
     )
     since = chain.waiting_since
     rows = [
@@ -39,7 +40,7 @@ def card(visit: Visit, selection: reports.Selection) -> Node:
         [
             [
                 "Left waiting",
-                since and parts.note(f"longest since {figures.minute(visit.calendar, since)}"),
+                since and parts.note(f"longest since {times.minute(visit.calendar, since)}"),
             ],
             parts.count(chain.waiting_runs, visit.runs(outcome="waiting")),
         ],

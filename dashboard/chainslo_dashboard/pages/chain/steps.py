@@ -7,7 +7,7 @@ from dash import html
 from chainslo._judging.vocabulary import STEP_SEPARATOR
 from chainslo_analysis import reports
 from chainslo_analysis.text import wording
-from chainslo_dashboard import figures, parts, tables
+from chainslo_dashboard import parts, tables
 from chainslo_dashboard.tables import Column
 from chainslo_dashboard.visit import Node, Visit
 
@@ -29,10 +29,10 @@ def advice(visit: Visit, chain: reports.Funnel | None) -> Node:
     if chain is None or (step := chain.weakest) is None or not step.gain:
         return None
     up_to = "up to " if step.gain_is_upper_bound else ""
-    gain = f" to gain {up_to}{figures.points(step.gain, sign='')} points"
+    gain = f" to gain {up_to}{wording.points(step.gain).lstrip('+')} points"
     rates = (
-        f"Completion would go from {figures.percent(chain.completion_rate)} "
-        f"to {'at most ' if up_to else ''}{figures.percent(step.completion_if_fixed)}."
+        f"Completion would go from {wording.percent(chain.completion_rate)} "
+        f"to {'at most ' if up_to else ''}{wording.percent(step.completion_if_fixed)}."
     )
     error = next(iter(step.errors), None)
     return html.Section(
@@ -82,24 +82,24 @@ def _row(visit: Visit, step: reports.FunnelStep, before: float | None) -> list[N
         className="line indented",
         style=indent,
     )
-    gain = f"{'≤ ' if step.gain_is_upper_bound else ''}{figures.points(step.gain)} pts"
+    gain = f"{'≤ ' if step.gain_is_upper_bound else ''}{wording.points(step.gain)} pts"
     stopped = visit.runs(stopped_at=step.step, outcome="bad")
     error = next(iter(step.errors), None)
     return [
         title,
-        figures.percent(step.success_rate),
+        wording.percent(step.success_rate),
         _falling(step.end_to_end_rate, before),
         parts.count(step.entered, visit.runs(entered=step.step)),
         parts.count(step.stopped, stopped),
-        gain if step.gain else parts.quiet(figures.UNKNOWN),
+        gain if step.gain else parts.quiet(wording.UNKNOWN),
         f"{step.retries:,}" if step.retries else parts.quiet("0"),
-        figures.duration(step.duration_p95_seconds),
+        wording.duration(step.duration_p95_seconds),
         error and parts.link(parts.name(error), stopped.set(error=error), "count"),
     ]
 
 
 def _falling(rate: float | None, before: float | None) -> Node:
     if rate is None:
-        return parts.quiet(figures.UNKNOWN)
+        return parts.quiet(wording.UNKNOWN)
     ends: Any = {"--after": f"{rate:.2%}", "--before": f"{before or rate:.2%}"}
-    return parts.line(html.Span(className="fall", style=ends), html.Strong(figures.percent(rate)))
+    return parts.line(html.Span(className="fall", style=ends), html.Strong(wording.percent(rate)))

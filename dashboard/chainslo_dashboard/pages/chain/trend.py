@@ -7,7 +7,7 @@ from dash import html
 from chainslo_alerts.on_call import objectives
 from chainslo_analysis import reports
 from chainslo_analysis.text import wording
-from chainslo_dashboard import charts, controls, figures, outcomes, parts, tables
+from chainslo_dashboard import charts, controls, outcomes, parts, tables, times
 from chainslo_dashboard.pages.objectives import goal
 from chainslo_dashboard.tables import Column
 from chainslo_dashboard.visit import Node, Visit
@@ -42,8 +42,8 @@ def completion(
 
     def title(bucket: reports.Bucket) -> str:
         if period == "hour":
-            return figures.minute(calendar, bucket.start)
-        return ("Week of " if period == "week" else "") + figures.day(calendar, bucket.start)
+            return times.minute(calendar, bucket.start)
+        return ("Week of " if period == "week" else "") + times.day(calendar, bucket.start)
 
     content = [parts.empty("No runs in these periods")]
     if buckets:
@@ -58,7 +58,7 @@ def completion(
         "Completion",
         *content,
         _legend(visit, summary, buckets),
-        about=f"Since {figures.day(calendar, since)}, with its 95% interval and new versions. "
+        about=f"Since {times.day(calendar, since)}, with its 95% interval and new versions. "
         "A point leads to its runs.",
         aside=parts.switch(
             (text, visit.address.set(bucket=key), key == period)
@@ -96,7 +96,7 @@ def budget(visit: Visit, chain: str) -> Node:
     rows = [
         [
             [goal(slo), parts.note(parts.name(slo.environment, ""))],
-            figures.percent(slo.attained),
+            wording.percent(slo.attained),
             parts.budget(slo.budget_remaining),
         ]
         for slo in shown

@@ -7,7 +7,7 @@ from dash import html
 from chainslo._judging.vocabulary import SCOPE
 from chainslo_analysis import reports
 from chainslo_analysis.text import wording
-from chainslo_dashboard import figures, parts, tables
+from chainslo_dashboard import parts, tables, times
 from chainslo_dashboard.address import Address, run_address
 from chainslo_dashboard.outcomes import LOOKS, outcome
 from chainslo_dashboard.pages import runaways
@@ -75,7 +75,7 @@ def _heading(visit: Visit, run: reports.RunRecord) -> Node:
         parts.link("Overview", Address("/")),
         parts.link(parts.name(run.chain), Address("/chain").set(chain=run.chain)),
         parts.link("Runs", Address("/runs").set(chain=run.chain)),
-        html.Span(figures.second(visit.calendar, run.started_at)),
+        html.Span(times.second(visit.calendar, run.started_at)),
     ]
     thread = run.conversation_id and html.Div(
         [
@@ -93,7 +93,7 @@ def _warnings(detail: reports.RunDetail) -> list[Node]:
         content = [html.Strong("This run is a runaway."), runaways.block(run)]
         if run.loop_count:
             content.append(
-                f"{figures.money(run.loop_cost_usd, run.unpriced_calls)} spent in the loop"
+                f"{wording.dollars(run.loop_cost_usd, run.unpriced_calls)} spent in the loop"
             )
         shown.append(parts.banner(parts.line(*content), "bad"))
     if run.repeated_effects:
@@ -124,14 +124,14 @@ def _warnings(detail: reports.RunDetail) -> list[Node]:
 
 def _totals(run: reports.RunRecord) -> Node:
     waited = (
-        f"and {figures.duration(run.waited_seconds)} paused" if run.waited_seconds else "active"
+        f"and {wording.duration(run.waited_seconds)} paused" if run.waited_seconds else "active"
     )
     return parts.tiles(
         "totals",
-        parts.tile("Duration", figures.duration(run.duration_seconds), waited),
+        parts.tile("Duration", wording.duration(run.duration_seconds), waited),
         parts.tile(
             "Cost",
-            figures.money(run.cost_usd, run.unpriced_calls),
+            wording.dollars(run.cost_usd, run.unpriced_calls),
             wording.counted(run.attempts, "attempt"),
         ),
         parts.tile(
@@ -157,15 +157,15 @@ def _attempts(visit: Visit, detail: reports.RunDetail) -> Node:
         [
             parts.line(
                 html.Strong(f"Attempt {each.number}"),
-                parts.quiet(figures.second(visit.calendar, each.started_at)),
+                parts.quiet(times.second(visit.calendar, each.started_at)),
             ),
             [
-                parts.name(each.stopped_at, figures.UNKNOWN),
+                parts.name(each.stopped_at, wording.UNKNOWN),
                 parts.note(parts.name(each.error_type, "")),
             ],
             outcome(each.outcome),
-            figures.duration(each.duration_seconds),
-            figures.duration(each.gap_seconds),
+            wording.duration(each.duration_seconds),
+            wording.duration(each.gap_seconds),
         ]
         for each in shown
     ]
@@ -184,8 +184,8 @@ def _details(visit: Visit, run: reports.RunRecord) -> Node:
             "Run id": parts.copyable(run.run_id),
             "Your run id": run.user_run_id and parts.copyable(run.user_run_id),
             "Thread": thread and parts.link("All runs of this thread", thread, "count"),
-            "Started": figures.second(visit.calendar, run.started_at),
-            "Ended": run.ended_at and figures.second(visit.calendar, run.ended_at),
+            "Started": times.second(visit.calendar, run.started_at),
+            "Ended": run.ended_at and times.second(visit.calendar, run.ended_at),
             "Counts as": {"open": "not yet"}.get(run.verdict, run.verdict),
             "Version": alike(run.version, version=run.version),
             "Environment": alike(run.environment, environment=run.environment),

@@ -9,7 +9,8 @@ from dash import html
 from chainslo._judging.vocabulary import Attribute, Kind
 from chainslo_analysis import reports
 from chainslo_analysis.runs.waterfall import span_name
-from chainslo_dashboard import figures, parts
+from chainslo_analysis.text import wording
+from chainslo_dashboard import parts, times
 from chainslo_dashboard.address import Address
 from chainslo_dashboard.outcomes import outcome
 from chainslo_dashboard.visit import Node, Visit
@@ -66,12 +67,12 @@ def _details(visit: Visit, span: reports.TreeSpan, attributes: dict[str, Any]) -
             "Raised at": str(attributes.get(Attribute.ERROR_LOCATION) or ""),
             "HTTP status": span.http_status and str(span.http_status),
             "Step": span.step,
-            "Started": figures.second(visit.calendar, span.started_at),
-            "Duration": figures.duration(span.duration_seconds),
+            "Started": times.second(visit.calendar, span.started_at),
+            "Duration": wording.duration(span.duration_seconds),
             "Provider": span.provider,
             "Tokens in": counted and f"{span.input_tokens:,}{cached}",
             "Tokens out": counted and f"{span.output_tokens:,}{reasoning}",
-            "Cost": model and figures.money(span.cost_usd, span.unpriced),
+            "Cost": model and wording.dollars(span.cost_usd, span.unpriced),
         }
     )
 

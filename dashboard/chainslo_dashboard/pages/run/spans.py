@@ -7,7 +7,7 @@ from chainslo._judging.vocabulary import STEP_SEPARATOR, Kind
 from chainslo_analysis import reports
 from chainslo_analysis.runs.waterfall import Row, Waterfall, span_name, waterfall
 from chainslo_analysis.text import wording
-from chainslo_dashboard import figures, grids, parts, tables
+from chainslo_dashboard import grids, parts, tables
 from chainslo_dashboard.outcomes import outcome
 from chainslo_dashboard.pages.run import inspector
 from chainslo_dashboard.tables import Column
@@ -88,7 +88,7 @@ def _rows(
 
 def _pause(attempt: reports.RunAttempt) -> dict[str, Any]:
     what = "Paused for" if attempt.outcome == "waiting" else "Taken up again after"
-    name = f"{what} {figures.duration(attempt.gap_seconds)}"
+    name = f"{what} {wording.duration(attempt.gap_seconds)}"
     return {
         "key": f"pause-{attempt.number}",
         "kind": "pause",
@@ -106,13 +106,13 @@ def _row(row: Row, narrow: bool) -> dict[str, Any]:
         "open": row.open,
         "start": round(row.start, 5),
         "width": round(row.width, 5),
-        "duration": figures.duration(row.seconds),
+        "duration": wording.duration(row.seconds),
         "tokens": f"{row.tokens:,}" if row.tokens else "",
-        "cost": figures.money(row.cost_usd, row.unpriced_calls) if priced else "",
+        "cost": wording.dollars(row.cost_usd, row.unpriced_calls) if priced else "",
         "remark": wording.counted(row.errors, "error") if row.errors and not row.open else None,
     }
     if fold := row.fold:
-        repeats = f"{fold.times:,} {figures.TIMES} {' → '.join(fold.block)}"
+        repeats = f"{fold.times:,} {wording.TIMES} {' → '.join(fold.block)}"
         return shown | {"kind": "fold", "name": repeats if fold.block else f"{fold.times:,} more"}
     assert row.span
     span, name = row.span, span_name(row.span)
@@ -136,8 +136,8 @@ def _steps_alone(detail: reports.RunDetail) -> Node:
             parts.name(step.name),
             outcome(step.outcome),
             f"{step.executions:,}",
-            figures.duration(step.seconds),
-            figures.money(step.cost_usd),
+            wording.duration(step.seconds),
+            wording.dollars(step.cost_usd),
         ]
         for step in detail.steps
     ]
