@@ -69,6 +69,11 @@ class ChainPolicy:
     """By kind, and for `slow_burn`. Without an entry, a runaway's depends on the run."""
 
     @property
+    def completion_target(self) -> float | None:
+        objective = self.objectives.get(AlertKind.COMPLETION)
+        return objective.target if objective else None
+
+    @property
     def watches_outcomes(self) -> bool:
         return bool(self.objectives or self.page_after_failures)
 

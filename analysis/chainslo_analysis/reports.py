@@ -1,38 +1,33 @@
 """Every report, and the types that go in and come out, under one import."""
 
-from chainslo_analysis.chains.comparisons import Comparison, Difference, Group, compare, narrowed
-from chainslo_analysis.chains.costs import Cost, StepCost, cost
+from chainslo_analysis.chains.comparisons import Comparison, Group, compare, narrowed
+from chainslo_analysis.chains.costs import Cost, cost
 from chainslo_analysis.chains.failures import ErrorClass, ModelUse, ToolUse, errors, models, tools
 from chainslo_analysis.chains.gate import GateAnswer, check
 from chainslo_analysis.chains.notices import Notice, notices
 from chainslo_analysis.chains.overviews import ChainWeek, Overview, overview
-from chainslo_analysis.chains.recoveries import ChainRecovery, RecoveryReport, recovery
-from chainslo_analysis.chains.summaries import ChainSummary, Performance, chains
+from chainslo_analysis.chains.recoveries import RecoveryReport, recovery
+from chainslo_analysis.chains.summaries import ChainSummary, chains
 from chainslo_analysis.chains.trends import Bucket, completion, version_markers
 from chainslo_analysis.chains.weakest_link import Funnel, FunnelStep, funnels, steps
 from chainslo_analysis.questions.errors import BadQuestion
-from chainslo_analysis.questions.filters import OUTCOME_CHOICES, parse_labels, parse_outcomes
 from chainslo_analysis.questions.periods import Calendar, Period
 from chainslo_analysis.runs.detail import RunAttempt, RunDetail, TreeSpan, run_detail
 from chainslo_analysis.runs.exports import ExportFormat, export
 from chainslo_analysis.runs.lists import RunawayList, RunPage, runaways, runs
-from chainslo_storage.queries.choices import Choices, any_runs, choices
+from chainslo_storage.queries.choices import any_runs, choices
 from chainslo_storage.queries.runs import RunRecord, Sort
 from chainslo_storage.queries.selection import Selection
 from chainslo_storage.queries.totals import VersionSeen
 
 __all__ = [
-    "OUTCOME_CHOICES",
     "BadQuestion",
     "Bucket",
     "Calendar",
-    "ChainRecovery",
     "ChainSummary",
     "ChainWeek",
-    "Choices",
     "Comparison",
     "Cost",
-    "Difference",
     "ErrorClass",
     "ExportFormat",
     "Funnel",
@@ -42,7 +37,6 @@ __all__ = [
     "ModelUse",
     "Notice",
     "Overview",
-    "Performance",
     "Period",
     "RecoveryReport",
     "RunAttempt",
@@ -52,7 +46,6 @@ __all__ = [
     "RunawayList",
     "Selection",
     "Sort",
-    "StepCost",
     "ToolUse",
     "TreeSpan",
     "VersionSeen",
@@ -70,8 +63,6 @@ __all__ = [
     "narrowed",
     "notices",
     "overview",
-    "parse_labels",
-    "parse_outcomes",
     "recovery",
     "run_detail",
     "runaways",

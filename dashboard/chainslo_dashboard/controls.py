@@ -5,9 +5,10 @@ from collections.abc import Collection, Mapping, Sequence
 import dash_mantine_components as dmc
 from dash import html
 
+from chainslo_analysis.questions.filters import FILTERS, TIME_RANGE
 from chainslo_dashboard import parts, times
 from chainslo_dashboard.address import Address
-from chainslo_dashboard.visit import FLAG_FILTERS, TEXT_FILTERS, Node, Visit
+from chainslo_dashboard.visit import Node, Visit
 
 ALL_TIME = "1970-01-01"
 _RANGES = {
@@ -62,10 +63,10 @@ def select(
     )
 
 
-def choice(visit: Visit, name: str, values: Sequence[str], label: str | None = None) -> Node:
+def choice(visit: Visit, name: str, values: Sequence[str]) -> Node:
     """Filter by one value. With nothing to choose between, there is no control."""
     address, chosen = _unpaged(visit), visit.address.get(name)
-    label = label or TEXT_FILTERS[name]
+    label = FILTERS[name].title
     if chosen is None and not values:
         return None
     offered = values if chosen is None or chosen in values else [chosen, *values]
@@ -100,13 +101,14 @@ def label_choice(visit: Visit, labels: Sequence[str]) -> Node:
 def _chips(visit: Visit, besides: Collection[str]) -> list[Node]:
     """Show each filter that has no control of its own, so that none works unseen."""
     address, found = _unpaged(visit), []
-    titles = {**TEXT_FILTERS, **FLAG_FILTERS, "label": "Label", "outcome": "Outcome"}
     for pair in dict.fromkeys(address.query):
         key, value = pair
-        if key in titles and key not in besides:
+        if key in FILTERS and key not in (*besides, *TIME_RANGE):
             rest = Address(address.path, tuple(each for each in address.query if each != pair))
-            shown = {"true": "yes", "false": "no"}.get(value) if key in FLAG_FILTERS else value
-            content = [parts.quiet(titles[key]), parts.name(shown)]
+            shown = (
+                {"true": "yes", "false": "no"}.get(value) if FILTERS[key].type is bool else value
+            )
+            content = [parts.quiet(FILTERS[key].title), parts.name(shown)]
             found.append(parts.link(content, rest, "chip", "Remove this filter"))
     return found
 

@@ -5,39 +5,16 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from chainslo_alerts.policy import AlertKind, Policy
+from chainslo_alerts.policy import Policy
 from chainslo_analysis import reports
+from chainslo_analysis.questions.filters import FILTERS
+from chainslo_analysis.questions.selections import select
 from chainslo_dashboard.address import Address, Value
 from chainslo_dashboard.sources import Sources
 from chainslo_storage.database import Database
 
 Node = Any
 """A Dash component, a text, None, or a list of those."""
-
-TEXT_FILTERS = {
-    "chain": "Chain",
-    "environment": "Environment",
-    "version": "Version",
-    "framework": "Framework",
-    "stopped_at": "Stopped at",
-    "entered": "Reached",
-    "error": "Error",
-    "model": "Model",
-    "model_set": "Models",
-    "tool": "Tool",
-    "conversation": "Thread",
-    "repeated_effect": "Repeated side effect",
-    "search": "Id",
-}
-FLAG_FILTERS = {
-    "runaway": "Runaway",
-    "unpriced": "Unpriced calls",
-    "resumed": "Resumed",
-    "retried": "Retried",
-    "paused": "Paused",
-}
-FILTERS = (*TEXT_FILTERS, *FLAG_FILTERS, "label", "outcome")
-RANGE = ("since", "until")
 
 
 @dataclass(frozen=True)
@@ -59,30 +36,20 @@ class Visit:
         return self.calendar.now
 
     def selection(self) -> reports.Selection:
-        address = self.address
-        since, until = self.calendar.range(address.get("since"), address.get("until"))
-        filters: dict[str, Any] = {name: address.get(name) for name in TEXT_FILTERS}
-        for name in FLAG_FILTERS:
-            if address.get(name):
-                filters[name] = address.word(name, ("true", "false")) == "true"
-        return reports.Selection(
-            since=since,
-            until=until,
-            labels=reports.parse_labels(address.all("label")),
-            outcomes=reports.parse_outcomes(address.all("outcome")),
-            **filters,
-        )
+        return select(self.calendar, {name: self._filter(name) for name in FILTERS})
 
     def link(self, path: str, **changes: Value) -> Address:
         """Another page, with this one's filters and time range."""
-        return self.address.to(path, (*FILTERS, *RANGE)).set(**changes)
+        return self.address.to(path, FILTERS).set(**changes)
 
     def runs(self, **changes: Value) -> Address:
         return self.link("/runs", **changes)
 
-    def target(self, chain: str) -> float | None:
-        objective = self.policy.of(chain).objectives.get(AlertKind.COMPLETION)
-        return objective.target if objective else None
+    def _filter(self, name: str) -> str | bool | list[str] | None:
+        address, kind = self.address, FILTERS[name].type
+        if kind is bool:
+            return address.word(name, ("true", "false")) == "true" if address.get(name) else None
+        return address.get(name) if kind is str else address.all(name)
 
 
 @dataclass(frozen=True)

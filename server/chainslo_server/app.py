@@ -6,6 +6,7 @@ from fastapi import APIRouter, FastAPI, Request
 from fastapi.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from chainslo_analysis.questions.errors import BadQuestion, NotFound
 from chainslo_collector.http import PREFIX, OtlpApp
 from chainslo_collector.intake import Intake
 from chainslo_server.access.gate import Gate
@@ -41,6 +42,7 @@ def build_app(
     )
     app.state.services = services
     app.add_exception_handler(StorageError, _storage_down)
+    app.add_exception_handler(BadQuestion, _bad_question)
     # These are served in every role.
     app.include_router(health_router(intake.committer if intake else None))
     app.include_router(metrics.router)
@@ -66,6 +68,10 @@ def _add_web(app: FastAPI, services: Services) -> None:
 async def _no_such_route(request: Request) -> JSONResponse:
     asked = f"{request.method} {request.scope['path']}"
     return JSONResponse({"detail": f"There is no {asked}. See /api/v1/openapi.json."}, 404)
+
+
+def _bad_question(request: Request, error: Exception) -> JSONResponse:
+    return JSONResponse({"detail": str(error)}, 404 if isinstance(error, NotFound) else 400)
 
 
 def _storage_down(request: Request, error: Exception) -> JSONResponse:

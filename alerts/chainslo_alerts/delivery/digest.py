@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import date, datetime, timedelta
 
-from chainslo_alerts.policy import AlertKind, ChainPolicy, DigestSchedule, Policy
+from chainslo_alerts.policy import DigestSchedule, Policy
 from chainslo_analysis.chains.overviews import overview
 from chainslo_analysis.questions.periods import Calendar
 from chainslo_storage.alerting.digests import DigestRow, StoredDigest, has_digest, write_digest
@@ -44,8 +44,8 @@ def _chain_weeks(
         database,
         Calendar(now, policy.zone),
         Selection(since=now, environment=schedule.environment),
-        {name: _target(chain) for name, chain in policy.chains.items()},
-        default_target=_target(policy.defaults),
+        {name: chain.completion_target for name, chain in policy.chains.items()},
+        default_target=policy.defaults.completion_target,
         weeks=2,
         weeks_ago=1,
     )
@@ -60,8 +60,3 @@ def _chain_weeks(
             unpriced_calls=row.summary.unpriced_calls,
             weakest_step=row.weakest.step if row.weakest else None,
         )
-
-
-def _target(chain: ChainPolicy) -> float | None:
-    objective = chain.objectives.get(AlertKind.COMPLETION)
-    return objective.target if objective else None

@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 from chainslo_analysis.chains.summaries import Performance, performance_fields, proportion
 from chainslo_analysis.questions.errors import BadQuestion
+from chainslo_analysis.questions.filters import GROUP_FILTERS
 from chainslo_analysis.stats.rates import (
     SIGNIFICANCE,
     difference_interval,
@@ -104,12 +105,8 @@ def narrowed(selection: Selection, by: str, value: str) -> Selection:
     """Select the runs of one compared group."""
     if by.startswith(LABEL_PREFIX):
         return replace(selection, labels={**selection.labels, by.removeprefix(LABEL_PREFIX): value})
-    return {
-        "version": replace(selection, version=value),
-        "model": replace(selection, model_set=value),
-        "framework": replace(selection, framework=value),
-        "environment": replace(selection, environment=value),
-    }[by]
+    only: dict[str, Any] = {GROUP_FILTERS[by]: value}
+    return replace(selection, **only)
 
 
 def differences(

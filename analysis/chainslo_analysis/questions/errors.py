@@ -1,5 +1,9 @@
-"""What reports raise."""
+"""What is raised when the asker is at fault."""
 
 
 class BadQuestion(ValueError):
-    """A filter, date or cursor makes no sense. The message says why, and is fit to show."""
+    """A request makes no sense. The message says why, and is fit to show."""
+
+
+class NotFound(BadQuestion):
+    """No run, alert or silence has the id that was given."""

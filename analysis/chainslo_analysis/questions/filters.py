@@ -1,33 +1,56 @@
-"""Reads filters as a person writes them in a URL or on a command line."""
+"""The filters that pick runs. The API, the dashboard and the commands are all built from this.
 
-from collections.abc import Iterable
+To add one, list it here, and give storage's `Selection` a field of its name, with its SQL.
+"""
+
+from typing import Any, NamedTuple
 
 from chainslo._judging.vocabulary import Outcome
-from chainslo_analysis.questions.errors import BadQuestion
 
 OUTCOME_CHOICES = (*map(str, Outcome), "good", "bad", "ignored", "open")
-_MAX_LABELS = 32
+_TIME = "A time ago (7d, 12h), a date or an RFC 3339 time."
 
 
-def parse_labels(texts: Iterable[str]) -> dict[str, str]:
-    """Read `key:value` pairs. The value may hold colons; an empty one means no such label."""
-    labels: dict[str, str] = {}
-    for text in texts:
-        key, colon, value = text.partition(":")
-        if not (key and colon):
-            raise BadQuestion(f"label must be key:value, such as tenant:acme, not {text!r}.")
-        if labels.setdefault(key, value) != value:
-            raise BadQuestion(f"label {key!r} is given two values, and a run has only one.")
-    if len(labels) > _MAX_LABELS:
-        raise BadQuestion(f"A report takes at most {_MAX_LABELS} label filters.")
-    return labels
+class Filter(NamedTuple):
+    title: str
+    """What the dashboard calls it."""
+
+    help: str | None = None
+
+    type: Any = str
+    """`str`, `bool`, or `list[str]` for one that can be repeated."""
 
 
-def parse_outcomes(texts: Iterable[str]) -> tuple[str, ...]:
-    outcomes = tuple(word.strip() for text in texts for word in text.split(",") if word.strip())
-    for outcome in outcomes:
-        if outcome not in OUTCOME_CHOICES:
-            raise BadQuestion(
-                f"outcome must be one of {', '.join(OUTCOME_CHOICES)}, not {outcome!r}."
-            )
-    return outcomes
+TIME_RANGE = ("since", "until")
+FILTERS = {
+    "since": Filter("From", f"{_TIME} Default: 7 days before until."),
+    "until": Filter("To", f"{_TIME} Default: now."),
+    "chain": Filter("Chain"),
+    "environment": Filter("Environment"),
+    "version": Filter("Version"),
+    "framework": Filter("Framework"),
+    "label": Filter("Label", "key:value. Repeatable; a run must have them all.", list[str]),
+    "outcome": Filter("Outcome", f"Any of: {', '.join(OUTCOME_CHOICES)}. Repeatable.", list[str]),
+    "entered": Filter("Reached", "A step that the run reached."),
+    "stopped_at": Filter("Stopped at"),
+    "error": Filter("Error", "An error's class or type."),
+    "model": Filter("Model"),
+    "model_set": Filter("Models", "A group's `value` in a comparison by model."),
+    "tool": Filter("Tool"),
+    "conversation": Filter("Thread"),
+    "search": Filter("Id", "A whole run, user's run or conversation id."),
+    "repeated_effect": Filter("Repeated side effect", "A side-effect tool that ran twice."),
+    "runaway": Filter("Runaway", type=bool),
+    "unpriced": Filter("Unpriced calls", "Holds a call with no price.", bool),
+    "resumed": Filter("Resumed", "Had a second attempt.", bool),
+    "retried": Filter("Retried", "Had one after something other than a pause.", bool),
+    "paused": Filter("Paused", "Waited for a person at some point.", bool),
+}
+
+GROUP_FILTERS = {
+    "version": "version",
+    "model": "model_set",
+    "framework": "framework",
+    "environment": "environment",
+}
+"""What a comparison can go by, and the filter that picks the runs of one of its groups."""

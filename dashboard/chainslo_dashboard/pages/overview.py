@@ -35,13 +35,12 @@ def page(visit: Visit) -> Page:
     if not reports.any_runs(database):
         return welcome.page(visit)
     weeks_ago, selection = visit.address.number("weeks_ago", 0, 520), visit.selection()
-    usual = policy.defaults.objectives.get(AlertKind.COMPLETION)
     week = reports.overview(
         database,
         visit.calendar,
         selection,
-        {chain: visit.target(chain) for chain in policy.chains},
-        default_target=usual.target if usual else None,
+        {name: chain.completion_target for name, chain in policy.chains.items()},
+        default_target=policy.defaults.completion_target,
         weeks_ago=weeks_ago,
     )
     # Links from here lead to the same week's runs.

@@ -20,10 +20,10 @@ from chainslo_alerts.on_call.test_page import (
 from chainslo_alerts.receivers.messages import Alert
 from chainslo_analysis.questions.errors import BadQuestion
 from chainslo_server.api.dependencies import Admin, ServicesDep
-from chainslo_server.api.selections import CalendarDep, ReportRoute
+from chainslo_server.api.selections import CalendarDep
 from chainslo_server.config.values import Duration, Share
 
-router = APIRouter(route_class=ReportRoute, tags=["alerts"])
+router = APIRouter(tags=["alerts"])
 
 _LONGEST_BACKTEST = timedelta(days=400)
 

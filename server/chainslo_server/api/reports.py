@@ -7,9 +7,9 @@ from fastapi import APIRouter, Query
 
 from chainslo_analysis import reports
 from chainslo_server.api.dependencies import ServicesDep
-from chainslo_server.api.selections import CalendarDep, ReportRoute, SelectionDep
+from chainslo_server.api.selections import CalendarDep, SelectionDep
 
-router = APIRouter(route_class=ReportRoute, tags=["reports"])
+router = APIRouter(tags=["reports"])
 
 
 @dataclass(frozen=True)

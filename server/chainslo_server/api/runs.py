@@ -8,9 +8,9 @@ from fastapi.responses import StreamingResponse
 
 from chainslo_analysis import reports
 from chainslo_server.api.dependencies import ServicesDep
-from chainslo_server.api.selections import ReportRoute, SelectionDep
+from chainslo_server.api.selections import SelectionDep
 
-router = APIRouter(route_class=ReportRoute, tags=["runs"])
+router = APIRouter(tags=["runs"])
 
 _MEDIA_TYPES = {"csv": "text/csv; charset=utf-8", "jsonl": "application/x-ndjson"}
 

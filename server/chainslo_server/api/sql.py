@@ -6,11 +6,11 @@ from fastapi import APIRouter, HTTPException
 from pydantic import BaseModel, ConfigDict, Field
 
 from chainslo_server.api.dependencies import Admin, ServicesDep
-from chainslo_server.api.selections import CalendarDep, ReportRoute
+from chainslo_server.api.selections import CalendarDep
 from chainslo_storage.queries.sql_guard import Refused
 from chainslo_storage.queries.user_sql import SqlAnswer, run_sql
 
-router = APIRouter(route_class=ReportRoute, tags=["sql"])
+router = APIRouter(tags=["sql"])
 
 # Each query has its own limit on memory, so their number needs one too.
 _turn = threading.Lock()

@@ -9,14 +9,8 @@ from urllib.parse import quote
 
 import typer
 
-from chainslo_server.cli.client import (
-    DEFAULT_URL,
-    Api,
-    DataDirOption,
-    TokenOption,
-    UrlOption,
-    fail,
-)
+from chainslo_server.cli.client import DEFAULT_URL, Api, DataDirOption, TokenOption, UrlOption, fail
+from chainslo_server.cli.shared_options import with_api
 from chainslo_server.cli.tables import Format, Table, minute, print_tables, printable
 
 alerts = typer.Typer(help="List, test, replay and silence alerts.", no_args_is_help=True)
@@ -29,16 +23,15 @@ _STUCK = ("retrying", "failed")
 
 
 @alerts.command("list")
+@with_api
 def list_alerts(
+    api: Api,
     chain: Chain = None,
     since: Since = "7d",
     as_json: AsJson = False,
-    url: UrlOption = DEFAULT_URL,
-    token: TokenOption = None,
-    data_dir: DataDirOption = None,
 ) -> None:
     """List firing and recent alerts, and any that did not reach a receiver."""
-    answer = Api(url, token, data_dir).get("/alerts", {"chain": chain, "since": since})
+    answer = api.get("/alerts", {"chain": chain, "since": since})
     if as_json:
         print(json.dumps(answer, indent=2))
         return
@@ -83,19 +76,18 @@ def page_test(
 
 
 @alerts.command()
+@with_api
 def backtest(
+    api: Api,
     chain: Chain = None,
     since: Since = "7d",
     until: Annotated[str | None, typer.Option(help="Default: now.")] = None,
     completion: Annotated[str | None, typer.Option(help="Try this target, such as 97%.")] = None,
     as_json: AsJson = False,
-    url: UrlOption = DEFAULT_URL,
-    token: TokenOption = None,
-    data_dir: DataDirOption = None,
 ) -> None:
     """Replay stored runs, and list what would have fired. Nothing is sent."""
     asked = {"chain": chain, "since": since, "until": until, "completion": completion}
-    answer = Api(url, token, data_dir).get("/alerts/backtest", asked)
+    answer = api.get("/alerts/backtest", asked)
     if as_json:
         print(json.dumps(answer, indent=2))
         return
@@ -114,7 +106,9 @@ def backtest(
 
 
 @alerts.command()
+@with_api
 def silence(
+    api: Api,
     alert: Annotated[
         str | None, typer.Option(metavar="ID", help="Only this alert, from `chainslo alerts list`.")
     ] = None,
@@ -127,12 +121,8 @@ def silence(
     until: Annotated[str | None, typer.Option(help="When it ends, in RFC 3339.")] = None,
     reason: Annotated[str | None, typer.Option(help="Why, for whoever finds it.")] = None,
     end: Annotated[str | None, typer.Option(metavar="ID", help="End this silence now.")] = None,
-    url: UrlOption = DEFAULT_URL,
-    token: TokenOption = None,
-    data_dir: DataDirOption = None,
 ) -> None:
     """Hold back matching alerts for a while. With no options, list the silences in force."""
-    api = Api(url, token, data_dir)
     matchers = {"alert": alert, "chain": chain, "environment": environment, "kind": kind}
     if end:
         print(f"Ended silence {api.delete('/silences/' + quote(end, safe=''))['id']}.")
@@ -156,14 +146,13 @@ def silence(
 
 
 @alerts.command()
+@with_api
 def resolve(
+    api: Api,
     alert_id: Annotated[str, typer.Argument(metavar="ID", help="From `chainslo alerts list`.")],
-    url: UrlOption = DEFAULT_URL,
-    token: TokenOption = None,
-    data_dir: DataDirOption = None,
 ) -> None:
     """Resolve an alert by hand, as for a chain that has been retired."""
-    alert = Api(url, token, data_dir).post(f"/alerts/{quote(alert_id, safe='')}/resolve")
+    alert = api.post(f"/alerts/{quote(alert_id, safe='')}/resolve")
     print(printable(f"Resolved: {alert['summary']}"))
 
 

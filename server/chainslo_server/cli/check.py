@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from chainslo_server.cli import filters
-from chainslo_server.cli.client import DEFAULT_URL, Api, DataDirOption, TokenOption, UrlOption, fail
+from chainslo_server.cli.client import Api, fail
+from chainslo_server.cli.shared_options import with_api, with_filters
 from chainslo_server.cli.tables import printable
 
 # 2 is taken by usage and connection errors.
@@ -21,7 +21,11 @@ class CheckFormat(StrEnum):
     JSON = "json"
 
 
+@with_api
+@with_filters()
 def check(
+    api: Api,
+    filters: dict[str, Any],
     chain: Annotated[str, typer.Option(help="The chain to judge.")],
     min_completion: Annotated[
         str | None, typer.Option(metavar="SHARE", help="The lowest rate that passes, as in 95%.")
@@ -39,14 +43,6 @@ def check(
         float, typer.Option(min=0, help="Seconds to wait for open runs and uncounted spans.")
     ] = 30,
     form: Annotated[CheckFormat, typer.Option("--format")] = CheckFormat.TEXT,
-    version: filters.Version = None,
-    since: filters.Since = None,
-    until: filters.Until = None,
-    environment: filters.Environment = None,
-    label: filters.Labels = None,
-    url: UrlOption = DEFAULT_URL,
-    token: TokenOption = None,
-    data_dir: DataDirOption = None,
 ) -> None:
     """Gate a deploy. Exits 0 if the chain passes, 1 if it fails, 3 on too little evidence."""
     if min_completion is None and not_worse_than is None:
@@ -57,13 +53,9 @@ def check(
         "not_worse_than": not_worse_than,
         "min_runs": min_runs,
         "confident": confident,
-        "version": version,
-        "since": since,
-        "until": until,
-        "environment": environment,
-        "label": label,
+        **filters,
     }
-    answer = _settled(Api(url, token, data_dir), question, wait)
+    answer = _settled(api, question, wait)
     if form is CheckFormat.JSON:
         print(json.dumps(answer, indent=2))
     else:

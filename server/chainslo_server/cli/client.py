@@ -46,7 +46,12 @@ def fail(message: object) -> NoReturn:
 class Api:
     """Paths are relative to /api/v1. Any failure ends the command with its cause."""
 
-    def __init__(self, url: str, token: str | None = None, data_dir: Path | None = None) -> None:
+    def __init__(
+        self,
+        url: UrlOption = DEFAULT_URL,
+        token: TokenOption = None,
+        data_dir: DataDirOption = None,
+    ) -> None:
         self._base = _server_url(url)
         # Errors show this one, which has no password.
         self._url = str(self._base.copy_with(userinfo=b"")).rstrip("/")
@@ -70,8 +75,8 @@ class Api:
     def get(self, path: str, params: Mapping[str, Any] | None = None) -> Any:
         return self._json("GET", path, params)
 
-    def post(self, path: str, body: object = None, params: Mapping[str, Any] | None = None) -> Any:
-        return self._json("POST", path, params, json=body)
+    def post(self, path: str, body: object = None) -> Any:
+        return self._json("POST", path, None, json=body)
 
     def delete(self, path: str, params: Mapping[str, Any] | None = None) -> Any:
         return self._json("DELETE", path, params)

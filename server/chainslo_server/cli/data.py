@@ -7,14 +7,14 @@ from typing import Annotated
 import typer
 
 from chainslo_analysis.text.wording import counted
-from chainslo_server.cli.client import DEFAULT_URL, Api, DataDirOption, TokenOption, UrlOption, fail
+from chainslo_server.cli.client import Api, fail
+from chainslo_server.cli.shared_options import with_api
 
 
+@with_api
 def backup(
+    api: Api,
     file: Annotated[Path, typer.Argument(dir_okay=False, help="The zip file to write.")],
-    url: UrlOption = DEFAULT_URL,
-    token: TokenOption = None,
-    data_dir: DataDirOption = None,
 ) -> None:
     """Save everything that a running server has stored."""
     from chainslo_storage.backup import check_backup
@@ -24,7 +24,7 @@ def backup(
         # Only a whole backup takes the name, so a failure leaves the last one in place.
         with NamedTemporaryFile(dir=file.parent, prefix=f".{file.name}.", delete=False) as partial:
             try:
-                with Api(url, token, data_dir).stream("GET", "/backup") as response:
+                with api.stream("GET", "/backup") as response:
                     partial.writelines(response.iter_bytes())
                 check_backup(partial)
                 Path(partial.name).replace(file)
@@ -37,19 +37,19 @@ def backup(
     print(f"Wrote {file} ({file.stat().st_size / 1e6:.1f} MB).")
 
 
+@with_api
 def restore(
+    api: Api,
     file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A backup.")],
-    url: UrlOption = DEFAULT_URL,
-    token: TokenOption = None,
-    data_dir: DataDirOption = None,
 ) -> None:
     """Add a backup to a running server's data."""
-    api = Api(url, token, data_dir)
     with file.open("rb") as body, api.stream("POST", "/restore", content=body, timeout=None):
         print(f"Restored {file}.")
 
 
+@with_api
 def delete(
+    api: Api,
     run: Annotated[
         list[str] | None, typer.Option(help="A run's id, or the run_id you gave it. Repeatable.")
     ] = None,
@@ -57,14 +57,11 @@ def delete(
         list[str] | None, typer.Option(help="key:value. Repeatable; a run must have them all.")
     ] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
-    url: UrlOption = DEFAULT_URL,
-    token: TokenOption = None,
-    data_dir: DataDirOption = None,
 ) -> None:
     """Delete runs and their spans for good."""
     if not run and not label:
         fail("Name what to delete with --run or --label.")
-    api, chosen = Api(url, token, data_dir), {"run_id": run, "label": label}
+    chosen = {"run_id": run, "label": label}
     found = api.delete("/runs", {**chosen, "dry_run": True})["runs"]
     if not found:
         print("No run matches.")

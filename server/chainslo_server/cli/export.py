@@ -5,12 +5,12 @@ import sys
 from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from chainslo_server.cli import filters
-from chainslo_server.cli.client import DEFAULT_URL, Api, DataDirOption, TokenOption, UrlOption, fail
+from chainslo_server.cli.client import Api, fail
+from chainslo_server.cli.shared_options import with_api, with_filters
 
 
 class ExportFormat(StrEnum):
@@ -18,7 +18,11 @@ class ExportFormat(StrEnum):
     JSONL = "jsonl"
 
 
+@with_api
+@with_filters("chain", "outcome")
 def export(
+    api: Api,
+    filters: dict[str, Any],
     form: Annotated[
         ExportFormat | None,
         typer.Option("--format", help="Default: jsonl if --output ends so, otherwise csv."),
@@ -26,29 +30,10 @@ def export(
     output: Annotated[
         Path | None, typer.Option(dir_okay=False, help="Default: standard output.")
     ] = None,
-    chain: filters.Chain = None,
-    since: filters.Since = None,
-    until: filters.Until = None,
-    environment: filters.Environment = None,
-    version: filters.Version = None,
-    label: filters.Labels = None,
-    outcome: filters.Outcomes = None,
-    url: UrlOption = DEFAULT_URL,
-    token: TokenOption = None,
-    data_dir: DataDirOption = None,
 ) -> None:
     """Write runs out as CSV or JSON Lines, oldest first."""
-    question = {
-        "format": form or ("jsonl" if output and output.suffix == ".jsonl" else "csv"),
-        "chain": chain,
-        "since": since,
-        "until": until,
-        "environment": environment,
-        "version": version,
-        "label": label,
-        "outcome": outcome,
-    }
-    with Api(url, token, data_dir).stream("GET", "/export", question) as response:
+    chosen = form or ("jsonl" if output and output.suffix == ".jsonl" else "csv")
+    with api.stream("GET", "/export", {**filters, "format": chosen}) as response:
         if output:
             _save(response.iter_bytes(), output)
         else:

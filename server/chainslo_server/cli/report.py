@@ -9,9 +9,9 @@ from typing import Annotated, Any, NamedTuple
 import typer
 
 from chainslo_analysis.text.spreadsheets import csv_text
-from chainslo_server.cli import filters
 from chainslo_server.cli import report_layouts as layouts
-from chainslo_server.cli.client import DEFAULT_URL, Api, DataDirOption, TokenOption, UrlOption, fail
+from chainslo_server.cli.client import Api, fail
+from chainslo_server.cli.shared_options import with_api, with_filters
 from chainslo_server.cli.tables import Format, Table, print_tables, printable
 
 
@@ -57,16 +57,13 @@ _REPORTS = {
 _COST_SPLITS = ("chain", "step", "model", "conversation")
 
 
+@with_api
+@with_filters("chain", "outcome")
 def report(
+    api: Api,
+    filters: dict[str, Any],
     topic: Annotated[ReportName, typer.Argument(help="What to report on.")] = ReportName.SUMMARY,
     form: Annotated[Format, typer.Option("--format")] = Format.TABLE,
-    chain: filters.Chain = None,
-    since: filters.Since = None,
-    until: filters.Until = None,
-    environment: filters.Environment = None,
-    version: filters.Version = None,
-    label: filters.Labels = None,
-    outcome: filters.Outcomes = None,
     bucket: Annotated[str | None, typer.Option(help="completion: week, day or hour.")] = None,
     by: Annotated[
         str | None,
@@ -80,9 +77,6 @@ def report(
         str | None, typer.Option(help="runs: newest, oldest, cost or duration.")
     ] = None,
     limit: Annotated[int | None, typer.Option(help="runs, runaways, cost: how many rows.")] = None,
-    url: UrlOption = DEFAULT_URL,
-    token: TokenOption = None,
-    data_dir: DataDirOption = None,
 ) -> None:
     """Show how often chains complete, which step to fix, and what runs cost."""
     wanted = _REPORTS[topic]
@@ -91,24 +85,14 @@ def report(
     split = options.pop("by") if topic is ReportName.COST else None
     if split not in (None, *_COST_SPLITS):
         fail(f"Cost is split --by {', '.join(_COST_SPLITS)}, not {split!r}.")
-    chosen = {
-        "chain": chain,
-        "since": since,
-        "until": until,
-        "environment": environment,
-        "version": version,
-        "label": label,
-        "outcome": outcome,
-    }
-    api = Api(url, token, data_dir)
     answer: dict[str, Any] = {}
     for route in wanted.routes:
-        answer |= api.get(route, chosen | options)
+        answer |= api.get(route, filters | options)
     if split:
         wanted = wanted._replace(rows=f"{split}s")
         answer = {wanted.rows: answer[wanted.rows]}
     _print(wanted, answer, form)
-    for notice in api.get("/notices", chosen)["notices"]:
+    for notice in api.get("/notices", filters)["notices"]:
         print(printable(notice["message"]), file=sys.stderr)
 
 

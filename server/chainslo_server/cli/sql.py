@@ -8,23 +8,23 @@ import typer
 
 from chainslo_analysis.text.spreadsheets import csv_text
 from chainslo_analysis.text.wording import UNKNOWN
-from chainslo_server.cli.client import DEFAULT_URL, Api, DataDirOption, TokenOption, UrlOption, fail
+from chainslo_server.cli.client import Api, fail
+from chainslo_server.cli.shared_options import with_api
 from chainslo_server.cli.tables import Format, Table, print_tables
 
 
+@with_api
 def sql(
+    api: Api,
     query: Annotated[str, typer.Argument(help="A SELECT, or - to read it from standard input.")],
     form: Annotated[Format, typer.Option("--format")] = Format.TABLE,
     since: Annotated[
         str | None, typer.Option(help="Leave out older runs, as in 7d. Default: all are read.")
     ] = None,
-    url: UrlOption = DEFAULT_URL,
-    token: TokenOption = None,
-    data_dir: DataDirOption = None,
 ) -> None:
     """Query the runs and spans views. Read-only; needs the admin token."""
     question = {"query": sys.stdin.read() if query == "-" else query, "since": since}
-    answer = Api(url, token, data_dir).post("/sql", question)
+    answer = api.post("/sql", question)
     names, rows = [column["name"] for column in answer["columns"]], answer["rows"]
     if form is Format.JSON:
         print(json.dumps([dict(zip(names, row, strict=True)) for row in rows], indent=2))

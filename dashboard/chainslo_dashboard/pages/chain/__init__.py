@@ -53,7 +53,7 @@ def page(visit: Visit) -> Page:
 
 
 def _heading(visit: Visit, chain: str, summary: reports.ChainSummary | None) -> Node:
-    target = visit.target(chain)
+    target = visit.policy.of(chain).completion_target
     standing = parts.standing(summary.completion_rate if summary else None, target)
     runbook = visit.policy.of(chain).runbook
     actions = parts.line(

@@ -1,6 +1,7 @@
 """A chain's versions, models or labels side by side."""
 
 from chainslo_analysis import reports
+from chainslo_analysis.questions.filters import GROUP_FILTERS
 from chainslo_analysis.text import wording
 from chainslo_dashboard import parts, tables
 from chainslo_dashboard.address import Address
@@ -9,12 +10,6 @@ from chainslo_dashboard.visit import Node, Visit
 
 _SHOWN = 8
 _LABELS_OFFERED = 8
-_FILTERS = {
-    "version": "version",
-    "model": "model_set",
-    "framework": "framework",
-    "environment": "environment",
-}
 _BADGES: dict[str, tuple[str, parts.Tone]] = {
     "better": ("Better", "good"),
     "worse": ("Worse", "bad"),
@@ -35,7 +30,7 @@ _COLUMNS = (
 def card(visit: Visit, selection: reports.Selection) -> Node:
     comparison = reports.compare(visit.database, selection, visit.address.get("by") or "version")
     keys = reports.choices(visit.database, selection).label_keys[:_LABELS_OFFERED]
-    titles = {by: by.capitalize() for by in _FILTERS} | {f"label:{key}": key for key in keys}
+    titles = {by: by.capitalize() for by in GROUP_FILTERS} | {f"label:{key}": key for key in keys}
     title = titles.setdefault(comparison.by, comparison.by.removeprefix("label:"))
     groups = comparison.groups[::-1] if comparison.by == "version" else comparison.groups
     shown, more = tables.first(visit.address, "groups", groups, _SHOWN)
@@ -54,8 +49,8 @@ def card(visit: Visit, selection: reports.Selection) -> Node:
 
 
 def _runs(visit: Visit, by: str, value: str) -> Address:
-    if by in _FILTERS:
-        return visit.runs(**{_FILTERS[by]: value})
+    if by in GROUP_FILTERS:
+        return visit.runs(**{GROUP_FILTERS[by]: value})
     return visit.runs(label=[*visit.address.all("label"), f"{by.removeprefix('label:')}:{value}"])
 
 

@@ -48,8 +48,9 @@ def completion(
     content = [parts.empty("No runs in these periods")]
     if buckets:
         versions = [v for v in reports.version_markers(visit.database, charted) if v.version]
+        target = visit.policy.of(chain).completion_target
         content = [
-            charts.completion(visit, buckets, title, visit.target(chain), versions),
+            charts.completion(visit, buckets, title, target, versions),
             html.H3("Runs by outcome"),
             charts.outcomes(visit, buckets, title),
         ]
