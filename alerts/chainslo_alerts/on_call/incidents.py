@@ -11,6 +11,7 @@ from chainslo_alerts.delivery.ledger import Ledger
 from chainslo_alerts.evaluation import lifecycle
 from chainslo_alerts.policy import Policy
 from chainslo_alerts.receivers.messages import Alert, describe
+from chainslo_analysis.questions.errors import NotFound
 from chainslo_storage.alerting.deliveries import latest_attempts, read_deliveries
 from chainslo_storage.alerting.incidents import Incident, find_changes, write_changes
 from chainslo_storage.alerting.silences import read_silences
@@ -83,11 +84,11 @@ def alerts(
     return sorted(tracked, key=lambda each: (each.status == "firing", each.opened_at), reverse=True)
 
 
-def resolve(database: Database, policy: Policy, now: datetime, incident_id: str) -> Alert | None:
-    """Resolve an incident by hand. Return None if there is no such incident."""
+def resolve(database: Database, policy: Policy, now: datetime, incident_id: str) -> Alert:
+    """Resolve an incident by hand."""
     changes = find_changes(database, incident_id=incident_id, limit=1)
     if not changes:
-        return None
+        raise NotFound(f"No alert has the id {incident_id!r}.")
     latest = changes[-1]
     if latest.firing:
         latest = lifecycle.resolved(latest, BY_HAND, now)

@@ -2,25 +2,26 @@
 
 import secrets
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from chainslo_alerts.delivery.ledger import Ledger
 from chainslo_alerts.on_call.known_names import NOWHERE, known_names
 from chainslo_alerts.policy import AlertKind, Policy
+from chainslo_analysis.questions.errors import BadQuestion, NotFound
 from chainslo_analysis.text.near_names import did_you_mean
 from chainslo_storage.alerting.incidents import Incident, find_changes
 from chainslo_storage.alerting.silences import Silence, read_silences, write_silence
 from chainslo_storage.database import Database
 
-__all__ = ["BadSilence", "Silence", "add_silence", "end_silence", "silences", "warnings"]
-
 _LONGEST = timedelta(days=366)
 _LONGEST_REASON = 1000
 
 
-class BadSilence(ValueError):
-    """The message says what to change."""
+@dataclass(frozen=True, kw_only=True)
+class NewSilence(Silence):
+    warnings: list[str]
+    """Names that match nothing, and alerts that are left to be quieted in a receiver."""
 
 
 def silences(database: Database, now: datetime) -> list[Silence]:
@@ -41,20 +42,20 @@ def add_silence(
 ) -> Silence:
     """`alert` is an incident's id. It stands for every matcher, so that no other alert is held."""
     if not reason.strip() or len(reason) > _LONGEST_REASON:
-        raise BadSilence(f"Give a reason, of at most {_LONGEST_REASON:,} characters.")
+        raise BadQuestion(f"Give a reason, of at most {_LONGEST_REASON:,} characters.")
     if not timedelta() < ends_at - now <= _LONGEST:
-        raise BadSilence("A silence must end in the future, and within a year.")
+        raise BadQuestion("A silence must end in the future, and within a year.")
     if kind is not None and kind not in list(AlertKind):
         near = did_you_mean(kind, AlertKind)
-        raise BadSilence(
+        raise BadQuestion(
             f"No alert has the kind {kind!r}.{near} Use one of: {', '.join(AlertKind)}."
         )
     rule = None
     if alert is not None:
         if (chain, environment, kind) != (None, None, None):
-            raise BadSilence("Give either an alert, or a chain, environment and kind.")
+            raise BadQuestion("Give either an alert, or a chain, environment and kind.")
         if not (changes := find_changes(database, incident_id=alert, limit=1)):
-            raise BadSilence(f"No alert has the id {alert!r}.")
+            raise BadQuestion(f"No alert has the id {alert!r}.")
         kind, rule, chain, environment = changes[-1].topic
     ends_at, silence_id = ends_at.astimezone(UTC), secrets.token_hex(6)
     silence = Silence(silence_id, chain, environment, kind, reason.strip(), now, ends_at, rule)
@@ -89,11 +90,10 @@ def warnings(database: Database, policy: Policy, silence: Silence) -> Iterator[s
             yield f"Receiver {name} already has alert {alert}, and may go on notifying. {step}"
 
 
-def end_silence(database: Database, now: datetime, silence_id: str) -> Silence | None:
-    """Return None if no silence in force has this id."""
+def end_silence(database: Database, now: datetime, silence_id: str) -> Silence:
     for silence in silences(database, now):
         if silence.id == silence_id:
             ended = replace(silence, ends_at=now, lifted=True)
             write_silence(database, ended)
             return ended
-    return None
+    raise NotFound(f"No silence in force has the id {silence_id!r}.")

@@ -6,4 +6,4 @@ class BadQuestion(ValueError):
 
 
 class NotFound(BadQuestion):
-    """No run, alert or silence has the id that was given."""
+    """No alert or silence has the id that was given."""

@@ -29,7 +29,7 @@ def parse_labels(texts: Iterable[str]) -> dict[str, str]:
         if labels.setdefault(key, value) != value:
             raise BadQuestion(f"label {key!r} is given two values, and a run has only one.")
     if len(labels) > _MAX_LABELS:
-        raise BadQuestion(f"A report takes at most {_MAX_LABELS} label filters.")
+        raise BadQuestion(f"Give at most {_MAX_LABELS} labels.")
     return labels
 
 

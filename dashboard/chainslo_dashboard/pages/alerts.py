@@ -15,6 +15,7 @@ from chainslo_dashboard.address import Address
 from chainslo_dashboard.pages import objectives
 from chainslo_dashboard.tables import Column
 from chainslo_dashboard.visit import Node, Page, Visit
+from chainslo_storage.alerting.silences import Silence
 
 _MOST_INCIDENTS = 500
 _SHOWN = 10
@@ -163,7 +164,7 @@ def _silences(visit: Visit) -> Node:
     )
 
 
-def _covered(silence: silences.Silence) -> str:
+def _covered(silence: Silence) -> str:
     kind = f"{silence.kind.replace('_', ' ')} alerts" if silence.kind else "alerts"
     chain = "Every chain" if silence.chain is None else silence.chain or "No single chain"
     where = "" if silence.environment is None else f" in {silence.environment or 'no environment'}"

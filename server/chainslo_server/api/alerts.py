@@ -4,24 +4,20 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, HTTPException, Query
+from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field
 
 from chainslo_alerts.on_call import incidents, objectives, silences
 from chainslo_alerts.on_call.backtest import WouldFire, backtest, untested
 from chainslo_alerts.on_call.known_names import known_names
-from chainslo_alerts.on_call.test_page import (
-    LONGEST_HOLD_SECONDS,
-    NobodyToTest,
-    PageTestResult,
-    check_chain,
-    send_test_page,
-)
+from chainslo_alerts.on_call.test_page import LONGEST_HOLD_SECONDS, PageTest, send_test_page
 from chainslo_alerts.receivers.messages import Alert
 from chainslo_analysis.questions.errors import BadQuestion
+from chainslo_server import actions
 from chainslo_server.api.dependencies import Admin, ServicesDep
 from chainslo_server.api.selections import CalendarDep
 from chainslo_server.config.values import Duration, Share
+from chainslo_storage.alerting.silences import Silence
 
 router = APIRouter(tags=["alerts"])
 
@@ -64,20 +60,8 @@ class Receivers:
 
 
 @dataclass(frozen=True)
-class PageTest:
-    receivers: list[PageTestResult]
-    warnings: list[str]
-
-
-@dataclass(frozen=True)
 class Silences:
-    silences: list[silences.Silence]
-
-
-@dataclass(frozen=True, kw_only=True)
-class NewSilence(silences.Silence):
-    warnings: list[str]
-    """Names that match nothing, and alerts that are left to be quieted in a receiver."""
+    silences: list[Silence]
 
 
 class PageTestRequest(BaseModel):
@@ -173,21 +157,14 @@ def run_page_test(services: ServicesDep, request: PageTestRequest | None = None)
     """Send a marked test page, and resolve it."""
     request, policy = request or PageTestRequest(), services.policy()
     known = known_names(services.database, policy, services.clock()) if request.chain else None
-    try:
-        warnings = check_chain(policy, request.chain, known.chains if known else None)
-        return PageTest(send_test_page(policy, services.clock, **request.model_dump()), warnings)
-    except NobodyToTest as error:
-        raise BadQuestion(str(error)) from None
+    chains = known.chains if known else None
+    return send_test_page(policy, services.clock, chains, **request.model_dump())
 
 
 @router.post("/alerts/{alert_id}/resolve", dependencies=[Admin])
 def resolve_alert(services: ServicesDep, alert_id: str) -> Alert:
     """Resolve an incident by hand. The runs before now will not open it again."""
-    alert = incidents.resolve(services.database, services.policy(), services.clock(), alert_id)
-    if alert is None:
-        raise HTTPException(404, f"No alert has the id {alert_id!r}.")
-    services.pager.wake()
-    return alert
+    return actions.resolve(services, alert_id)
 
 
 @router.get("/receivers")
@@ -204,31 +181,12 @@ def list_silences(services: ServicesDep) -> Silences:
 
 
 @router.post("/silences", dependencies=[Admin], status_code=201)
-def add_silence(
-    services: ServicesDep, calendar: CalendarDep, request: SilenceRequest
-) -> NewSilence:
+def add_silence(services: ServicesDep, request: SilenceRequest) -> silences.NewSilence:
     """Hold back matching alerts. One that is still firing when the silence ends is sent then."""
-    if request.duration and not request.ends_at:
-        ends_at = calendar.now + request.duration
-    elif request.ends_at and not request.duration:
-        ends_at = request.ends_at.replace(tzinfo=request.ends_at.tzinfo or calendar.zone)
-    else:
-        raise BadQuestion("Give either duration or ends_at.")
-    given = request.model_dump(exclude={"duration", "ends_at"})
-    try:
-        silence = silences.add_silence(services.database, calendar.now, ends_at=ends_at, **given)
-    except silences.BadSilence as error:
-        raise BadQuestion(str(error)) from None
-    services.pager.wake()
-    warnings = silences.warnings(services.database, services.policy(), silence)
-    return NewSilence(**vars(silence), warnings=list(warnings))
+    return actions.silence(services, **request.model_dump())
 
 
 @router.delete("/silences/{silence_id}", dependencies=[Admin])
-def end_silence(services: ServicesDep, silence_id: str) -> silences.Silence:
+def end_silence(services: ServicesDep, silence_id: str) -> Silence:
     """End a silence now."""
-    silence = silences.end_silence(services.database, services.clock(), silence_id)
-    if silence is None:
-        raise HTTPException(404, f"No silence in force has the id {silence_id!r}.")
-    services.pager.wake()
-    return silence
+    return actions.end_silence(services, silence_id)

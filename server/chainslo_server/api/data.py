@@ -7,17 +7,15 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel, StringConstraints
+from pydantic import BaseModel
 
+from chainslo_server import actions
 from chainslo_server.api.dependencies import Admin, ServicesDep
 from chainslo_storage.backup import back_up, restore
-from chainslo_storage.deletion import delete_runs
 from chainslo_storage.errors import BadBackup
 from chainslo_storage.expiring import restoring
 
 router = APIRouter(tags=["data"], dependencies=[Admin])
-
-_Text = Annotated[str, StringConstraints(min_length=1)]
 
 
 class Deletion(BaseModel):
@@ -52,16 +50,10 @@ async def restore_backup(request: Request, services: ServicesDep) -> None:
 @router.delete("/runs")
 def delete(
     services: ServicesDep,
-    run_id: Annotated[list[_Text], Query(default_factory=list)],
-    label: Annotated[list[_Text], Query(default_factory=list, description="key:value")],
+    run_id: Annotated[list[str], Query(default_factory=list)],
+    label: Annotated[list[str], Query(default_factory=list, description="key:value")],
     dry_run: bool = False,
 ) -> Deletion:
     """Delete the runs that have one of the ids and all of the labels, with their spans."""
-    if not run_id and not label:
-        raise HTTPException(400, "Name a run_id or a label.")
-    if malformed := [each for each in label if ":" not in each]:
-        raise HTTPException(400, f"A label is written key:value, unlike {malformed[0]!r}.")
-    labels = [(key, value) for key, _, value in (each.partition(":") for each in label)]
-    runs = delete_runs(services.database, run_id, labels, services.clock(), dry_run=dry_run)
-    services.pace.look_within(0)
+    runs = actions.delete_runs(services, run_id, label, dry_run=dry_run)
     return Deletion(runs=runs, deleted=not dry_run)

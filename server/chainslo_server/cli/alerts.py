@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 import typer
 
+from chainslo_analysis.questions.errors import BadQuestion
 from chainslo_server.cli.client import DEFAULT_URL, Api, DataDirOption, TokenOption, UrlOption, fail
 from chainslo_server.cli.shared_options import with_api
 from chainslo_server.cli.tables import Format, Table, minute, print_tables, printable
@@ -194,14 +195,13 @@ def _show(headings: list[str], rows: list[list[str]], notes: list[str], if_none:
 
 
 def _test_from_here(config: Path, url: str, asked: dict[str, Any]) -> dict[str, Any]:
-    from chainslo_alerts.on_call.test_page import NobodyToTest, check_chain, send_test_page
+    from chainslo_alerts.on_call.test_page import send_test_page
     from chainslo_server.config import ConfigError, load_config
     from chainslo_server.config.alerting import alert_policy
     from chainslo_storage.clock import utc_now
 
     try:
         policy = alert_policy(load_config(config), url.rstrip("/"))
-        results = [asdict(result) for result in send_test_page(policy, utc_now, **asked)]
-        return {"receivers": results, "warnings": check_chain(policy, asked["chain"], None)}
-    except (ConfigError, NobodyToTest) as error:
+        return asdict(send_test_page(policy, utc_now, None, **asked))
+    except (ConfigError, BadQuestion) as error:
         fail(error)
