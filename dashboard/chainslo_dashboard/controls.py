@@ -1,10 +1,11 @@
 """Filters. Each option's value is the address that it leads to, so a control holds no state."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import dash_mantine_components as dmc
 from dash import html
 
+from chainslo_analysis import reports
 from chainslo_analysis.questions.filters import FILTERS, TIME_RANGE
 from chainslo_dashboard import parts, times
 from chainslo_dashboard.address import Address
@@ -35,6 +36,16 @@ def bar(
     menus = parts.present(filters)
     folded = html.Details([html.Summary("More filters"), html.Div(menus)]) if menus else None
     return [first, folded, *_chips(visit, unsaid)]
+
+
+def chain_bar(visit: Visit, among: reports.Selection, also: Iterable[str] = ()) -> list[Node]:
+    """The time range, and the chains and environments that some runs have."""
+    choices = reports.choices(visit.database, among)
+    filters = [
+        choice(visit, "chain", sorted({*choices.chains, *also})),
+        choice(visit, "environment", choices.environments),
+    ]
+    return bar(visit, time_range(visit), filters, ("chain", "environment"))
 
 
 def select(

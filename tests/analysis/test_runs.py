@@ -199,7 +199,7 @@ def test_runaways_that_are_still_running_come_first(stored, named):
 def test_the_filters_offer_the_values_that_runs_have(stored):
     offered = reports.choices(stored, Selection(chain="refund"))
     assert (offered.steps, offered.errors) == (["approve", "ask", "pay"], ["timeout"])
-    assert (offered.versions, offered.environments, offered.tools) == (["2"], [], ["charge"])
+    assert (offered.versions, offered.environments) == (["2"], [])
     assert reports.choices(stored, Selection()).labels == [f"{ODD}:{ODD}"]
 
 

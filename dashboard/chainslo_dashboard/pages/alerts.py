@@ -33,6 +33,7 @@ def page(visit: Visit) -> Page:
     firing.sort(key=lambda alert: alert.severity != "page")
     title = f"{wording.counted(len(firing), 'alert')} firing" if firing else "No alert is firing"
     tone = "bad" if firing else "good"
+    any_chain = reports.Selection(since=selection.since, until=selection.until)
     return Page(
         "Alerts",
         parts.heading(
@@ -46,19 +47,9 @@ def page(visit: Visit) -> Page:
             _incidents(visit, "resolved", "Resolved", resolved, controls.range_text(visit)),
             parts.columns("routing", _receivers(visit), _silences(visit)),
         ],
-        lambda: _controls(visit, selection),
+        lambda: controls.chain_bar(visit, any_chain, visit.policy.chains),
         15,
     )
-
-
-def _controls(visit: Visit, selection: reports.Selection) -> list[Node]:
-    in_range = reports.Selection(since=selection.since, until=selection.until)
-    choices = reports.choices(visit.database, in_range)
-    filters = [
-        controls.choice(visit, "chain", sorted({*choices.chains, *visit.policy.chains})),
-        controls.choice(visit, "environment", choices.environments),
-    ]
-    return controls.bar(visit, controls.time_range(visit), filters, ("chain", "environment"))
 
 
 def _incidents(

@@ -71,11 +71,7 @@ def _row(visit: Visit, slo: Slo) -> list[Node]:
         ],
         [
             goal(slo),
-            parts.note(
-                f"over {wording.length(window)}. {slo.note}"
-                if slo.note
-                else f"over {wording.length(window)}"
-            ),
+            parts.note(f"over {wording.length(window)}" + (f". {slo.note}" if slo.note else "")),
         ],
         parts.badge(*_STATES[slo.state]),
         wording.percent(slo.attained),

@@ -54,6 +54,7 @@ def page(visit: Visit) -> Page:
     advice = ["To stop a loop in the agent, give it a ", html.Code("Budget(max_repeats=…)")]
     more = html.Footer(parts.link(f"All {found.total:,} runaways", every))
     title = f"{wording.counted(now.running, 'run')} looping now"
+    flagged = reports.Selection(since=selection.since, until=selection.until, runaway=True)
     return Page(
         "Runaways",
         parts.heading(
@@ -74,7 +75,7 @@ def page(visit: Visit) -> Page:
                 more if found.total > len(found.runs) else None,
             ),
         ],
-        lambda: _controls(visit, selection),
+        lambda: controls.chain_bar(visit, flagged),
         10,
     )
 
@@ -85,16 +86,6 @@ def block(run: reports.RunRecord) -> Node:
         return parts.quiet(f"Passed runaway_over on {run.runaway_reason}")
     calls = [html.Code(parts.name(call)) for call in run.loop_block]
     return html.Div([html.Strong(f"{run.loop_count:,} {wording.TIMES}"), *calls], className="loop")
-
-
-def _controls(visit: Visit, selection: reports.Selection) -> list[Node]:
-    flagged = reports.Selection(since=selection.since, until=selection.until, runaway=True)
-    choices = reports.choices(visit.database, flagged)
-    filters = [
-        controls.choice(visit, "chain", choices.chains),
-        controls.choice(visit, "environment", choices.environments),
-    ]
-    return controls.bar(visit, controls.time_range(visit), filters, ("chain", "environment"))
 
 
 def _table(visit: Visit, runs: Sequence[reports.RunRecord]) -> Node:

@@ -60,8 +60,6 @@ def serve(
 ) -> None:
     """Take spans, roll them up into runs, page on missed objectives and serve the dashboard."""
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    # It logs each URL that it calls, and a receiver's URL is a secret.
-    logging.getLogger("httpx").setLevel(logging.WARNING)
     # It warns, without a cause, of each failure that it then raises.
     logging.getLogger("clickhouse_connect").setLevel(logging.ERROR)
     logging.getLogger("urllib3").setLevel(logging.ERROR)

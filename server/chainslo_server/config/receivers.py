@@ -13,6 +13,8 @@ from pydantic import (
     WithJsonSchema,
 )
 
+from chainslo_alerts.receivers.apprise import understands
+from chainslo_alerts.receivers.webhook import signing_key
 from chainslo_server.config.section import Section
 from chainslo_server.config.values import Names, Secret, SecretAddress, listed, lowered
 
@@ -35,8 +37,6 @@ def _header_value(given: SecretStr) -> SecretStr:
 
 
 def _apprise_url(given: SecretStr) -> SecretStr:
-    from chainslo_alerts.receivers.apprise import understands
-
     if not understands(given.get_secret_value()):
         raise ValueError(
             "is not a URL that Apprise knows. Write one such as mailtos://user:password@example.com."
@@ -45,8 +45,6 @@ def _apprise_url(given: SecretStr) -> SecretStr:
 
 
 def _signing_secret(given: SecretStr) -> SecretStr:
-    from chainslo_alerts.receivers.webhook import signing_key
-
     try:
         signing_key(given.get_secret_value())
     except ValueError:

@@ -3,18 +3,15 @@
 from dataclasses import dataclass
 
 from chainslo_storage.database import Database
-from chainslo_storage.queries.selection import ERROR, Selection, read, undated
+from chainslo_storage.queries.selection import ERROR, Selection, read
 
 _MOST = 500
 _VALUES = {
     "chains": "[toString(chain)]",
     "environments": "[toString(environment)]",
     "versions": "[toString(version)]",
-    "frameworks": "[toString(framework)]",
     "steps": "arrayPushBack(CAST(steps.name, 'Array(String)'), toString(stopped_at))",
     "errors": f"[{ERROR}]",
-    "models": f"arrayMap(model -> {undated('toString(model)')}, models.name)",
-    "tools": "CAST(tools.name, 'Array(String)')",
     "label_keys": "CAST(mapKeys(labels), 'Array(String)')",
     "labels": "arrayMap((key, value) -> concat(toString(key), ':', value), "
     "mapKeys(labels), mapValues(labels))",
@@ -28,11 +25,8 @@ class Choices:
     chains: list[str]
     environments: list[str]
     versions: list[str]
-    frameworks: list[str]
     steps: list[str]
     errors: list[str]
-    models: list[str]
-    tools: list[str]
     label_keys: list[str]
     labels: list[str]
 
