@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from chainslo_alerts.on_call.backtest import backtest, untested
+from chainslo_alerts.on_call.backtest import backtest
 from chainslo_alerts.policy import Objective
 from chainslo_alerts.rule.burn_rate import FAST_BURN, MINUTE, SLOW_BURN
 from chainslo_alerts.rule.detector import BurnDetector
@@ -50,7 +50,7 @@ def test_it_lists_what_would_have_fired_and_when_it_could_have_known(rig):
                 minutes(each.opened_at),
                 minutes(each.resolved_at),
             )
-            for each in backtest(rig.database, rig.policy, start, rig.clock(), **options)
+            for each in backtest(rig.database, rig.policy, start, rig.clock(), **options).alerts
         ]
 
     def minutes(moment):
@@ -72,7 +72,7 @@ def test_it_lists_what_would_have_fired_and_when_it_could_have_known(rig):
 
 def test_it_says_what_it_had_nothing_to_try_on(rig):
     def notes(**options):
-        return untested(rig.database, rig.policy, rig.ago(days=1), rig.clock(), **options)
+        return backtest(rig.database, rig.policy, rig.ago(days=1), rig.clock(), **options).notes
 
     no_objective = "has no objective, so failed runs raise no alert. Try a completion target."
     assert notes() == ["No chain ran in this period.", f"The config {no_objective}"]

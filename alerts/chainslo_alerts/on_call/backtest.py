@@ -25,6 +25,7 @@ from chainslo_storage.database import Database
 from chainslo_storage.uptime import read_uptime
 
 _MINUTES_PER_SLOW_PASS = 5
+_LONGEST = timedelta(days=400)
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,16 @@ class WouldFire:
     resolved_at: datetime | None
 
 
+@dataclass(frozen=True)
+class Backtest:
+    since: datetime
+    until: datetime
+    alerts: list[WouldFire]
+
+    notes: list[str]
+    """What could not be tried, for want of runs or an objective."""
+
+
 def backtest(
     database: Database,
     policy: Policy,
@@ -47,29 +58,25 @@ def backtest(
     *,
     chain: str | None = None,
     completion: float | None = None,
-) -> list[WouldFire]:
+) -> Backtest:
     """Replay minute by minute, from no open incidents. `completion` tries another target."""
+    if not timedelta() < until - since <= _LONGEST:
+        raise BadQuestion("A backtest covers a period in the past, of 400 days at most.")
     if completion:
         policy = _with_target(policy, completion)
+    notes = _untested(database, policy, since, until, chain)
     # The last step holds the unfinished minute.
     moments = range(_next_minute(since), _next_minute(until) + 1, MINUTE)
-    run = _Backtest(database, policy, moments, until, chain)
+    run = _Replayer(database, policy, moments, until, chain)
     found = [*run.objectives(), *run.quiet_chains(), *run.spend(), *run.runaways()]
-    return sorted(found, key=lambda each: (each.opened_at, each.chain, each.kind, each.rule))
+    found.sort(key=lambda each: (each.opened_at, each.chain, each.kind, each.rule))
+    return Backtest(since, until, found, notes)
 
 
-def untested(
-    database: Database,
-    policy: Policy,
-    since: datetime,
-    until: datetime,
-    *,
-    chain: str | None = None,
-    completion: float | None = None,
+def _untested(
+    database: Database, policy: Policy, since: datetime, until: datetime, chain: str | None
 ) -> list[str]:
     """Say which objectives a backtest has nothing to try on. Refuse a chain that is unknown."""
-    if completion:
-        policy = _with_target(policy, completion)
     ran = count_arrivals(database, policy.thresholds(), [microseconds(since)], microseconds(until))
     names = {series.chain for series in ran}
     notes = []
@@ -98,7 +105,7 @@ def untested(
 
 
 @dataclass(frozen=True)
-class _Backtest:
+class _Replayer:
     database: Database
     policy: Policy
     moments: range

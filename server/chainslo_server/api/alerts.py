@@ -1,54 +1,27 @@
 """Objectives, incidents, receivers and silences."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field
 
 from chainslo_alerts.on_call import incidents, objectives, silences
-from chainslo_alerts.on_call.backtest import WouldFire, backtest, untested
+from chainslo_alerts.on_call.backtest import Backtest, backtest
 from chainslo_alerts.on_call.known_names import known_names
 from chainslo_alerts.on_call.test_page import LONGEST_HOLD_SECONDS, PageTest, send_test_page
 from chainslo_alerts.receivers.messages import Alert
-from chainslo_analysis.questions.errors import BadQuestion
 from chainslo_server import actions
 from chainslo_server.api.dependencies import Admin, ServicesDep
+from chainslo_server.api.listings import Listing, listing
 from chainslo_server.api.selections import CalendarDep
 from chainslo_server.config.values import Duration, Share
 from chainslo_storage.alerting.silences import Silence
 
 router = APIRouter(tags=["alerts"])
 
-_LONGEST_BACKTEST = timedelta(days=400)
-
 Moment = Annotated[str | None, Query(description="A time ago such as `7d`, or an RFC 3339 time.")]
-
-
-@dataclass(frozen=True)
-class Slos:
-    slos: list[objectives.Slo]
-
-
-@dataclass(frozen=True)
-class BurnDowns:
-    burn_downs: list[objectives.BurnDown]
-
-
-@dataclass(frozen=True)
-class Alerts:
-    alerts: list[incidents.TrackedAlert]
-
-
-@dataclass(frozen=True)
-class Backtest:
-    since: datetime
-    until: datetime
-    alerts: list[WouldFire]
-
-    notes: list[str]
-    """What could not be tried, for want of runs or an objective."""
 
 
 @dataclass(frozen=True)
@@ -57,11 +30,6 @@ class Receivers:
 
     config_error: str | None
     """Why the config file on disk is not the one in force."""
-
-
-@dataclass(frozen=True)
-class Silences:
-    silences: list[Silence]
 
 
 class PageTestRequest(BaseModel):
@@ -90,23 +58,23 @@ class SilenceRequest(BaseModel):
     alert: str | None = Field(None, description="An alert's id, in place of the matchers.")
 
 
-@router.get("/slos")
+@router.get("/slos", response_model=listing("slos", objectives.Slo))
 def list_slos(
     services: ServicesDep, chain: str | None = None, environment: str | None = None
-) -> Slos:
+) -> Listing:
     """Each objective over its own trailing window."""
     asked = (services.database, services.policy(), services.clock())
-    return Slos(objectives.slos(*asked, chain=chain, environment=environment))
+    return {"slos": objectives.slos(*asked, chain=chain, environment=environment)}
 
 
-@router.get("/slos/burn-down")
-def burn_down(services: ServicesDep, chain: str, environment: str | None = None) -> BurnDowns:
+@router.get("/slos/burn-down", response_model=listing("burn_downs", objectives.BurnDown))
+def burn_down(services: ServicesDep, chain: str, environment: str | None = None) -> Listing:
     """The budget that was left at each point of the last window."""
     asked = (services.database, services.policy(), services.clock())
-    return BurnDowns(objectives.burn_downs(*asked, chain, environment))
+    return {"burn_downs": objectives.burn_downs(*asked, chain, environment)}
 
 
-@router.get("/alerts")
+@router.get("/alerts", response_model=listing("alerts", incidents.TrackedAlert))
 def list_alerts(
     services: ServicesDep,
     calendar: CalendarDep,
@@ -116,7 +84,7 @@ def list_alerts(
     since: Moment = None,
     until: Moment = None,
     limit: Annotated[int, Query(ge=1, le=5000)] = 500,
-) -> Alerts:
+) -> Listing:
     """Incidents that were open in a period: firing ones first, then newest first."""
     start, end = calendar.range(since, until)
     found = incidents.alerts(
@@ -130,7 +98,7 @@ def list_alerts(
         until=end,
         limit=limit,
     )
-    return Alerts(found)
+    return {"alerts": found}
 
 
 @router.get("/alerts/backtest")
@@ -145,11 +113,8 @@ def run_backtest(
     """What the config in force would have fired over stored runs."""
     start, end = calendar.range(since, until)
     end = min(end or calendar.now, calendar.now)
-    if not timedelta() < end - start <= _LONGEST_BACKTEST:
-        raise BadQuestion("A backtest covers a period in the past, of 400 days at most.")
-    asked = (services.database, services.policy(), start, end)
-    notes = untested(*asked, chain=chain, completion=completion)
-    return Backtest(start, end, backtest(*asked, chain=chain, completion=completion), notes)
+    database, policy = services.database, services.policy()
+    return backtest(database, policy, start, end, chain=chain, completion=completion)
 
 
 @router.post("/alerts/test", dependencies=[Admin])
@@ -174,10 +139,10 @@ def list_receivers(services: ServicesDep) -> Receivers:
     return Receivers(found, services.config.error)
 
 
-@router.get("/silences")
-def list_silences(services: ServicesDep) -> Silences:
+@router.get("/silences", response_model=listing("silences", Silence))
+def list_silences(services: ServicesDep) -> Listing:
     """The silences in force."""
-    return Silences(silences.silences(services.database, services.clock()))
+    return {"silences": silences.silences(services.database, services.clock())}
 
 
 @router.post("/silences", dependencies=[Admin], status_code=201)

@@ -7,14 +7,10 @@ from fastapi import APIRouter, Query
 
 from chainslo_analysis import reports
 from chainslo_server.api.dependencies import ServicesDep
+from chainslo_server.api.listings import Listing, listing
 from chainslo_server.api.selections import CalendarDep, SelectionDep
 
 router = APIRouter(tags=["reports"])
-
-
-@dataclass(frozen=True)
-class Chains:
-    chains: list[reports.ChainSummary]
 
 
 @dataclass(frozen=True)
@@ -23,35 +19,10 @@ class Buckets:
     buckets: list[reports.Bucket]
 
 
-@dataclass(frozen=True)
-class Steps:
-    steps: list[reports.FunnelStep]
-
-
-@dataclass(frozen=True)
-class Errors:
-    errors: list[reports.ErrorClass]
-
-
-@dataclass(frozen=True)
-class Models:
-    models: list[reports.ModelUse]
-
-
-@dataclass(frozen=True)
-class Tools:
-    tools: list[reports.ToolUse]
-
-
-@dataclass(frozen=True)
-class Notices:
-    notices: list[reports.Notice]
-
-
-@router.get("/chains")
-def chains(services: ServicesDep, calendar: CalendarDep, selection: SelectionDep) -> Chains:
+@router.get("/chains", response_model=listing("chains", reports.ChainSummary))
+def chains(services: ServicesDep, calendar: CalendarDep, selection: SelectionDep) -> Listing:
     """Each chain's completion and cost."""
-    return Chains(reports.chains(services.database, calendar, selection))
+    return {"chains": reports.chains(services.database, calendar, selection)}
 
 
 @router.get("/completion")
@@ -66,28 +37,28 @@ def completion(
     return Buckets(str(calendar.zone), buckets)
 
 
-@router.get("/steps")
-def steps(services: ServicesDep, selection: SelectionDep) -> Steps:
+@router.get("/steps", response_model=listing("steps", reports.FunnelStep))
+def steps(services: ServicesDep, selection: SelectionDep) -> Listing:
     """Each step's own rate, and the chain's completion if it never stopped a run."""
-    return Steps(reports.steps(services.database, selection))
+    return {"steps": reports.steps(services.database, selection)}
 
 
-@router.get("/errors")
-def errors(services: ServicesDep, selection: SelectionDep) -> Errors:
+@router.get("/errors", response_model=listing("errors", reports.ErrorClass))
+def errors(services: ServicesDep, selection: SelectionDep) -> Listing:
     """Bad runs by the class of their error."""
-    return Errors(reports.errors(services.database, selection))
+    return {"errors": reports.errors(services.database, selection)}
 
 
-@router.get("/models")
-def models(services: ServicesDep, selection: SelectionDep) -> Models:
+@router.get("/models", response_model=listing("models", reports.ModelUse))
+def models(services: ServicesDep, selection: SelectionDep) -> Listing:
     """Calls, failures, tokens and cost by model."""
-    return Models(reports.models(services.database, selection))
+    return {"models": reports.models(services.database, selection)}
 
 
-@router.get("/tools")
-def tools(services: ServicesDep, selection: SelectionDep) -> Tools:
+@router.get("/tools", response_model=listing("tools", reports.ToolUse))
+def tools(services: ServicesDep, selection: SelectionDep) -> Listing:
     """Calls and failures by tool."""
-    return Tools(reports.tools(services.database, selection))
+    return {"tools": reports.tools(services.database, selection)}
 
 
 @router.get("/cost")
@@ -141,7 +112,7 @@ def check(
     )
 
 
-@router.get("/notices")
-def notices(services: ServicesDep, calendar: CalendarDep, selection: SelectionDep) -> Notices:
+@router.get("/notices", response_model=listing("notices", reports.Notice))
+def notices(services: ServicesDep, calendar: CalendarDep, selection: SelectionDep) -> Listing:
     """Whatever makes the figures less than whole."""
-    return Notices(reports.notices(services.database, calendar, selection))
+    return {"notices": reports.notices(services.database, calendar, selection)}

@@ -15,22 +15,6 @@ from chainslo_server.cli.shared_options import with_api, with_filters
 from chainslo_server.cli.tables import Format, Table, print_tables, printable
 
 
-class ReportName(StrEnum):
-    SUMMARY = "summary"
-    CHAINS = "chains"
-    COMPLETION = "completion"
-    STEPS = "steps"
-    ERRORS = "errors"
-    TOOLS = "tools"
-    MODELS = "models"
-    COST = "cost"
-    RUNAWAYS = "runaways"
-    RECOVERY = "recovery"
-    SIDE_EFFECTS = "side-effects"
-    COMPARE = "compare"
-    RUNS = "runs"
-
-
 class _Report(NamedTuple):
     routes: Sequence[str]
     rows: str
@@ -40,20 +24,21 @@ class _Report(NamedTuple):
 
 
 _REPORTS = {
-    ReportName.SUMMARY: _Report(["/chains", "/steps"], "chains", layouts.summary),
-    ReportName.CHAINS: _Report(["/chains"], "chains", layouts.chains),
-    ReportName.COMPLETION: _Report(["/completion"], "buckets", layouts.completion, ["bucket"]),
-    ReportName.STEPS: _Report(["/steps"], "steps", layouts.steps),
-    ReportName.ERRORS: _Report(["/errors"], "errors", layouts.errors),
-    ReportName.TOOLS: _Report(["/tools"], "tools", layouts.tools),
-    ReportName.MODELS: _Report(["/models"], "models", layouts.models),
-    ReportName.COST: _Report(["/cost"], "chains", layouts.cost, ["by", "limit"]),
-    ReportName.RUNAWAYS: _Report(["/runaways"], "runs", layouts.runaways, ["limit"]),
-    ReportName.RECOVERY: _Report(["/recovery"], "chains", layouts.recovery),
-    ReportName.SIDE_EFFECTS: _Report(["/recovery"], "repeated_effects", layouts.side_effects),
-    ReportName.COMPARE: _Report(["/compare"], "groups", layouts.compare, ["by", "baseline"]),
-    ReportName.RUNS: _Report(["/runs"], "runs", layouts.runs, ["sort", "limit"]),
+    "summary": _Report(["/chains", "/steps"], "chains", layouts.summary),
+    "chains": _Report(["/chains"], "chains", layouts.chains),
+    "completion": _Report(["/completion"], "buckets", layouts.completion, ["bucket"]),
+    "steps": _Report(["/steps"], "steps", layouts.steps),
+    "errors": _Report(["/errors"], "errors", layouts.errors),
+    "tools": _Report(["/tools"], "tools", layouts.tools),
+    "models": _Report(["/models"], "models", layouts.models),
+    "cost": _Report(["/cost"], "chains", layouts.cost, ["by", "limit"]),
+    "runaways": _Report(["/runaways"], "runs", layouts.runaways, ["limit"]),
+    "recovery": _Report(["/recovery"], "chains", layouts.recovery),
+    "side-effects": _Report(["/recovery"], "repeated_effects", layouts.side_effects),
+    "compare": _Report(["/compare"], "groups", layouts.compare, ["by", "baseline"]),
+    "runs": _Report(["/runs"], "runs", layouts.runs, ["sort", "limit"]),
 }
+ReportName = StrEnum("ReportName", {name: name for name in _REPORTS})  # type: ignore[misc]
 _COST_SPLITS = ("chain", "step", "model", "conversation")
 
 
@@ -62,7 +47,7 @@ _COST_SPLITS = ("chain", "step", "model", "conversation")
 def report(
     api: Api,
     filters: dict[str, Any],
-    topic: Annotated[ReportName, typer.Argument(help="What to report on.")] = ReportName.SUMMARY,
+    topic: Annotated[ReportName, typer.Argument(help="What to report on.")] = ReportName["summary"],
     form: Annotated[Format, typer.Option("--format")] = Format.TABLE,
     bucket: Annotated[str | None, typer.Option(help="completion: week, day or hour.")] = None,
     by: Annotated[
@@ -82,7 +67,7 @@ def report(
     wanted = _REPORTS[topic]
     options = {"bucket": bucket, "by": by, "baseline": baseline, "sort": sort, "limit": limit}
     _refuse_stray(topic, options)
-    split = options.pop("by") if topic is ReportName.COST else None
+    split = options.pop("by") if topic == "cost" else None
     if split not in (None, *_COST_SPLITS):
         fail(f"Cost is split --by {', '.join(_COST_SPLITS)}, not {split!r}.")
     answer: dict[str, Any] = {}
@@ -99,7 +84,7 @@ def report(
 def _refuse_stray(topic: ReportName, options: Mapping[str, object]) -> None:
     for name, value in options.items():
         if value is not None and name not in _REPORTS[topic].options:
-            takers = [str(each) for each, taker in _REPORTS.items() if name in taker.options]
+            takers = [each for each, taker in _REPORTS.items() if name in taker.options]
             fail(f"--{name} goes with: {', '.join(f'chainslo report {each}' for each in takers)}.")
 
 
