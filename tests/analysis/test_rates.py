@@ -13,10 +13,14 @@ from chainslo_analysis.stats.rates import (
 Z = 1.959964
 
 
-@pytest.mark.parametrize("tally", [Proportion(81, 182), Proportion(1, 28), Proportion(774, 226)])
-def test_each_end_of_the_interval_is_where_the_score_test_just_rejects(tally):
-    for end in tally.interval:
-        assert abs(tally.rate - end) / (end * (1 - end) / tally.judged) ** 0.5 == pytest.approx(Z)
+@pytest.mark.parametrize(
+    "proportion", [Proportion(81, 182), Proportion(1, 28), Proportion(774, 226)]
+)
+def test_each_end_of_the_interval_is_where_the_score_test_just_rejects(proportion):
+    for end in proportion.interval:
+        assert abs(proportion.rate - end) / (
+            end * (1 - end) / proportion.decided
+        ) ** 0.5 == pytest.approx(Z)
 
 
 def test_the_interval_stays_within_zero_and_one_and_no_runs_have_none():
@@ -26,8 +30,12 @@ def test_the_interval_stays_within_zero_and_one_and_no_runs_have_none():
 
 
 def test_the_interval_of_a_difference_covers_the_truth_95_times_in_100():
-    def chance(tally, rate):
-        return comb(tally.judged, tally.good) * rate**tally.good * (1 - rate) ** tally.bad
+    def chance(proportion, rate):
+        return (
+            comb(proportion.decided, proportion.good)
+            * rate**proportion.good
+            * (1 - rate) ** proportion.bad
+        )
 
     covered = 0
     for a in (Proportion(good, 60 - good) for good in range(61)):
@@ -44,7 +52,7 @@ def test_the_interval_of_a_difference_covers_the_truth_95_times_in_100():
 def test_the_p_value_is_fisher_s(a, b):
     a, b = Proportion(*a), Proportion(*b)
     bad = a.bad + b.bad
-    ways = [comb(a.judged, k) * comb(b.judged, bad - k) for k in range(min(bad, a.judged) + 1)]
+    ways = [comb(a.decided, k) * comb(b.decided, bad - k) for k in range(min(bad, a.decided) + 1)]
     exact = sum(each for each in ways if each <= ways[a.bad]) / sum(ways)
     assert p_value(a, b) == pytest.approx(exact, rel=0.1 if bad > 1000 else 1e-9)
 

@@ -73,7 +73,7 @@ def test_three_clicks_lead_from_the_overview_to_the_failing_call(reader, site):
         "Completion": f"{chain['completion_rate']:.1%}target 95%",
         "Change": "\N{MINUS SIGN}33.3 pts",
         "Runs": "6020 bad",
-        "Cost per success": f"${chain['cost_per_completed_run_usd']:.4f}",
+        "Cost per success": f"${chain['cost_per_completed_run_usd']:.3g}",
         "Weakest step": "charge+33.3 pts if fixed",
     }.items():
         expect(reader.cell("chains", "checkout", column)).to_have_text(text)
@@ -81,7 +81,7 @@ def test_three_clicks_lead_from_the_overview_to_the_failing_call(reader, site):
 
     reader.click(page.locator("#chains").get_by_role("link", name="checkout", exact=True))
     expect(reader.figure("Completion")).to_have_text(f"{chain['completion_rate']:.1%}")
-    expect(reader.figure("Spend")).to_have_text(f"${chain['cost_usd']:.4f}")
+    expect(reader.figure("Spend")).to_have_text(f"${chain['cost_usd']:.3g}")
     expect(page.locator("#advice")).to_contain_text("Fix charge to gain 33.3 points")
     steps = site.get("/api/v1/steps", chain="checkout", since="1d")["steps"]
     assert len(steps) == 3

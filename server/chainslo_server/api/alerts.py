@@ -7,10 +7,9 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field
 
-from chainslo_alerts.on_call import incidents, objectives, silences
+from chainslo_alerts.on_call import incidents, objectives, silences, test_page
 from chainslo_alerts.on_call.backtest import Backtest, backtest
 from chainslo_alerts.on_call.known_names import known_names
-from chainslo_alerts.on_call.test_page import LONGEST_HOLD_SECONDS, PageTest, send_test_page
 from chainslo_alerts.receivers.messages import Alert
 from chainslo_server import actions
 from chainslo_server.api.dependencies import Admin, ServicesDep
@@ -37,7 +36,7 @@ class PageTestRequest(BaseModel):
 
     receiver: str | None = None
     chain: str | None = Field(default=None, description="Test the receivers that its pages go to.")
-    hold_seconds: float = Field(default=0, ge=0, le=LONGEST_HOLD_SECONDS)
+    hold_seconds: float = Field(default=0, ge=0, le=test_page.LONGEST_HOLD_SECONDS)
 
 
 class SilenceRequest(BaseModel):
@@ -118,12 +117,14 @@ def run_backtest(
 
 
 @router.post("/alerts/test", dependencies=[Admin])
-def run_page_test(services: ServicesDep, request: PageTestRequest | None = None) -> PageTest:
+def send_test_page(
+    services: ServicesDep, request: PageTestRequest | None = None
+) -> test_page.PageTest:
     """Send a marked test page, and resolve it."""
     request, policy = request or PageTestRequest(), services.policy()
     known = known_names(services.database, policy, services.clock()) if request.chain else None
     chains = known.chains if known else None
-    return send_test_page(policy, services.clock, chains, **request.model_dump())
+    return test_page.send_test_page(policy, services.clock, chains, **request.model_dump())
 
 
 @router.post("/alerts/{alert_id}/resolve", dependencies=[Admin])
