@@ -46,10 +46,19 @@ def migrate(database: Database) -> None:
     for version, statements in known.items():
         if version > stored:
             for statement in statements:
-                database.execute(statement)
+                database.execute(_without_unknown_tuning(database, statement))
             database.execute(
                 "INSERT INTO schema_versions SELECT {version:UInt32}, now()", {"version": version}
             )
+
+
+def _without_unknown_tuning(database: Database, statement: str) -> str:
+    """Migration 3 turns off a way of storing strings that 25.8 does not have yet."""
+    known = "SELECT 1 FROM system.merge_tree_settings WHERE name = 'string_serialization_version'"
+    tuning = ", string_serialization_version = 'single_stream'"
+    if tuning in statement and not database.value(known):
+        return statement.replace(tuning, "")
+    return statement
 
 
 def _statements(script: str) -> list[str]:

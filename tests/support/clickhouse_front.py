@@ -1,16 +1,18 @@
 """ClickHouse's HTTP interface in front of the embedded engine, for testing our side of it.
 
-It has one user, and none of a server's sessions, quotas or replication. To run the suite on it:
+It has one user, and none of a server's sessions, quotas or replication. It needs only a chdb wheel,
+and is whichever release of ClickHouse that wheel embeds. This prints the value to give
+CHAINSLO_TEST_CLICKHOUSE_URL:
 
-    python -m tests.support.clickhouse_front FOLDER    # prints CHAINSLO_TEST_CLICKHOUSE_URL's value
+    python tests/support/clickhouse_front.py FOLDER [PORT]
 """
 
 import re
 import subprocess
 import sys
+import threading
 from base64 import b64encode
-from collections import defaultdict
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from email import message_from_bytes
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -23,19 +25,25 @@ USER, PASSWORD = "chainslo", "p@ss/word"
 _MAX_URI_BYTES = 2**20
 _MAX_FIELD_BYTES = 128 * 2**10
 _INSERT = re.compile(rb"\s*(INSERT INTO [^\n]+?) FORMAT (\w+)\n")
+# These steer the HTTP exchange, which the engine has no part in.
+_HTTP_FIELDS = {
+    *("client_protocol_version", "enable_http_compression", "http_headers_progress_interval_ms"),
+    *("query_id", "send_progress_in_http_headers", "wait_end_of_query"),
+}
 
 
 class Front:
     """A front in a process of its own, which a test can stop and start again."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, python=sys.executable):
         self._folder = folder
+        self._python = python
         self.port = 0
         self.process = None
 
     def start(self):
         self.process = subprocess.Popen(
-            [sys.executable, __file__, self._folder, str(self.port)],
+            [self._python, __file__, self._folder, str(self.port)],
             stdout=subprocess.PIPE,
             text=True,
         )
@@ -57,45 +65,74 @@ def _url(port, database=""):
     return f"http://{USER}:{quote(PASSWORD, safe='')}@127.0.0.1:{port}/{database}"
 
 
+class _Session:
+    """A connection, which keeps its settings and parameters from one statement to the next."""
+
+    def __init__(self, connection):
+        self._connection = connection
+        self._values = {}
+
+    def query(self, statement):
+        return self._connection.query(statement, "TabSeparated").bytes()
+
+    def set(self, values):
+        """Put these in force, in place of the last request's."""
+        before, self._values = self._values, self._values | dict.fromkeys(values)
+        for name in before.keys() - values.keys():
+            # A parameter cannot be unset.
+            self.query(f"SET {name} = " + ("''" if name.startswith("param_") else "DEFAULT"))
+        # Settings go first, since `max_query_size` may make the room for a parameter.
+        for name, value in sorted(values.items(), key=lambda each: each[0].startswith("param_")):
+            if before.get(name) != value:
+                quoted = value.replace("\\", "\\\\").replace("'", "\\'")
+                self.query(f"SET {name} = '{quoted}'")
+        self._values = values
+
+
 class _Engine:
     def __init__(self, folder):
         import chdb
 
-        self._connect = lambda: chdb.connect(str(folder))
-        self._idle = defaultdict(list)
-        # The engine shuts down with its last connection.
-        self._anchor = self._connect()
+        self._connect = lambda: _Session(chdb.connect(str(folder)))
+        self._idle = [self._connect()]
+        # Before chdb 4, all of a process's connections are one session, so requests take turns.
+        shared = int(chdb.engine_version.partition(".")[0]) < 26
+        self._turn = threading.Lock() if shared else nullcontext()
 
     @contextmanager
-    def connection(self, database, settings):
-        idle = self._idle[tuple(sorted(settings.items()))]
-        try:
-            connection = idle.pop()
-        except IndexError:
-            connection = self._connect()
-            for name, value in settings.items():
-                connection.query(f"SET {name} = {{value:String}}", params={"value": value})
-        try:
-            connection.query(f"USE `{database}`")
-            yield connection
-        finally:
-            idle.append(connection)
+    def _session(self):
+        with self._turn:
+            try:
+                session = self._idle.pop()
+            except IndexError:
+                session = self._connect()
+            try:
+                yield session
+            finally:
+                self._idle.append(session)
 
-    def run(self, fields, body):
-        from clickhouse_connect.driver._backend.chdb_backend import CHDB_TRANSPORT_SETTINGS
-
-        statement = fields.pop("query").encode() + b"\n" + body if "query" in fields else body
-        parameters = {k[6:]: fields.pop(k) for k in list(fields) if k.startswith("param_")}
-        settings = {k: v for k, v in fields.items() if k not in CHDB_TRANSPORT_SETTINGS}
-        with self.connection(fields.get("database", "default"), settings) as connection:
+    def run(self, fields, body, encoding):
+        with self._session() as session:
+            if encoding:
+                with _file(body) as path:
+                    source = f"file('{path}', RawBLOB, 'body String', '{encoding}')"
+                    body = session.query(f"SELECT * FROM {source} FORMAT RawBLOB")
+            statement = fields.pop("query").encode() + b"\n" + body if "query" in fields else body
+            session.query(f"USE `{fields.pop('database', 'default')}`")
+            session.set({name: fields[name] for name in fields.keys() - _HTTP_FIELDS})
             if not (insert := _INSERT.match(statement)):
-                return connection.query(statement, "TabSeparated", params=parameters).bytes()
-            with NamedTemporaryFile() as rows:
-                rows.write(statement[insert.end() :])
-                rows.flush()
-                into, form = (part.decode() for part in insert.groups())
-                connection.query(f"{into} FROM INFILE '{rows.name}' FORMAT {form}")
-            return b""
+                return session.query(statement)
+            into, form = (part.decode() for part in insert.groups())
+            with _file(statement[insert.end() :]) as path:
+                return session.query(f"{into} FROM INFILE '{path}' FORMAT {form}")
+
+
+@contextmanager
+def _file(content):
+    with NamedTemporaryFile() as file:
+        file.write(content)
+        file.flush()
+        yield file.name
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -129,14 +166,12 @@ class _Handler(BaseHTTPRequestHandler):
         longest = max((len(value.encode()) for value in fields.values()), default=0)
         if len(self.path) > _MAX_URI_BYTES or longest > _MAX_FIELD_BYTES:
             raise RuntimeError("Code: 1000. HTML Form Exception: Field value too long.")
-        return self.server.engine.run(fields, body)
+        return self.server.engine.run(fields, body, self.headers["Content-Encoding"])
 
     def _body(self):
         if self.headers["Transfer-Encoding"] == "chunked":
-            body = b"".join(iter(self._chunk, b""))
-        else:
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        return _decompressed(body, self.headers["Content-Encoding"])
+            return b"".join(iter(self._chunk, b""))
+        return self.rfile.read(int(self.headers.get("Content-Length", 0)))
 
     def _chunk(self):
         return self.rfile.read(int(self.rfile.readline(), 16) + 2)[:-2]
@@ -151,20 +186,6 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
-
-
-def _decompressed(body, encoding):
-    import lz4.frame
-
-    assert encoding in (None, "lz4"), encoding
-    if encoding is None:
-        return body
-    blocks = []
-    while body:
-        block, used = lz4.frame.decompress(body, return_bytes_read=True)
-        blocks.append(block)
-        body = body[used:]
-    return b"".join(blocks)
 
 
 class _Server(ThreadingHTTPServer):
