@@ -68,12 +68,12 @@ WITH
             -- A step that was only due has no entry, and nor have those around a killed one.
             arrayConcat(entered, arrayMap(
                 path -> CAST((path, '', 1, 0, 0, 0), '$VISIT'),
-                arrayExcept(
+                arrayFilter(
+                    prefix -> prefix != '' AND NOT has(entered.name, prefix),
                     arrayMap(
                         depth -> arrayStringConcat(arraySlice(segments, 1, depth), '/'),
                         arrayEnumerate(segments)
-                    ),
-                    arrayPushBack(entered.name, '')
+                    )
                 )
             )) AS reached,
             arraySlice(
