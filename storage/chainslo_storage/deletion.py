@@ -20,7 +20,8 @@ Labels = Sequence[tuple[str, str]]
 
 _STORED_MATCH = """trace_id IN (
     SELECT trace_id FROM current_runs
-    WHERE (empty({ids:Array(String)}) OR hasAny({ids:Array(String)}, [run_id, user_run_id]))
+    WHERE (empty({ids:Array(String)})
+        OR run_id IN {ids:Array(String)} OR user_run_id IN {ids:Array(String)})
     AND hasAll(arrayZip(mapKeys(labels), mapValues(labels)), {labels:Array(Tuple(String, String))})
 )"""
 _PENDING_MATCH = "trace_id IN (SELECT toFixedString(unhex(arrayJoin({pending:Array(String)})), 16))"

@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from chainslo_server import actions
 from chainslo_server.api.dependencies import Admin, ServicesDep
@@ -16,6 +16,15 @@ from chainslo_storage.errors import BadBackup
 from chainslo_storage.expiring import restoring
 
 router = APIRouter(tags=["data"], dependencies=[Admin])
+
+
+class RunsToDelete(BaseModel):
+    """For more than a URL can hold."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    run_id: list[str] = []
+    label: list[str] = []
 
 
 class Deletion(BaseModel):
@@ -53,7 +62,10 @@ def delete(
     run_id: Annotated[list[str], Query(default_factory=list)],
     label: Annotated[list[str], Query(default_factory=list, description="key:value")],
     dry_run: bool = False,
+    body: RunsToDelete | None = None,
 ) -> Deletion:
     """Delete the runs that have one of the ids and all of the labels, with their spans."""
+    if body:
+        run_id, label = run_id + body.run_id, label + body.label
     runs = actions.delete_runs(services, run_id, label, dry_run=dry_run)
     return Deletion(runs=runs, deleted=not dry_run)

@@ -78,8 +78,10 @@ class Api:
     def post(self, path: str, body: object = None) -> Any:
         return self._json("POST", path, None, json=body)
 
-    def delete(self, path: str, params: Mapping[str, Any] | None = None) -> Any:
-        return self._json("DELETE", path, params)
+    def delete(
+        self, path: str, body: object = None, params: Mapping[str, Any] | None = None
+    ) -> Any:
+        return self._json("DELETE", path, params, json=body)
 
     @contextmanager
     def stream(

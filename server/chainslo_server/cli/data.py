@@ -61,8 +61,8 @@ def delete(
     """Delete runs and their spans for good."""
     if not run and not label:
         fail("Name what to delete with --run or --label.")
-    chosen = {"run_id": run, "label": label}
-    found = api.delete("/runs", {**chosen, "dry_run": True})["runs"]
+    chosen = {"run_id": run or [], "label": label or []}
+    found = api.delete("/runs", chosen, {"dry_run": True})["runs"]
     if not found:
         print("No run matches.")
         return
