@@ -4,7 +4,7 @@ import fcntl
 import re
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
@@ -21,6 +21,7 @@ Parameters = Mapping[str, Any]
 Row = dict[str, Any]
 
 DEFAULT_DATABASE = "chainslo"
+OLDEST_RELEASE = "25.8"
 # Left alone, the embedded engine takes 90% of the machine, caches 5 GB of marks, and wakes many
 # times a second to look at its memory, or for parts to merge or remove.
 _ENGINE_CONFIG = """<clickhouse>
@@ -50,10 +51,12 @@ _SETTINGS = {
     "optimize_and_compare_chain": 0,
 }
 _IDLE_CLIENTS = 8
-# A server takes 128 KiB in one parameter.
-_MOST_PARAMETER_BYTES = 100_000
+# Parameters travel percent-encoded in the URL, of which a proxy may take only 8 KiB. A server takes
+# 128 KiB in one parameter. The statement itself is the request's body, and has no such limit.
+_MOST_PARAMETER_BYTES = 2000
 _PLACEHOLDER = re.compile(r"\{(\w+):([^{}]+)\}")
 _PLAIN: dict[str, Any] = {"DateTime*": "int", "Tuple": "tuple"}
+_open_embedded: set["Database"] = set()
 
 
 class Database:
@@ -69,13 +72,18 @@ class Database:
         self._idle: list[Client] = []
         self._lock = threading.Lock()
         self._closed = False
-        self._resources = ExitStack()
-        with _translated():
+        with _translated(), ExitStack() as resources:
             # The embedded engine shuts down with its last client, so this one stays open.
             anchor = connect(None)
-            self._resources.callback(anchor.close)
+            resources.callback(anchor.close)
+            if not anchor.min_version(OLDEST_RELEASE):
+                raise StorageError(
+                    f"It is release {anchor.server_version}, and chainslo needs {OLDEST_RELEASE} "
+                    "or later. Nothing was written to it."
+                )
             if not anchor.command(f"EXISTS DATABASE {quote_identifier(name)}"):
                 anchor.command(f"CREATE DATABASE IF NOT EXISTS {quote_identifier(name)}")
+            self._resources = resources.pop_all()
 
     @classmethod
     def embedded(cls, folder: Path, name: str = DEFAULT_DATABASE) -> Self:
@@ -98,6 +106,8 @@ class Database:
 
             opened = cls(connect, name)
             resources.enter_context(opened._resources)
+            _open_embedded.add(opened)
+            resources.callback(_open_embedded.discard, opened)
             opened._resources = resources.pop_all()
             return opened
 
@@ -140,7 +150,9 @@ class Database:
             return cls(connect, name or unquote(parts.path.strip("/")) or DEFAULT_DATABASE)
         except StorageError as error:
             place = parts.netloc.rpartition("@")[2]
-            raise StorageError(f"Cannot use ClickHouse at {place}: {error}", error.code) from error
+            # The cause is the driver's error. A refusal of our own has none.
+            message = f"Cannot use ClickHouse at {place}: {error}"
+            raise StorageError(message, error.code) from error.__cause__
 
     def rows(self, sql: str, parameters: Parameters | None = None) -> list[Row]:
         """Run a query. Times come back aware, in UTC unless the query says otherwise."""
@@ -230,6 +242,23 @@ class Database:
         client.close()
 
 
+@contextmanager
+def local_engine() -> Iterator[Database]:
+    """Lend the embedded engine, for statements that read no stored data.
+
+    A process can hold only one. If none is open, an empty one runs until the block ends.
+    """
+
+    def connect(_: str | None) -> Client:
+        return clickhouse_connect.get_client(interface="chdb", settings=_SETTINGS)
+
+    if already := list(_open_embedded):
+        yield already[0]
+    else:
+        with closing(Database(connect, "default")) as empty:
+            yield empty
+
+
 def _claim(folder: Path, name: str, resources: ExitStack) -> None:
     """Lock the folder first: the engine's own refusal is a stack trace."""
     try:
@@ -246,19 +275,23 @@ def _claim(folder: Path, name: str, resources: ExitStack) -> None:
 
 
 def _bound(sql: str, parameters: Parameters | None) -> tuple[str, dict[str, Any] | None]:
-    """If a value is too large for a server to take as a parameter, write all into the statement."""
+    """If the values are too large to travel as parameters, write them into the statement."""
     # The driver drops a time's fraction and offset. Seconds since the epoch keep both.
     values = {
         name: _epoch_seconds(value) if isinstance(value, datetime) else value
         for name, value in (parameters or {}).items()
     }
-    if all(len(format_bind_value(v).encode()) < _MOST_PARAMETER_BYTES for v in values.values()):
+    if sum(len(format_bind_value(v).encode()) for v in values.values()) < _MOST_PARAMETER_BYTES:
         return sql, values or None
 
     def literal(placeholder: re.Match[str]) -> str:
         value = values[placeholder[1]]
         text = value if isinstance(value, str) else format_bind_value(value)
-        return f"CAST({'NULL' if value is None else format_str(text)} AS {placeholder[2]})"
+        written = "NULL" if value is None else format_str(text)
+        if placeholder[2].startswith("DateTime64"):
+            # A cast from text would guess at the format.
+            written = f"toDecimal64({written}, 6)"
+        return f"CAST({written} AS {placeholder[2]})"
 
     return _PLACEHOLDER.sub(literal, sql), None
 

@@ -70,14 +70,17 @@ class Functions:
     def allows(self, name: str) -> bool:
         if name in self.allowed or name in _SYNTAX:
             return True
+        if name in self.forbidden:
+            return False
         while (bare := _COMBINATORS.sub("", name)) != name:
             if (name := bare) in self.aggregates:
                 return True
         return False
 
 
-def known_functions(database: Database) -> Functions:
-    rows = database.rows(
+def known_functions(parser: Database, server: Database) -> Functions:
+    """Judge functions by the parser's list, since an older server's does not say what each does."""
+    rows = parser.rows(
         """
         SELECT lower(name) AS key, is_aggregate, higher_order,
             if(alias_to = '', name, alias_to) IN (
@@ -92,12 +95,20 @@ def known_functions(database: Database) -> Functions:
         """,
         {"singles": _SINGLES, "categories": _CATEGORIES},
     )
-    allowed = frozenset(row["key"] for row in rows if row["allowed"])
+    harmless = {row["key"] for row in rows if row["allowed"]}
+    # On the server, a harmless name may be a user's own function, or an alias of something else.
+    theirs = server.plain_rows(
+        "SELECT lower(name), lower(if(alias_to = '', name, alias_to)), origin = 'System' "
+        "FROM system.functions"
+    )
+    forbidden = {row["key"] for row in rows} - harmless
+    forbidden |= {key for key, real, built_in in theirs if not built_in or {key, real} - harmless}
+    allowed = frozenset(harmless - forbidden)
     return Functions(
         allowed=allowed,
         aggregates=allowed & {row["key"] for row in rows if row["is_aggregate"]},
         higher_order=frozenset(row["key"] for row in rows if row["higher_order"]),
-        forbidden=frozenset(row["key"] for row in rows) - allowed,
+        forbidden=frozenset(forbidden),
     )
 
 

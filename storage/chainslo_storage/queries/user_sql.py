@@ -2,27 +2,15 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from chainslo_storage.database import Database
-from chainslo_storage.errors import (
-    OUT_OF_MEMORY,
-    TIMEOUT,
-    TOO_MUCH_OUTPUT,
-    UNKNOWN_FUNCTION,
-    StorageError,
-)
-from chainslo_storage.queries.sql_guard import (
-    PREFIX,
-    Node,
-    Refused,
-    confine,
-    known_functions,
-)
+from chainslo_storage.database import Database, local_engine
+from chainslo_storage.errors import OUT_OF_MEMORY, TIMEOUT, TOO_MUCH_OUTPUT, StorageError
+from chainslo_storage.queries.sql_guard import PREFIX, Node, Refused, confine, known_functions
 from chainslo_storage.queries.sql_views import runs_view, spans_view
 
 MAX_LENGTH = 32_000
@@ -49,14 +37,17 @@ class SqlAnswer:
 
 def run_sql(database: Database, sql: str, since: datetime | None = None) -> SqlAnswer:
     """Answer a SELECT on `runs` and `spans`, which hold the runs that started from `since`."""
-    tree = _parsed(database, sql)
-    confine(tree, known_functions(database))
-    with _blaming_the_query():
-        confined = database.value(
-            "SELECT formatQueryFromJSON({tree:String})", {"tree": json.dumps(tree)}
-        )
-        with database.client() as client:
-            output = client.raw_query(_statement(confined, since), fmt="JSONCompact")
+    # The guard is written for the embedded engine's syntax tree, which older servers cannot give.
+    with local_engine() as parser:
+        tree = _parsed(parser, sql)
+        confine(tree, known_functions(parser, database))
+        with _blaming_the_query():
+            confined = parser.value(
+                "SELECT formatQueryFromJSON({tree:String})", {"tree": json.dumps(tree)}
+            )
+    with _blaming_the_query(), database.client() as client:
+        statement = _statement(confined, since, _spilling(client.server_settings))
+        output = client.raw_query(statement, fmt="JSONCompact")
     answer = json.loads(output)
     if "exception" in answer:  # A server that fails late has already said 200.
         raise Refused(_plain(answer["exception"]))
@@ -69,19 +60,15 @@ def run_sql(database: Database, sql: str, since: datetime | None = None) -> SqlA
     )
 
 
-def _parsed(database: Database, sql: str) -> Node:
+def _parsed(parser: Database, sql: str) -> Node:
     if len(sql) > MAX_LENGTH:
         raise Refused(f"A query can be at most {MAX_LENGTH:,} characters long.")
     try:
         sql.encode()
-        tree: Node = json.loads(
-            database.value("SELECT parseQueryToJSON({sql:String})", {"sql": sql})
-        )
+        tree: Node = json.loads(parser.value("SELECT parseQueryToJSON({sql:String})", {"sql": sql}))
     except StorageError as error:
         if error.code is None:
             raise
-        if error.code == UNKNOWN_FUNCTION:
-            raise Refused("SQL needs a newer ClickHouse server, with parseQueryToJSON.") from None
         unsupported = "does not support JSON serialization" in str(error)
         raise Refused("Only a SELECT is allowed." if unsupported else _plain(str(error))) from None
     except (RecursionError, ValueError):
@@ -89,20 +76,27 @@ def _parsed(database: Database, sql: str) -> Node:
     return tree
 
 
-def _statement(confined: str, since: datetime | None) -> str:
+def _spilling(known_settings: Container[str]) -> str:
+    """`spans` is a join of two large tables, which has to go to disk before memory runs out."""
+    most = MAX_MEMORY // 4
+    if "max_bytes_before_external_join" in known_settings:
+        return f"max_bytes_before_external_join = {most}"
+    return f"join_algorithm = 'grace_hash,hash', max_bytes_in_join = {most}"
+
+
+def _statement(confined: str, since: datetime | None, spilling: str) -> str:
     views = {"runs": runs_view(since)}
     if f"{PREFIX}spans" in confined:
         views["spans"] = spans_view(since)
     defined = ", ".join(f"{PREFIX}{name} AS (\n{view}\n)" for name, view in views.items())
     # In the text, not as a session's settings: `readonly` could not be taken back.
-    # `spans` is a join of two large tables, which `grace_hash` spills to disk.
     return f"""
         WITH {defined}
         SELECT * FROM (\n{confined}\n) LIMIT {MAX_ROWS + 1}
-        SETTINGS readonly = 1, max_threads = 2, max_execution_time = {MAX_SECONDS},
+        SETTINGS readonly = 1, enable_analyzer = 1, {spilling},
+            max_threads = 2, max_execution_time = {MAX_SECONDS},
             max_memory_usage = {MAX_MEMORY}, max_result_bytes = {MAX_ANSWER_BYTES},
             max_bytes_ratio_before_external_group_by = 0, max_bytes_ratio_before_external_sort = 0,
-            join_algorithm = 'grace_hash,hash', max_bytes_in_join = {MAX_MEMORY // 4},
             date_time_output_format = 'iso', output_format_json_quote_64bit_integers = 0
     """
 
