@@ -1,25 +1,39 @@
 import re
 import socket
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
 
+from chainslo_storage.database import Database
 from chainslo_storage.queries import user_sql
 from chainslo_storage.queries.sql_guard import Refused
 from chainslo_storage.queries.user_sql import run_sql
-from tests.analysis.history import ago, batch, store
+from chainslo_storage.schema import migrate
+from tests.analysis.history import NOW, ago, batch, store
+from tests.support.long_term import RELEASES, long_term_front
+from tests.support.pipeline import Pipeline
 from tests.support.spans import Run
 
 SECRET = "kept-from-sql"
 
 
-@pytest.fixture(scope="module")
-def database(shared):
-    old = Run("old", ago(days=20), labels={"tenant": "acme"}).heartbeat()
-    old.tool("charge", attributes={"note": "100% {a:String}"}).end()
-    database = store(shared, [old, *batch("triage", 3, 1, model="m")])
-    database.execute(f"CREATE TABLE private ENGINE = Memory AS SELECT '{SECRET}' AS word")
-    return database
+@pytest.fixture(scope="module", params=["default", *RELEASES])
+def database(request, shared, tmp_path_factory):
+    """An older server runs what a newer parser has checked, so each gets every test."""
+    with ExitStack() as stack:
+        pipeline = shared
+        if request.param in RELEASES:
+            folder = tmp_path_factory.mktemp("front")
+            front = stack.enter_context(long_term_front(request.param, folder))
+            pipeline = Pipeline(stack.enter_context(closing(Database.remote(front.url()))))
+            pipeline.clock.now = NOW
+            migrate(pipeline.database)
+        old = Run("old", ago(days=20), labels={"tenant": "acme"}).heartbeat()
+        old.tool("charge", attributes={"note": "100% {a:String}"}).end()
+        database = store(pipeline, [old, *batch("triage", 3, 1, model="m")])
+        database.execute(f"CREATE TABLE private ENGINE = Memory AS SELECT '{SECRET}' AS word")
+        yield database
 
 
 @pytest.mark.parametrize(
@@ -65,6 +79,46 @@ def database(shared):
 )
 def test_a_select_on_the_views_is_answered(database, sql, rows):
     assert run_sql(database, sql).rows == rows
+
+
+@pytest.mark.parametrize(
+    ("join", "rows"),
+    [
+        ("JOIN failed USING run_id", 3),
+        ("LEFT JOIN failed USING run_id", 14),
+        ("RIGHT JOIN failed USING run_id", 3),
+        ("FULL JOIN failed USING run_id", 14),
+        ("LEFT SEMI JOIN failed USING run_id", 3),
+        ("LEFT ANTI JOIN failed USING run_id", 11),
+        ("LEFT ANY JOIN failed USING run_id", 14),
+        ("CROSS JOIN runs", 70),
+        ("ASOF JOIN failed ON s.run_id = failed.run_id AND s.started_at >= failed.started_at", 3),
+        ("JOIN failed ON s.run_id = failed.run_id OR s.name = failed.chain", 6),
+        ("JOIN failed ON s.run_id = failed.run_id AND s.name != failed.chain", 2),
+        ("JOIN failed ON s.started_at < failed.started_at", 11),
+        ("JOIN spans AS parent ON s.run_id = parent.run_id AND parent.kind = 'attempt'", 14),
+    ],
+)
+def test_every_kind_of_join_works(database, join, rows):
+    failed = "WITH failed AS (SELECT * FROM runs WHERE outcome = 'failed')"
+    assert run_sql(database, f"{failed} SELECT count() FROM spans AS s {join}").rows == [[rows]]
+
+
+def test_a_query_of_the_greatest_length_is_answered(database):
+    names = ", ".join(f"'{number}'" for number in range(4000))
+    sql = f"SELECT count() FROM runs WHERE chain IN ({names}, 'old') AND chain != '"
+    sql += "名" * (user_sql.MAX_LENGTH - len(sql) - 1) + "'"
+    assert run_sql(database, sql).rows == [[1]]
+
+
+@pytest.mark.parametrize("name", ["ARRAYSUM", "uniqexactif", "peek"])
+def test_a_function_that_was_defined_on_the_server_is_refused(database, name):
+    database.execute(f"CREATE FUNCTION {name} AS x -> (SELECT word FROM {database.name}.private)")
+    try:
+        with pytest.raises(Refused, match="not allowed"):
+            run_sql(database, f"SELECT {name}(1)")
+    finally:
+        database.execute(f"DROP FUNCTION {name}")
 
 
 def test_since_leaves_older_runs_out_of_both_views(database):
