@@ -14,7 +14,8 @@ services:
     ulimits:
       nofile: 262144
     healthcheck:
-      test: [CMD, wget, --quiet, --spider, "http://127.0.0.1:8123/ping"]
+      # Newer images have no shell or wget. The client reads the two variables above.
+      test: [CMD, clickhouse-client, --host, 127.0.0.1, --query, SELECT 1]
       interval: 5s
       timeout: 5s
       retries: 12
