@@ -51,9 +51,9 @@ _SETTINGS = {
     "optimize_and_compare_chain": 0,
 }
 _IDLE_CLIENTS = 8
-# Parameters travel percent-encoded in the URL, of which a proxy may take only 8 KiB. A server takes
-# 128 KiB in one parameter. The statement itself is the request's body, and has no such limit.
-_MOST_PARAMETER_BYTES = 2000
+# A query's parameters travel in form fields, of which a server takes 128 KiB each. A command's are
+# percent-encoded in the URL, of which a proxy may take only 8 KiB.
+_MOST_IN_FIELDS, _MOST_IN_URL = 100_000, 2000
 _PLACEHOLDER = re.compile(r"\{(\w+):([^{}]+)\}")
 _PLAIN: dict[str, Any] = {"DateTime*": "int", "Tuple": "tuple"}
 _open_embedded: set["Database"] = set()
@@ -181,7 +181,7 @@ class Database:
 
     def execute(self, sql: str, parameters: Parameters | None = None) -> None:
         with self.client() as client:
-            client.command(*_bound(sql, parameters))
+            client.command(*_bound(sql, parameters, _MOST_IN_URL))
 
     def delete(self, table: str, where: str, parameters: Parameters) -> None:
         """Rewrite the parts that hold matching rows without them, and wait until that is done."""
@@ -274,14 +274,16 @@ def _claim(folder: Path, name: str, resources: ExitStack) -> None:
         raise StorageError(f"Cannot use {folder} as the data folder: {error.strerror}.") from error
 
 
-def _bound(sql: str, parameters: Parameters | None) -> tuple[str, dict[str, Any] | None]:
+def _bound(
+    sql: str, parameters: Parameters | None, most_bytes: int = _MOST_IN_FIELDS
+) -> tuple[str, dict[str, Any] | None]:
     """If the values are too large to travel as parameters, write them into the statement."""
     # The driver drops a time's fraction and offset. Seconds since the epoch keep both.
     values = {
         name: _epoch_seconds(value) if isinstance(value, datetime) else value
         for name, value in (parameters or {}).items()
     }
-    if sum(len(format_bind_value(v).encode()) for v in values.values()) < _MOST_PARAMETER_BYTES:
+    if sum(len(format_bind_value(v).encode()) for v in values.values()) < most_bytes:
         return sql, values or None
 
     def literal(placeholder: re.Match[str]) -> str:

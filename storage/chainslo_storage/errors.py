@@ -1,7 +1,7 @@
 """What storage raises. Messages are fit to show to a user, and hold no password."""
 
 # ClickHouse's own numbers, as found in `StorageError.code`.
-TIMEOUT, OUT_OF_MEMORY, TOO_MUCH_OUTPUT = 159, 241, 396
+NOT_IMPLEMENTED, TIMEOUT, OUT_OF_MEMORY, TOO_MUCH_OUTPUT = 48, 159, 241, 396
 
 
 class StorageError(Exception):

@@ -223,6 +223,20 @@ def test_a_costly_query_is_stopped(database, monkeypatch, limit, value, sql, cau
         run_sql(database, sql)
 
 
+def test_spans_are_read_in_less_memory_than_a_hash_join_needs(new_database, monkeypatch):
+    monkeypatch.setattr(user_sql, "MAX_MEMORY", 100_000_000)
+    run, traces = Run("many"), 80_000
+    for _ in range(9):
+        run.model()
+    with closing(new_database()) as database:
+        store(Pipeline(database), [run.end()])
+        for table in ("spans", "span_places"):
+            copies = f"MD5(toString(arrayJoin(range({traces - 1})))) AS trace_id"
+            database.execute(f"INSERT INTO {table} SELECT * REPLACE {copies} FROM {table}")
+
+        assert run_sql(database, "SELECT count() FROM spans").rows == [[traces * 10]]
+
+
 def test_a_long_answer_is_cut_and_says_so(database, monkeypatch):
     monkeypatch.setattr(user_sql, "MAX_ROWS", 2)
     answer = run_sql(database, f"SELECT n FROM {COUNTING} ORDER BY n DESC")

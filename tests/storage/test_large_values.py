@@ -114,8 +114,8 @@ def test_a_pass_of_the_greatest_size_is_rolled_up(pipeline):
         run.model()
     database, traces = pipeline.send(run.end().spans).roll().database, SPANS_PER_PASS // 10
     database.execute(
-        "INSERT INTO spans SELECT spans.* REPLACE MD5(toString(number)) AS trace_id "
-        f"FROM spans, numbers({traces - 1}) AS copies"
+        f"INSERT INTO spans SELECT * REPLACE MD5(toString(arrayJoin(range({traces - 1})))) "
+        "AS trace_id FROM spans"
     )
     requeue_spans(database, "true", {}, pipeline.clock())
 

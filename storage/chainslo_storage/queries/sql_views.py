@@ -77,7 +77,10 @@ def runs_view(since: datetime | None) -> str:
 
 
 def spans_view(since: datetime | None) -> str:
-    """Each span as it was sent, with what the rollup made of it."""
+    """Each span as it was sent, with what the rollup made of it.
+
+    The hour is among the join's keys so that both sides are stored nearly in their order.
+    """
     traces = "true"
     if since:
         traces = f"trace_id IN (SELECT trace_id FROM runs WHERE {_from(since)})"
@@ -86,13 +89,15 @@ def spans_view(since: datetime | None) -> str:
         _SPANS,
         f"""
         (SELECT * FROM spans FINAL WHERE {_from(since)} AND {traces}) AS sent JOIN (
-            SELECT trace_id AS of_trace, of_span, root_id, part, path, serial, spent,
+            SELECT started_at AS of_hour, trace_id AS of_trace, of_span,
+                root_id, part, path, serial, spent,
                 attempts[indexOf(attempts.span_id, of_span)] AS attempt
             FROM span_places FINAL
             ARRAY JOIN span_ids AS of_span, root_ids AS root_id, kinds AS part, steps AS path,
                 fingerprints AS serial, nanodollars AS spent
             WHERE {_from(hour)} AND {traces}
-        ) AS placed ON trace_id = of_trace AND span_id = of_span
+        ) AS placed
+        ON toStartOfHour(started_at) = of_hour AND trace_id = of_trace AND span_id = of_span
         """,
     )
 

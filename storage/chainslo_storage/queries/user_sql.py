@@ -2,14 +2,20 @@
 
 import json
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from chainslo_storage.database import Database, local_engine
-from chainslo_storage.errors import OUT_OF_MEMORY, TIMEOUT, TOO_MUCH_OUTPUT, StorageError
+from chainslo_storage.errors import (
+    NOT_IMPLEMENTED,
+    OUT_OF_MEMORY,
+    TIMEOUT,
+    TOO_MUCH_OUTPUT,
+    StorageError,
+)
 from chainslo_storage.queries.sql_guard import PREFIX, Node, Refused, confine, known_functions
 from chainslo_storage.queries.sql_views import runs_view, spans_view
 
@@ -45,9 +51,8 @@ def run_sql(database: Database, sql: str, since: datetime | None = None) -> SqlA
             confined = parser.value(
                 "SELECT formatQueryFromJSON({tree:String})", {"tree": json.dumps(tree)}
             )
-    with _blaming_the_query(), database.client() as client:
-        statement = _statement(confined, since, _spilling(client.server_settings))
-        output = client.raw_query(statement, fmt="JSONCompact")
+    with _blaming_the_query():
+        output = _output(database, _statement(confined, since))
     answer = json.loads(output)
     if "exception" in answer:  # A server that fails late has already said 200.
         raise Refused(_plain(answer["exception"]))
@@ -76,15 +81,7 @@ def _parsed(parser: Database, sql: str) -> Node:
     return tree
 
 
-def _spilling(known_settings: Container[str]) -> str:
-    """`spans` is a join of two large tables, which has to go to disk before memory runs out."""
-    most = MAX_MEMORY // 4
-    if "max_bytes_before_external_join" in known_settings:
-        return f"max_bytes_before_external_join = {most}"
-    return f"join_algorithm = 'grace_hash,hash', max_bytes_in_join = {most}"
-
-
-def _statement(confined: str, since: datetime | None, spilling: str) -> str:
+def _statement(confined: str, since: datetime | None) -> str:
     views = {"runs": runs_view(since)}
     if f"{PREFIX}spans" in confined:
         views["spans"] = spans_view(since)
@@ -93,12 +90,31 @@ def _statement(confined: str, since: datetime | None, spilling: str) -> str:
     return f"""
         WITH {defined}
         SELECT * FROM (\n{confined}\n) LIMIT {MAX_ROWS + 1}
-        SETTINGS readonly = 1, enable_analyzer = 1, {spilling},
+        SETTINGS readonly = 1, enable_analyzer = 1,
             max_threads = 2, max_execution_time = {MAX_SECONDS},
             max_memory_usage = {MAX_MEMORY}, max_result_bytes = {MAX_ANSWER_BYTES},
             max_bytes_ratio_before_external_group_by = 0, max_bytes_ratio_before_external_sort = 0,
+            max_bytes_before_external_sort = {MAX_MEMORY // 8},
             date_time_output_format = 'iso', output_format_json_quote_64bit_integers = 0
     """
+
+
+def _output(database: Database, statement: str) -> bytes:
+    """`spans` joins two tables too large for a hash table. A merge join can sort them on disk."""
+    if f"{PREFIX}spans" in statement:
+        try:
+            with database.client() as client:
+                merging = ", join_algorithm = 'full_sorting_merge,hash'"
+                # Releases that have these filters would choose a hash join for their sake.
+                if "enable_join_runtime_filters" in client.server_settings:
+                    merging += ", enable_join_runtime_filters = 0"
+                return client.raw_query(statement + merging, fmt="JSONCompact")
+        except StorageError as error:
+            # Older releases choose a merge for a SEMI or ANTI join too, and then cannot do it.
+            if error.code != NOT_IMPLEMENTED:
+                raise
+    with database.client() as client:
+        return client.raw_query(statement, fmt="JSONCompact")
 
 
 @contextmanager
@@ -121,5 +137,6 @@ def _plain(message: str) -> str:
     """Keep the cause and any suggestion, without the statement that ClickHouse quotes."""
     cause = message.rpartition("DB::Exception: ")[2]
     hint = re.search(r"Maybe you meant: \[.*?\]", cause)
-    cause = re.split(r"[:.]? (?:[Ii]n scope |while executing |Maybe you|\(version )", cause)[0]
+    trailer = r"[:.]? (?:[Ii]n scope |while executing |Maybe you|\(version |\(for url )"
+    cause = re.split(trailer, cause)[0]
     return f"{cause[:1000].rstrip('.: ')}. {hint[0] if hint else ''}".replace(PREFIX, "").strip()
