@@ -77,12 +77,15 @@ def test_twenty_kills_under_load_lose_nothing_and_count_nothing_twice(tmp_path):
             response = server.http.post(f"{server.url}/api/v1/sql", json=query, headers=admin)
             return response.json()["rows"][0][0]
 
-        traces = stored_traces()
-        wait_for(lambda: len(server.runs("durable")) >= traces, "every stored trace to be a run")
-        runs = server.runs("durable")
+        def settled():
+            # SQL shows a span only once it is rolled up.
+            runs = server.runs("durable")
+            whole = acknowledged <= {run["run_id"] for run in runs}
+            return whole and len(runs) == stored_traces() and runs
 
-    assert len(runs) == len({run["run_id"] for run in runs}) == traces
-    assert acknowledged <= {run["run_id"] for run in runs}
+        runs = wait_for(settled, "every acknowledged trace to be a run")
+
+    assert len(runs) == len({run["run_id"] for run in runs})
     assert {(run["outcome"], run["model_calls"], run["tool_calls"]) for run in runs} == {
         ("completed", 1, 1)
     }
