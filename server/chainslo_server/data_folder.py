@@ -13,7 +13,7 @@ _log = logging.getLogger(__name__)
 _ADMIN_SECRET = "admin-token"
 _OURS = {_ADMIN_SECRET, "receiver-key", "unsaved-alerts.json", "unsaved-alerts.draft"}
 _ENGINE_LOCK = "chainslo.lock"
-_ENGINE = {_ENGINE_LOCK, "clickhouse", "clickhouse.xml"}
+_ENGINE = {_ENGINE_LOCK, "clickhouse", "clickhouse.xml", "clickhouse.d"}
 _SHARED = stat.S_IRWXG | stat.S_IRWXO
 
 

@@ -36,6 +36,12 @@ _ENGINE_CONFIG = """<clickhouse>
   </merge_tree>
 </clickhouse>
 """
+# The embedded engine does not notice a failed write, and commits the empty files. It does check for
+# room before an insert or a merge, so it has to stop well before the disk is full.
+_DISK_CONFIG = """<clickhouse><storage_configuration><disks><default>
+  <keep_free_space_bytes>67108864</keep_free_space_bytes>
+</default></disks></storage_configuration></clickhouse>
+"""
 _SETTINGS = {
     # An acknowledged span must be on disk, not in the server's insert buffer.
     "async_insert": 0,
@@ -91,8 +97,11 @@ class Database:
         with ExitStack() as resources:
             _claim(folder, name, resources)
             config = folder / "clickhouse.xml"
-            if not config.exists():
-                config.write_text(_ENGINE_CONFIG)
+            disk = folder / "clickhouse.d" / "disk.xml"
+            disk.parent.mkdir(mode=0o700, exist_ok=True)
+            for file, text in ((config, _ENGINE_CONFIG), (disk, _DISK_CONFIG)):
+                if not file.exists():
+                    file.write_text(text)
 
             def connect(database: str | None) -> Client:
                 return clickhouse_connect.get_client(

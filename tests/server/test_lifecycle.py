@@ -1,7 +1,7 @@
 """Starting, running out of disk, and stopping."""
 
 import os
-import resource
+import shutil
 import socket
 import sys
 from contextlib import closing
@@ -66,23 +66,33 @@ def test_a_taken_grpc_port_stops_the_server_only_if_it_was_asked_for(tmp_path, c
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
-def test_a_disk_that_takes_no_more_gets_503_and_recovers(embedded):
+def test_a_disk_that_is_nearly_full_gets_503_loses_nothing_and_recovers(embedded):
     def ready():
         return embedded.http.get(f"{embedded.url}/readyz").status_code
 
+    # The reserve is raised until a gigabyte fills the disk.
+    embedded.send(Run("squeezed").end().spans)
+    embedded.stop()
+    config, ballast = embedded.data_dir / "clickhouse.d" / "disk.xml", embedded.folder / "ballast"
+    usual, free = config.read_text(), shutil.disk_usage(embedded.data_dir).free
+    config.write_text(usual.replace(str(64 * 2**20), str(free - 2**29)))
+    embedded.start()
+    config.write_text(usual)
     spans = Run("squeezed").end().spans
-    before = resource.prlimit(embedded.process.pid, resource.RLIMIT_FSIZE)
-    resource.prlimit(embedded.process.pid, resource.RLIMIT_FSIZE, (0, before[1]))
     try:
+        with ballast.open("wb") as file:
+            os.posix_fallocate(file.fileno(), 0, 2**30)
         refused = embedded.post(spans)
         assert (ready(), embedded.get("/healthz")) == (503, {"status": "ok"})
     finally:
-        resource.prlimit(embedded.process.pid, resource.RLIMIT_FSIZE, before)
+        ballast.unlink()
 
     assert (refused.status_code, refused.headers["Retry-After"]) == (503, "2")
     wait_for(lambda: ready() == 200, "the server to be ready again")
     embedded.send(spans)
-    assert len(embedded.wait_for_runs("squeezed")) == 1
+    assert len(embedded.wait_for_runs("squeezed", 2)) == 2
+    embedded.stop()
+    embedded.start()  # with the usual reserve
 
 
 def test_sigterm_answers_the_request_under_way_and_takes_no_more(embedded):
