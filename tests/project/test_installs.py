@@ -62,7 +62,7 @@ def test_an_install_without_extras_brings_no_server_library_or_framework(agent_s
     assert {package["name"] for package in listed} <= {
         *("chainslo", "opentelemetry-api", "opentelemetry-proto", "protobuf", "requests"),
         *("certifi", "charset-normalizer", "idna", "urllib3"),
-        *("importlib-metadata", "typing-extensions", "zipp"),
+        *("importlib-metadata", "typing-extensions", "wrapt", "zipp"),
     }
 
 
