@@ -56,6 +56,8 @@ _SETTINGS = {
     # It hashes every subquery once per comparison, which doubles the time to plan a deep statement.
     "optimize_and_compare_chain": 0,
 }
+# For the statements that every run costs. Handing them to other threads takes more than it saves.
+_ONE_THREAD = {"max_threads": 1}
 _IDLE_CLIENTS = 8
 # A query's parameters travel in form fields, of which a server takes 128 KiB each. A command's are
 # percent-encoded in the URL, of which a proxy may take only 8 KiB.
@@ -169,13 +171,14 @@ class Database:
             return list(client.query(*_bound(sql, parameters)).named_results())
 
     def plain_rows(self, sql: str, parameters: Parameters | None = None) -> Sequence[Any]:
-        """Like `rows`, but faster: rows are tuples, and times are ticks since the epoch."""
+        """Like `rows`, but cheaper: rows are tuples, and times are ticks since the epoch."""
+        bound = _bound(sql, parameters)
         with self.client() as client:
-            return client.query(*_bound(sql, parameters), query_formats=_PLAIN).result_rows
+            return client.query(*bound, _ONE_THREAD, query_formats=_PLAIN).result_rows
 
     def column_blocks(self, sql: str, parameters: Parameters) -> Iterator[Sequence[Sequence[Any]]]:
         """Yield the same values by column, a few thousand rows at a time."""
-        bound, small = _bound(sql, parameters), {"max_block_size": 8192, "max_threads": 1}
+        bound, small = _bound(sql, parameters), {"max_block_size": 8192, **_ONE_THREAD}
         with (
             self.client() as client,
             client.query_column_block_stream(*bound, small, query_formats=_PLAIN) as blocks,
@@ -212,13 +215,18 @@ class Database:
             names, kinds = list(types), list(types.values())
             with self.client() as client:
                 client.insert(
-                    table, rows, names, column_type_names=kinds, column_oriented=by_column
+                    table,
+                    rows,
+                    names,
+                    column_type_names=kinds,
+                    column_oriented=by_column,
+                    settings=_ONE_THREAD,
                 )
 
     def insert_native(self, table: str, columns: Sequence[str], block: bytes) -> None:
         with self.client() as client:
             # Dropping repeats within the block costs a fifth of an insert, and FINAL does it too.
-            settings = {"optimize_on_insert": 0}
+            settings = {"optimize_on_insert": 0, **_ONE_THREAD}
             client.raw_insert(table, columns, block, settings, fmt="Native")
 
     @contextmanager

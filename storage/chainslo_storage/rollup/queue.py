@@ -56,7 +56,7 @@ def next_batches(database: Database, since: datetime, most_spans: int) -> Pendin
     """Return one pass's worth of batches, fresh spans before requeued history."""
     rows = database.rows(
         f"SELECT id, received_at, spans, requeued {PENDING} "
-        "ORDER BY requeued, received_at LIMIT {most:UInt32}",
+        "ORDER BY requeued, received_at LIMIT {most:UInt32} SETTINGS max_threads = 1",
         {"since": since, "most": _BATCHES_PER_PASS + 1},
     )
     taken: list[QueuedBatch] = []
@@ -82,7 +82,7 @@ def index_traces(database: Database, batches: Sequence[QueuedBatch]) -> None:
         "INSERT INTO trace_hours (trace_id, hour, received_from) SELECT trace_id, hour, "
         "min(if(requeued, 0, intDiv(toUnixTimestamp(received_at), 10) * 10)) "
         f"FROM batches ARRAY JOIN trace_ids AS trace_id, hours AS hour WHERE {_CHOSEN} "
-        "GROUP BY trace_id, hour",
+        "GROUP BY trace_id, hour SETTINGS max_threads = 1",
         _chosen(batches),
     )
 
