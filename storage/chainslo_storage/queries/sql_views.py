@@ -46,6 +46,8 @@ _RUNS = RUN_COLUMNS | {
     ),
     "tools": _records("tools", {"name": "String", "calls": "UInt32", "errors": "UInt32"}),
 }
+# ClickHouse 25.8 takes fifty times as long to index an array of LowCardinality members.
+_ATTEMPTS = "CAST(attempts, 'Array(Tuple(UInt64, String, String, String, UInt16))')"
 _SPANS = {
     "run_id": f"concat(lower(hex(trace_id)), ifNull(concat('-', {_hex('root_id')}), ''))",
     "span_id": _hex("span_id"),
@@ -91,7 +93,7 @@ def spans_view(since: datetime | None) -> str:
         (SELECT * FROM spans FINAL WHERE {_from(since)} AND {traces}) AS sent JOIN (
             SELECT started_at AS of_hour, trace_id AS of_trace, of_span,
                 root_id, part, path, serial, spent,
-                attempts[indexOf(attempts.span_id, of_span)] AS attempt
+                {_ATTEMPTS}[indexOf(attempts.span_id, of_span)] AS attempt
             FROM span_places FINAL
             ARRAY JOIN span_ids AS of_span, root_ids AS root_id, kinds AS part, steps AS path,
                 fingerprints AS serial, nanodollars AS spent
