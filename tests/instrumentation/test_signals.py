@@ -16,6 +16,7 @@ import asyncio, os, signal, sys, threading, time, chainslo
 from signal import SIG_DFL, SIG_IGN, SIGHUP, SIGTERM
 from chainslo._export import exporter
 exporter.TICK_SECONDS = 600
+signal.signal(SIGHUP, SIG_DFL)  # the tests themselves may run under nohup
 
 def runs():
     for _ in range(21):

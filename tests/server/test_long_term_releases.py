@@ -111,6 +111,10 @@ def test_every_route_answers_as_on_the_embedded_engine(site, embedded):
     paths = site.get("/api/v1/openapi.json")["paths"]
     routes = {route for route, methods in paths.items() if "get" in methods}
     assert routes > NOT_COMPARED
+    wait_for(
+        lambda: all('"burning"' in ask(server, "/api/v1/slos") for server in (site, embedded)),
+        "both servers to open the incident",
+    )
 
     answers = {route: ask(site, route) for route in routes}
 
