@@ -1,10 +1,13 @@
 """Starting, running out of disk, and stopping."""
 
+import ctypes
 import os
 import shutil
+import signal
 import socket
 import sys
 from contextlib import closing
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -93,6 +96,23 @@ def test_a_disk_that_is_nearly_full_gets_503_loses_nothing_and_recovers(embedded
     assert len(embedded.wait_for_runs("squeezed", 2)) == 2
     embedded.stop()
     embedded.start()  # with the usual reserve
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It signals one thread.")
+def test_a_sigterm_that_another_thread_is_given_stops_the_server(embedded):
+    def blocked(thread):
+        return Path(f"/proc/{thread}/status").read_text().partition("SigBlk:")[2].split()[0]
+
+    pid = embedded.process.pid
+    embedded.get("/healthz")
+    # The oldest that takes signals. Later ones come and go.
+    others = sorted({int(task.name) for task in Path(f"/proc/{pid}/task").iterdir()} - {pid})
+    thread = next(each for each in others if blocked(each) == blocked(pid))
+
+    assert ctypes.CDLL(None).tgkill(pid, thread, signal.SIGTERM) == 0
+
+    assert embedded.process.wait(60) == os.EX_OK
+    embedded.start()
 
 
 def test_sigterm_answers_the_request_under_way_and_takes_no_more(embedded):

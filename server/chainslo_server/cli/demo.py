@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from chainslo_server.cli.client import fail
-from chainslo_server.cli.serve import started, stop_signal
+from chainslo_server.cli.serve import started, stop_signal, wait_until_stopped
 
 
 def demo(
@@ -41,4 +41,4 @@ def demo(
             if not once:
                 stop = stop_signal()
                 print("Serving until Ctrl-C.", flush=True)
-                stop.wait()
+                wait_until_stopped(stop)

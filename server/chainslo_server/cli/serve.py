@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -80,7 +81,7 @@ def serve(
     stop = stop_signal()
     with started(options, stop) as services:
         print(f"chainslo is serving at {services.url}", flush=True)
-        stop.wait()
+        wait_until_stopped(stop)
         _log.info("Stopping, once the requests under way are answered.")
         deadline = threading.Timer(_STOP_WITHIN_SECONDS, _give_up)
         deadline.daemon = True
@@ -121,3 +122,9 @@ def stop_signal() -> threading.Event:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, handle)
     return stop
+
+
+def wait_until_stopped(stop: threading.Event) -> None:
+    """`stop.wait()` would sleep through a signal that another thread was given."""
+    while not stop.is_set():
+        time.sleep(0.2)
