@@ -11,6 +11,7 @@ from chainslo._blocks import Block, Function, FunctionCall, Handle
 from chainslo._budget import Budget
 from chainslo._errors import BudgetExceeded
 from chainslo._guard import guard, warn_once
+from chainslo._judging.replies import flaw_of_reply
 from chainslo._judging.vocabulary import Outcome
 from chainslo._tracker import (
     UNKNOWN,
@@ -77,7 +78,7 @@ class Tool:
         self._call = call
 
     def set_result(self, result: object) -> None:
-        """Give the result, so that polling which makes progress is not taken for a loop."""
+        """Give the result. It may say that the call failed, or that polling makes progress."""
         with guard:
             if self._call is not None:
                 self._call.set_result(result)
@@ -140,6 +141,10 @@ class _Chain(_Named[Run]):
 
     def _handle(self, scope: Scope | None) -> Run:
         return Run(scope)
+
+    def _note_result(self, scope: Scope, result: object) -> None:
+        if isinstance(scope, Invocation) and scope.parent is None:
+            scope.hand_back(result)
 
 
 class _Step(_Named[None]):
@@ -329,7 +334,22 @@ def record_model_call(
             reasons = [] if finish_reason is None else [str(finish_reason)]
             empty = output is None or (isinstance(output, str) and not output)
             blocked = next((reason for reason in reasons if is_block(reason, empty=empty)), None)
-            call.answer(usage=usage, output=output, finish_reasons=reasons, blocked=blocked)
+            text = output if isinstance(output, str) else None
+            flaw = flaw_of_reply(
+                next(iter(reasons), None),
+                text,
+                has_other_parts=any("tool" in reason for reason in reasons),
+                # A call that stopped at its limit wrote that many tokens.
+                max_tokens=usage.output_tokens,
+            )
+            call.answer(
+                usage=usage,
+                output=output,
+                finish_reasons=reasons,
+                blocked=blocked,
+                text=text,
+                flaw=flaw,
+            )
         if exceeded is not None:
             raise exceeded
 

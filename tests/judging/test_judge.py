@@ -105,7 +105,7 @@ def test_judge(sentence):
     program, expected, after, outages, rules = CASES[sentence]
     gaps = [(RECEIVED + start * 10**6, RECEIVED + end * 10**6) for start, end in outages]
 
-    judged = judge(facts_of(program(new_run())), rules, RECEIVED + after * 10**6, gaps)
+    judged = judge(facts_of(program(new_run())), rules, (), RECEIVED + after * 10**6, gaps)
 
     found = judged.outcome, judged.verdict, judged.stopped_at, judged.abandoned_by
     assert found == (*expected, "")[:4]
@@ -114,9 +114,9 @@ def test_judge(sentence):
 
 def test_a_judgement_can_be_taken_back_from_what_it_stored():
     facts = facts_of(new_run().heartbeat("read"))
-    given_up = judge(facts, ChainRules(), RECEIVED + HOUR * 10**6)
+    given_up = judge(facts, ChainRules(), (), RECEIVED + HOUR * 10**6)
     assert [each.outcome for each in (*given_up.attempts, *given_up.steps)] == ["abandoned"] * 2
 
     again = facts._replace(attempts=given_up.attempts, steps=given_up.steps)
 
-    assert judge(again, ChainRules(), RECEIVED) == judge(facts, ChainRules(), RECEIVED)
+    assert judge(again, ChainRules(), (), RECEIVED) == judge(facts, ChainRules(), (), RECEIVED)

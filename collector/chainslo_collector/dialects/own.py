@@ -3,7 +3,15 @@
 from typing import Any
 
 from chainslo._judging.spans import OWN_SOURCE, Flag
-from chainslo._judging.vocabulary import SERVER_OUTCOMES, Attribute, Kind, Outcome
+from chainslo._judging.vocabulary import (
+    NO_ENDING,
+    SERVER_OUTCOMES,
+    Attribute,
+    Ending,
+    Kind,
+    Outcome,
+    ToolFlaw,
+)
 from chainslo_collector.attributes import Attributes, as_count, as_json, as_name, take_labels
 from chainslo_collector.dialects.columns import Columns
 from chainslo_collector.dialects.status import STATUS_ERROR
@@ -11,6 +19,7 @@ from chainslo_collector.errors import BadSpan
 
 _KINDS = frozenset(kind.value for kind in Kind)
 _OUTCOMES = frozenset(outcome.value for outcome in Outcome if outcome not in SERVER_OUTCOMES)
+_FLAWS = frozenset({NO_ENDING, *Ending, *ToolFlaw})
 _RUN_KINDS = (Kind.ATTEMPT, Kind.HEARTBEAT)
 # Plain values: enum members are slow to look up.
 _MODEL, _TOOL = Kind.MODEL.value, Kind.TOOL.value
@@ -36,6 +45,8 @@ _FACTS = {
     "cap": Attribute.CAP,
     "reason": Attribute.REASON,
     "error_location": Attribute.ERROR_LOCATION,
+    "stopped_tool": Attribute.STOPPED_TOOL,
+    "ending_step": Attribute.ENDING_STEP,
 }
 
 
@@ -66,6 +77,8 @@ def read(span: Any, attributes: Attributes) -> Columns:
         counts = [as_count(take(key)) if key in attributes else None for key in _TOKENS]
         if counts[0] is not None or counts[1] is not None:
             flags |= _HAS_USAGE
+        if attributes.get(Attribute.OPERATION) == "embeddings":
+            flags |= Flag.EMBEDDING.value
         if not flags & _REPLAYED:
             tokens = [count or 0 for count in counts]
     elif kind == _TOOL:
@@ -98,6 +111,8 @@ def read(span: Any, attributes: Attributes) -> Columns:
         flags,
         _hash(take(Attribute.FINGERPRINT, None)),
         _hash(take(Attribute.EFFECT_KEY, None)),
+        _flaw(attributes) if Attribute.FLAW in attributes else "",
+        as_name(attributes[Attribute.ERROR_CODE]) if Attribute.ERROR_CODE in attributes else "",
         as_name(take(Attribute.CONVERSATION_ID, "")),
         facts,
     )
@@ -109,6 +124,14 @@ def _facts(attributes: Attributes) -> str:
     }
     labels = take_labels(attributes)
     return as_json({**facts, "labels": labels} if labels else facts)
+
+
+def _flaw(attributes: Attributes) -> str:
+    """It stays among the attributes, for the span's page. A newer SDK's word decides nothing."""
+    flaw = as_name(attributes[Attribute.FLAW])
+    if flaw == NO_ENDING:
+        del attributes[Attribute.FLAW]
+    return flaw if flaw in _FLAWS else ""
 
 
 def _hash(digits: Any) -> int:

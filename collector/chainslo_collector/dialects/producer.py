@@ -146,7 +146,7 @@ class Producer:
         return (
             self.source, kind, name, chain, "", outcome, error_type, http_status, provider,
             inputs, outputs, cache_read, cache_write, 0, reasoning, flags, fingerprint, 0,
-            as_name(attributes.pop(_CONVERSATION_ID, "")), facts,
+            "", "", as_name(attributes.pop(_CONVERSATION_ID, "")), facts,
         )  # fmt: skip
 
 

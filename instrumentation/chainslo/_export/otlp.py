@@ -84,9 +84,9 @@ class Encoder:
             _set(add(key=_clean(key)).value, value)
         for key, text in (span.content or {}).items():
             add(key=key).value.string_value = _clean(text, _CONTENT_BYTES)
-        for key, digest in (span.digests or {}).items():
-            salted = hashlib.blake2b(digest, key=trace_id, digest_size=8)
-            add(key=key).value.string_value = salted.hexdigest()
+        for key, parts in (span.digests or {}).items():
+            salted = (hashlib.blake2b(p, key=trace_id, digest_size=8 // len(parts)) for p in parts)
+            add(key=key).value.string_value = "".join([each.hexdigest() for each in salted])
         if span.link is not None:
             message.links.add(trace_id=span.link[0].to_bytes(16), span_id=span.link[1].to_bytes(8))
         if span.attributes.get(Attribute.OUTCOME) in (Outcome.FAILED, Outcome.LIMITED):

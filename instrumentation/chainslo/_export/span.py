@@ -31,7 +31,7 @@ class Span:
     trace_id: int = 0
     content: dict[str, str] | None = None
     """Attributes that hold captured text."""
-    digests: dict[str, bytes] | None = None
-    """Attributes that are salted with the trace id."""
+    digests: dict[str, tuple[bytes, ...]] | None = None
+    """Attributes that are salted with the trace id. The parts of each share its 16 hex digits."""
     link: tuple[int, int] | None = None
     """The trace id and span id of the app's own current span."""

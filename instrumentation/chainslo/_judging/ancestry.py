@@ -54,7 +54,7 @@ class _Node(PlacedSpan):
         self.kind = kind = row.kind
         self.fingerprint = row.fingerprint
         self.root_id = self.nanodollars = 0
-        self.unpriced = False
+        self.unpriced = self.is_accepted = False
         if parent is None:
             self.owner, self.root, self.entered = None, _NONE, False
             is_awaited = not row.flags & _REMOTE_PARENT and row.parent_id != row.span_id
@@ -208,6 +208,7 @@ def _attempt(root: _Node, chain: str, members: Sequence[_Node]) -> SpanRow:
         outcome=outcome,
         error_type=error_type,
         http_status=http_status,
+        error_code=error_type and (row.error_code or (cause.row.error_code if cause else "")),
         conversation_id=_conversation(members),
     )
 

@@ -20,7 +20,10 @@ _BLOCKS = frozenset(
         "unexpected_tool_call",
     }
 )
-_TRUNCATIONS = frozenset({"length", "max_tokens", "max_output_tokens"})
+_TRUNCATIONS = frozenset(
+    {"length", "max_tokens", "max_output_tokens", "model_context_window_exceeded", "model_length"}
+)
+_BREAKS = frozenset({"error", "insufficient_system_resource", "network_error"})
 
 # Exceptions that pause, steer or cancel a run. Most producers report them as errors.
 _NOT_FAILURES = {
@@ -39,6 +42,11 @@ _NOT_FAILURES = {
 def is_cut_off(finish_reason: str | None) -> bool:
     """Whether the answer stopped at the token limit."""
     return (finish_reason or "").lower() in _TRUNCATIONS
+
+
+def is_broken_off(finish_reason: str | None) -> bool:
+    """Whether the provider gave up in the middle of the answer."""
+    return (finish_reason or "").lower() in _BREAKS
 
 
 def is_block(finish_reason: str | None, *, empty: bool) -> bool:

@@ -52,14 +52,31 @@ class ToolFacts(NamedTuple):
 
 class Runaway(NamedTuple):
     runaway: str = ""
-    """Empty, or why the run is one: `loop`, `calls` or `cost`."""
+    """Empty, or why the run is one: `loop`, `calls`, `cost` or `repeats`."""
+    runaway_severity: str = ""
+    """The most that it deserves: `page`, `ticket`, or nothing for what may be polling."""
     flagged_at: int = 0
     """When the span that crossed the line came."""
     loop_block: tuple[str, ...] = ()
     loop_count: int = 0
     loop_started_at: int = 0
+    loop_ended_at: int = 0
+    """0 while it is still repeating."""
     loop_cost_usd: float = 0.0
-    """Spent since the loop began; the run's whole cost if it has no repeating block."""
+    """Spent while it looped; the run's whole cost if it has no repeating block."""
+
+
+class Feedback(NamedTuple):
+    """What a grader, a check or a person said of a run. It is no fact: it comes apart."""
+
+    name: str
+    passed: bool | None
+    """None if only a score was given."""
+    score: float | None = None
+    given_by: str = ""
+    note: str = ""
+    step: str = ""
+    given_at: int = 0
 
 
 class Facts(NamedTuple):
@@ -98,7 +115,12 @@ class Facts(NamedTuple):
     succeeded_steps: list[str]
     succeeded_tools: list[str]
     attempts: list[AttemptFacts]
-    error_type: str
+    ending: str
+    """An `Ending` of a run that returned normally, whether or not the chain counts it."""
+    ending_step: str
+    deciding_tool: str
+    """The tool whose error, or cap, ended the latest attempt."""
+    error_code: str
     error_location: str
     http_status: int
     cap: str

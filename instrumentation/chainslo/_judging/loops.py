@@ -1,9 +1,12 @@
 """The loop rule: a block of calls that occurs again and again, back to back."""
 
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple, Protocol
 
 LONGEST_BLOCK = 8
+SAME_INPUT_ROUNDS = 20
+"""This many calls in a row of one tool with one input are a runaway, whatever they return."""
 
 
 class Repeatable(Protocol):
@@ -30,6 +33,7 @@ class Call(NamedTuple):
     failed: bool = False
     nanodollars: int = 0
     received_at: int = 0
+    flawed: bool = False
 
 
 class Loop(NamedTuple):
@@ -39,6 +43,8 @@ class Loop(NamedTuple):
     rounds: int
     found_at: Call
     """The call with which there were enough rounds."""
+
+    last: Call
 
 
 def streaks(calls: Sequence[Repeatable], size: int) -> Iterator[int]:
@@ -61,32 +67,44 @@ def rounds_needed(block: Sequence[Repeatable], repeats: int) -> int:
     return repeats * 2 if any(call.failed for call in block) else repeats
 
 
-def find_loop(calls: Sequence[Call], repeats: int, ignored_tools: Collection[str]) -> Loop | None:
-    """Return the block with the most rounds, among the tool calls or among the model calls."""
+def find_loops(calls: Sequence[Call], repeats: int, ignored_tools: Collection[str]) -> list[Loop]:
+    """Return the blocks that repeat often enough, among the tool calls or the model calls."""
     ignored = [call.is_tool and call.name in ignored_tools for call in calls]
     tools = [call for call, skip in zip(calls, ignored, strict=True) if call.is_tool and not skip]
     # The model call that asks for an ignored tool repeats by design too.
     asks = [*ignored[1:], False]
     models = [call for call, skip in zip(calls, asks, strict=False) if not (call.is_tool or skip)]
-    loops = [
+    return [
         loop
         for size in range(1, LONGEST_BLOCK + 1)
         for sequence in (tools, models)
-        if (loop := _longest(sequence, size, repeats))
+        for loop in _loops(sequence, size, lambda block: rounds_needed(block, repeats))
     ]
-    # Tools win a near tie: the model has one more turn, and their names say more.
-    return max(loops, key=lambda loop: loop.rounds + loop.found_at.is_tool, default=None)
 
 
-def _longest(calls: Sequence[Call], size: int, repeats: int) -> Loop | None:
-    longest, began, found_at = 0, 0, None
-    for at, streak in enumerate(streaks(calls, size)):
+def find_same_inputs(calls: Sequence[Call], ignored_tools: Collection[str]) -> list[Loop]:
+    """Return the long rows of one tool call whose results may differ, as refusals' often do."""
+    tools = [call for call in calls if call.is_tool and call.name not in ignored_tools]
+    inputs = [call._replace(fingerprint=input_of(call.fingerprint)) for call in tools]
+    return list(_loops(inputs, 1, lambda block: SAME_INPUT_ROUNDS))
+
+
+def input_of(tool_fingerprint: int) -> int:
+    return tool_fingerprint >> 32
+
+
+def _loops(
+    calls: Sequence[Call], size: int, needed: Callable[[Sequence[Call]], int]
+) -> Iterator[Loop]:
+    counts, found_at = [*streaks(calls, size), 0], None
+    for at, (streak, following) in enumerate(pairwise(counts)):
         rounds = streak // size + 1
-        if streak <= longest or rounds < repeats:
-            continue
-        if rounds >= rounds_needed(calls[at - size + 1 : at + 1], repeats):
-            longest, began, found_at = streak, at - streak - size + 1, found_at or calls[at]
-    return Loop(calls[began : began + size], longest // size + 1, found_at) if found_at else None
+        if found_at is None and rounds > 1 and rounds >= needed(calls[at - size + 1 : at + 1]):
+            found_at = calls[at]
+        if found_at is not None and not following:
+            began = at - streak - size + 1
+            yield Loop(calls[began : began + size], rounds, found_at, calls[at])
+            found_at = None
 
 
 def _follows(call: Repeatable, earlier: Repeatable) -> bool:

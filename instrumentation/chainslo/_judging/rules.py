@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from chainslo._judging.vocabulary import Outcome
+from chainslo._judging.vocabulary import Ending, Outcome
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,13 @@ class ChainRules:
     required_steps: tuple[str, ...] = ()
     required_tools: tuple[str, ...] = ()
     exempt_steps: tuple[str, ...] = ()
+    required_feedback: tuple[str, ...] = ()
+    failure_steps: tuple[str, ...] = ()
+    failure_tools: tuple[str, ...] = ()
+    accept: tuple[Ending, ...] = ()
+    reject: tuple[Ending, ...] = ()
+    tool_results_ok: tuple[str, ...] = ()
+    ignore_errors: tuple[str, ...] = ()
     good: tuple[Outcome, ...] = (Outcome.COMPLETED,)
     ignore: tuple[Outcome, ...] = ()
     abandon_after: timedelta = timedelta(seconds=90)

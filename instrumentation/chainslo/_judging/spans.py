@@ -39,6 +39,9 @@ class Flag(IntFlag):
     SIDE_CALL = 64
     """A model call of its own, although it lies inside the span of another."""
 
+    EMBEDDING = 128
+    """A model call that gives no reply."""
+
 
 class SpanRow(NamedTuple):
     """One row of `spans`.
@@ -69,8 +72,10 @@ class SpanRow(NamedTuple):
     flags: int = 0
     fingerprint: int = 0
     effect_key: int = 0
+    flaw: str = ""  # see `Attribute.FLAW`
+    error_code: str = ""
     conversation_id: str = ""
-    facts: str = ""  # JSON: the run id, framework, cap, reason, error location and labels
+    facts: str = ""  # JSON: what an attempt says of its run, such as its id, cap and labels
     attributes: str = ""  # JSON: whatever no other column holds
     service: str = ""
     version: str = ""
@@ -100,3 +105,5 @@ class PlacedSpan:
     """Whole numbers add up to the same total in any order."""
 
     unpriced: bool = False
+    is_accepted: bool = False
+    """A tool call that was sent as failed, and that `tool_results_ok` has made a success."""

@@ -11,18 +11,27 @@ from typing import Any, NamedTuple
 from chainslo._judging.ancestry import arrange
 from chainslo._judging.facts import AttemptFacts, Facts
 from chainslo._judging.prices import RateSource, nanodollars
+from chainslo._judging.quiet_endings import QuietEnding, find_ending
 from chainslo._judging.rules import Rules
 from chainslo._judging.runaways import find_runaway
 from chainslo._judging.spans import OWN_SOURCE, Flag, PlacedSpan, SpanRow, start_order
 from chainslo._judging.tally import Tally, was_answered
-from chainslo._judging.vocabulary import CLOCKS_AGREE_SECONDS, CLOCKS_DIFFER_SECONDS, Kind, Outcome
+from chainslo._judging.tool_calls import accept_results, fold_wrapped_tools
+from chainslo._judging.vocabulary import (
+    CLOCKS_AGREE_SECONDS,
+    CLOCKS_DIFFER_SECONDS,
+    NO_ENDING,
+    Kind,
+    Outcome,
+)
 
 # Plain values, since this runs for every span and enum members are slow to look up.
 _ATTEMPT, _HEARTBEAT = Kind.ATTEMPT.value, Kind.HEARTBEAT.value
 _MODEL, _CANCELLATION = Kind.MODEL.value, Kind.CANCELLATION.value
 _HAS_USAGE, _REPLAYED = Flag.HAS_USAGE.value, Flag.REPLAYED.value
 _RUNNING, _ABANDONED = Outcome.RUNNING.value, Outcome.ABANDONED.value
-_WAITING = Outcome.WAITING.value
+_WAITING, _COMPLETED = Outcome.WAITING.value, Outcome.COMPLETED.value
+_NO_ENDING, _SOUND = QuietEnding(), ("", NO_ENDING)
 _STARTED_AT, _RECEIVED_AT = attrgetter("started_at"), attrgetter("received_at")
 
 
@@ -32,7 +41,10 @@ class Summary(NamedTuple):
 
 
 def summarise(rows: Sequence[SpanRow], rules: Rules, rates: RateSource) -> Summary:
-    """The spans may come in any order, and more than once. Of `rules`, only runaways' are used."""
+    """The spans may come in any order, and more than once.
+
+    Of `rules`, it uses only those for runaways, and `tool_results_ok`.
+    """
     spans = _place(rows)
     by_run: dict[int, list[PlacedSpan]] = defaultdict(list)
     for span in spans:
@@ -79,6 +91,7 @@ def _hide_fingerprints(spans: Sequence[PlacedSpan]) -> None:
 
 
 def _facts(spans: Sequence[PlacedSpan], rules: Rules) -> Facts | None:
+    fold_wrapped_tools(spans)
     tally = Tally(spans)
     reports, replacements = tally.reports, tally.replacements
     if not reports:
@@ -91,6 +104,16 @@ def _facts(spans: Sequence[PlacedSpan], rules: Rules) -> Facts | None:
     never_ended = _RUNNING if latest.kind == _HEARTBEAT else _ABANDONED
     attempts = [_attempt(row, never_ended if row is latest else _ABANDONED) for row in words]
     said_first, said_last = _parsed(first.facts), _parsed(latest.facts)
+    chain_rules = rules.of(first.chain)
+    if chain_rules.tool_results_ok:
+        accept_results(spans, chain_rules.tool_results_ok)
+        tally = Tally(spans)
+    tool, ending = said_last.get("stopped_tool", ""), _NO_ENDING
+    if attempts[-1].outcome == _COMPLETED and (tally.has_bad_reply or latest.flaw not in _SOUND):
+        said = QuietEnding(latest.flaw, said_last.get("ending_step", ""), tool)
+        ending = find_ending(spans, latest, said)
+        tool = ending.tool
+    cause = ending.failed_call or latest
 
     rows = [span.row for span in spans if span.kind != _CANCELLATION]
     started_at = min(map(_STARTED_AT, rows + replacements)) // 1000
@@ -120,9 +143,12 @@ def _facts(spans: Sequence[PlacedSpan], rules: Rules) -> Facts | None:
         succeeded_steps=tally.succeeded_steps(),
         succeeded_tools=tally.succeeded_tools(),
         attempts=attempts,
-        error_type=latest.error_type,
+        ending=ending.name,
+        ending_step=ending.step,
+        deciding_tool=tool,
+        error_code=cause.error_code,
         error_location=said_last.get("error_location", ""),
-        http_status=latest.http_status,
+        http_status=cause.http_status,
         cap=said_last.get("cap", ""),
         reason=said_last.get("reason", ""),
         spans=len(rows) - sum([row.kind == _HEARTBEAT for row in reports]),
@@ -141,7 +167,7 @@ def _facts(spans: Sequence[PlacedSpan], rules: Rules) -> Facts | None:
         models=models,
         tools=tools,
         repeated_effects=sorted(tally.repeated_effects),
-        runaway=find_runaway(spans, tally.nanodollars, rules.of(first.chain)),
+        runaway=find_runaway(spans, tally.nanodollars, attempts[-1], chain_rules),
     )
 
 

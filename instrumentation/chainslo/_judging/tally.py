@@ -54,7 +54,10 @@ class Tally:
         self._models: dict[str, _CallSums] = defaultdict(_CallSums)
         self._tools: dict[str, _CallSums] = defaultdict(_CallSums)
         self._effects: set[tuple[str, int]] = set()
+        self._succeeded_tools: set[str] = set()
         self.repeated_effects: set[str] = set()
+        self.has_bad_reply = False
+        """A model call failed, or something is wrong with its reply."""
         self.cached_tokens = self.reasoning_tokens = 0
         self.reports: list[SpanRow] = []
         """The attempts and their heartbeats."""
@@ -66,7 +69,9 @@ class Tally:
             elif kind == _TOOL:
                 self._add_tool_call(row)
             elif kind != _STEP:
-                if kind == _CANCELLATION:
+                if row.kind == _TOOL:  # it is part of the call around it
+                    self._note_success(row)
+                elif kind == _CANCELLATION:
                     self.replacements.append(row)
                 elif kind in (_ATTEMPT, _HEARTBEAT):
                     self.reports.append(row)
@@ -119,7 +124,7 @@ class Tally:
         return sorted([name for name, sums in self._steps.items() if sums.succeeded])
 
     def succeeded_tools(self) -> list[str]:
-        return sorted([name for name, sums in self._tools.items() if sums.successes])
+        return sorted(self._succeeded_tools)
 
     def _add_model_call(self, span: PlacedSpan, row: SpanRow) -> None:
         sums = self._models[row.name]
@@ -128,6 +133,9 @@ class Tally:
             sums.successes += 1
         elif not was_answered(row):
             sums.errors += 1
+            self.has_bad_reply = True
+        if row.flaw:
+            self.has_bad_reply = True
         sums.unpriced += span.unpriced
         sums.input_tokens += row.input_tokens
         sums.output_tokens += row.output_tokens
@@ -138,10 +146,14 @@ class Tally:
     def _add_tool_call(self, row: SpanRow) -> None:
         sums = self._tools[row.name]
         sums.calls += 1
+        if row.flaw or row.outcome in FAILURES:
+            sums.errors += 1
+        self._note_success(row)
+
+    def _note_success(self, row: SpanRow) -> None:
         if row.outcome != _COMPLETED:
-            sums.errors += row.outcome in FAILURES
             return
-        sums.successes += 1
+        self._succeeded_tools.add(row.name)
         if row.effect_key and not row.flags & _REPLAYED:
             if (row.name, row.effect_key) in self._effects:
                 self.repeated_effects.add(row.name)

@@ -40,6 +40,40 @@ SERVER_OUTCOMES: Final = (Outcome.INCOMPLETE, Outcome.ABANDONED, Outcome.RUNNING
 """Outcomes that the rollup decides. No span carries one."""
 
 
+class Ending(StrEnum):
+    """Ways to return normally without having done the job. `docs/outcomes.md` explains each."""
+
+    EMPTY_ANSWER = "empty_answer"
+    BROKEN_TOOL_CALL = "broken_tool_call"
+    MISSING_OUTPUT = "missing_output"
+    TOOL_ERROR_AS_ANSWER = "tool_error_as_answer"
+    BROKEN_ANSWER = "broken_answer"
+    NO_MODEL_ANSWER = "no_model_answer"
+    ANSWER_CUT_OFF = "answer_cut_off"
+    LAST_STEP = "last_step"
+    DEAD_END = "dead_end"
+    LAST_MODEL_ERROR = "last_model_error"
+
+
+NO_ENDING: Final = "none"
+"""The agent saw what the run handed back, and found nothing wrong with it."""
+
+GAVE_UP: Final = "gave_up"
+"""The error of a run that entered one of its `failure_steps`, or called a `failure_tools` tool."""
+
+FEEDBACK_ERROR_PREFIX: Final = "feedback:"
+
+
+class ToolFlaw(StrEnum):
+    """What a tool's result says of the call."""
+
+    ERROR_RESULT = "error_result"
+    """It failed, though it raised nothing."""
+
+    ERROR_SIGN = "error_sign"
+    """It may have failed. That counts in `tool_errors`, and decides nothing else."""
+
+
 class Kind(StrEnum):
     """What a span stands for. All spans of a run share one trace id."""
 
@@ -83,14 +117,21 @@ class Attribute:
     STOPPED_AT: Final = "chainslo.stopped_at"
     CAP: Final = "chainslo.cap"  # the limit that ended a `limited` attempt
     REASON: Final = "chainslo.reason"  # what the user passed to `run.fail` or `run.pause`
+    STOPPED_TOOL: Final = "chainslo.stopped_tool"
+    ENDING_STEP: Final = "chainslo.ending_step"  # the step that its `FLAW` comes from
+
+    # Attempts and calls: what is wrong with what was returned. An `Ending`, or a `ToolFlaw`.
+    FLAW: Final = "chainslo.flaw"
 
     # Steps and calls
     RETRY: Final = "chainslo.retry"  # true when it repeats a failed try in the same attempt
     REPLAYED: Final = "chainslo.replayed"  # true when a cache answered, so nothing was billed
-    FINGERPRINT: Final = "chainslo.fingerprint"  # 16 hex digits; absent when the input is unknown
+    # 16 hex digits; absent when the input is unknown. A tool's first 8 are of its input alone.
+    FINGERPRINT: Final = "chainslo.fingerprint"
 
     # Errors
     ERROR_TYPE: Final = "error.type"
+    ERROR_CODE: Final = "chainslo.error.code"  # the provider's, such as `insufficient_quota`
     ERROR_LOCATION: Final = "chainslo.error.location"  # file:line
     ERROR_MESSAGE: Final = "exception.message"  # opt-in
     HTTP_STATUS: Final = "http.response.status_code"
@@ -99,6 +140,7 @@ class Attribute:
     PROVIDER: Final = "gen_ai.provider.name"
     REQUEST_MODEL: Final = "gen_ai.request.model"
     RESPONSE_MODEL: Final = "gen_ai.response.model"
+    MAX_TOKENS: Final = "gen_ai.request.max_tokens"
     FINISH_REASONS: Final = "gen_ai.response.finish_reasons"
     BLOCKED: Final = "chainslo.blocked"  # true on a failed call that was answered, so is billed
     INPUT_TOKENS: Final = "gen_ai.usage.input_tokens"

@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable
 from chainslo._export import process
 from chainslo._export.span import Span, Value, new_span_id, new_trace_id
 from chainslo._judging.vocabulary import Attribute, Kind
+from chainslo._tracker.answers import Answers
 
 PLAIN = "python"
 """The framework of a run that uses none."""
@@ -38,6 +39,7 @@ class Attempt:
         self.run_id = run_id
         self.conversation_id: str | None = None
         self.labels: dict[str, str] = {}
+        self.answers = Answers()
         self.span_id = new_span_id()
         self.start = time.time_ns()
         self.link = _app_span()
@@ -118,6 +120,7 @@ class Attempt:
         """End the attempt with its own span, or with None if it turned out to be no run."""
         self.ended = True
         self.open_step, self.cancel_scopes = str, None
+        self.answers.forget()
         if span is not None:
             self._release(span)
         if self.exporter is not None:

@@ -1,19 +1,14 @@
-"""Model calls and tool calls."""
+"""What model calls and tool calls have in common."""
 
-import time
-from collections.abc import Sequence
-from dataclasses import replace
-
-from chainslo._export.span import Span, Value, new_span_id
+from chainslo._export.span import Span, Value
 from chainslo._judging.vocabulary import Attribute, Kind, Outcome
-from chainslo._tracker.conclusion import COMPLETED, Conclusion, Failure
+from chainslo._tracker.conclusion import Conclusion
 from chainslo._tracker.content import UNKNOWN, as_text, digest
 from chainslo._tracker.meter import PastCall
-from chainslo._tracker.scope import Error, Scope
-from chainslo._usage import Usage
+from chainslo._tracker.scope import Scope
 
 
-class _CallScope(Scope):
+class CallScope(Scope):
     kind: Kind
 
     def _begin(self, parent: Scope, name: str, request: object, *, checked: bool = True) -> None:
@@ -30,7 +25,7 @@ class _CallScope(Scope):
         self._response: bytes | None = b""
         self._attributes: dict[str, Value] = {}
         self._content: dict[str, str] = {}
-        self._digests: dict[str, bytes] = {}
+        self._digests: dict[str, tuple[bytes, ...]] = {}
         if checked:
             self._admit(self.kind, name, self._request)
         else:
@@ -54,236 +49,34 @@ class _CallScope(Scope):
             self._count(-1)
         super().discard()
 
-    def _fingerprint(self, conclusion: Conclusion) -> bytes | None:
-        if self._request is None or self._response is None:
-            return None
-        # A call that pauses or is cancelled starts again on resume, which is no loop.
-        if conclusion.outcome in (Outcome.WAITING, Outcome.CANCELLED):
-            return None
-        error = conclusion.failure.type if conclusion.failure else ""
-        return self._request + self._response + error.encode(errors="replace")
+    @property
+    def _is_inner(self) -> bool:
+        """It runs inside a tool call, so what it returns goes to that tool and not to the user."""
+        return self.parent is not None and self.parent.is_in_tool
+
+    def _gist(self, conclusion: Conclusion) -> bytes | None:
+        """What a budget compares of the response, if not all of it."""
+        return None
 
     def _span(self, conclusion: Conclusion) -> Span:
         span = super()._span(conclusion)
         span.attributes.update(self._attributes)
         span.content = {**self._content, **(span.content or {})}
         span.digests = dict(self._digests)
-        if (fingerprint := self._fingerprint(conclusion)) is not None:
-            span.digests[Attribute.FINGERPRINT] = fingerprint
+        request, compared = self._request, None
+        # A call that pauses or is cancelled starts again on resume, which is no loop.
+        if request and conclusion.outcome not in (Outcome.WAITING, Outcome.CANCELLED):
+            error = conclusion.failure.type.encode(errors="replace") if conclusion.failure else b""
+            # A response that cannot be read is like no other.
+            response = self.span_id.to_bytes(8) if self._response is None else self._response
+            whole = request + response + error
+            parts = (request, whole) if self.kind is Kind.TOOL else (whole,)
+            span.digests[Attribute.FINGERPRINT] = parts
+            gist = self._gist(conclusion) if self.meters else None
+            compared = whole if gist is None else request + gist + error
         failed = conclusion.outcome is Outcome.FAILED
         for meter in self.meters:
-            past = PastCall(self._request, fingerprint, failed, self.start, self.ended_at)
-            meter.remember(self.kind, past)
-        return span
-
-
-class ModelCall(_CallScope):
-    """A model call. End it with `answer()`, or with `end(error)` if it raised.
-
-    `newest_input` and `system` feed the fingerprint and must hold no call ids. `messages` is sent
-    to users who capture content; build it only if `parent.attempt.captures_content`.
-    `checked=False` is for a call that has already happened, which no budget can refuse.
-
-    A model may call other models. If it only hands the request on, their calls are recorded in
-    place of its own. If it reports tokens that are not theirs, or fails by itself, it counts too.
-    """
-
-    kind = Kind.MODEL
-    _reported: tuple[int, int] | None = None
-    """The input and output tokens that it gave, which may be those of its inner calls."""
-    _is_billed = False
-
-    def __init__(
-        self,
-        parent: Scope,
-        model: str | None,
-        *,
-        provider: str | None = None,
-        system: object = UNKNOWN,
-        newest_input: object = UNKNOWN,
-        messages: object = UNKNOWN,
-        operation: str = "chat",
-        plain: bool = False,
-        checked: bool = True,
-    ) -> None:
-        self.is_plain = plain
-        self._inner: list[ModelCall] = []
-        if isinstance(outer := parent.model_call, ModelCall) and outer.conclusion is None:
-            outer._add_inner(self)
-        instruction = None if system is UNKNOWN else system
-        request = UNKNOWN if newest_input is UNKNOWN else (instruction, newest_input)
-        self._begin(parent, model or "", request, checked=checked)
-        self._provider = provider
-        self._operation = operation
-        self._capture(Attribute.SYSTEM_INSTRUCTIONS, instruction or UNKNOWN)
-        self._capture(Attribute.INPUT_MESSAGES, newest_input if messages is UNKNOWN else messages)
-
-    def _add_inner(self, call: "ModelCall") -> None:
-        with self.attempt.lock:
-            # Until it proves to be a call of its own, it must not use up the budget for this one.
-            if not self._inner:
-                self._count(-1)
-            self._inner.append(call)
-
-    def _repeats_inner(self, tokens: tuple[int, int]) -> bool:
-        """Whether these are the tokens of an inner call, or of all of them together."""
-        known = [each._reported for each in self._inner if each._reported]
-        # An inner stream that is still being read has yet to report.
-        is_streaming = any(each.observer in self.attempt.suspended_streams for each in self._inner)
-        return is_streaming or tokens in (*known, tuple(map(sum, zip(*known, strict=True))))
-
-    def end(
-        self,
-        error: Error | None = None,
-        *,
-        outcome: Outcome | None = None,
-        cap: str | None = None,
-        at: str | None = None,
-    ) -> None:
-        if self._inner and self.conclusion is None:
-            self._count(1)
-            has_failed = error is not None or self._marked is not None
-            by_itself = has_failed and all(e.outcome is Outcome.COMPLETED for e in self._inner)
-            if not (self._is_billed or by_itself):
-                self.discard()
-        super().end(error, outcome=outcome, cap=cap, at=at)
-
-    def answer(
-        self,
-        *,
-        usage: Usage | None = None,
-        output: object = UNKNOWN,
-        messages: object = UNKNOWN,
-        model: str | None = None,
-        finish_reasons: Sequence[str] = (),
-        blocked: str | None = None,
-        replayed: bool = False,
-    ) -> None:
-        """The model answered. `blocked` is the provider's code if the answer is of no use."""
-        late = self.conclusion is not None
-        if self.conclusion is not None and self.conclusion.outcome is not Outcome.CANCELLED:
-            return
-        self._note_response(output)
-        self._capture(Attribute.OUTPUT_MESSAGES, output if messages is UNKNOWN else messages)
-        if model:
-            self._attributes[Attribute.RESPONSE_MODEL] = model
-        if finish_reasons:
-            self._attributes[Attribute.FINISH_REASONS] = list(finish_reasons)
-        if replayed:
-            self._attributes[Attribute.REPLAYED] = True
-        self.charge(usage, model, free=replayed)
-        if late:
-            self._report_late_answer()
-            return
-        if blocked is not None:
-            self._attributes[Attribute.BLOCKED] = True
-            self.mark(Outcome.FAILED, error=Failure(blocked))
-        self.end()
-
-    def charge(self, usage: Usage | None, model: str | None = None, *, free: bool = False) -> None:
-        """Record tokens. `answer()` does this; a call that raised may have been billed too."""
-        if usage is not None and usage.total <= 0:
-            usage = None
-        if usage is not None:
-            self._reported = (usage.input_tokens or 0, usage.output_tokens or 0)
-        if self._inner and (self._reported is None or self._repeats_inner(self._reported)):
-            return
-        if usage is not None:
-            self._is_billed = True
-            self._attributes.update(usage.attributes())
-        if not free:
-            names = [name for name in (model, self.name) if name]
-            for meter in self.meters:
-                meter.charge(names, self._provider, self.start, usage)
-
-    def swallowed(self) -> None:
-        """The framework turned this call's error into a normal return, so it stays unresolved."""
-        if self._inner and self.outcome is Outcome.COMPLETED:  # the failure was an inner call's
-            self._inner[-1].swallowed()
-        with self.attempt.lock:
-            holder = next((scope for scope in self.lineage() if scope.conclusion is None), None)
-            if holder is not None and self.conclusion and self.conclusion.outcome is Outcome.FAILED:
-                holder._unresolved.append(replace(self.conclusion, from_call=True))
-
-    def _report_late_answer(self) -> None:
-        """It was given up on, but its thread lived on and the answer was billed."""
-        with self.attempt.lock:
-            self.conclusion, self.span_id, self.ended_at = COMPLETED, new_span_id(), time.time_ns()
-            self._report(COMPLETED)
-
-    def _left_unresolved(self, conclusion: Conclusion, *, raised: bool) -> list[Conclusion]:
-        return [replace(conclusion, from_call=True)] if conclusion is self._marked else []
-
-    def _pass_up(self, parent: Scope, conclusion: Conclusion, error: Error | None) -> None:
-        if conclusion.outcome is Outcome.COMPLETED:
-            self._resolve(
-                lambda earlier: (
-                    earlier.from_call and (self.later_calls_recover or earlier.step == self.blame)
-                )
+            meter.remember(
+                self.kind, PastCall(request, compared, failed, self.start, self.ended_at)
             )
-        super()._pass_up(parent, conclusion, error)
-
-    def _span(self, conclusion: Conclusion) -> Span:
-        span = super()._span(conclusion)
-        span.name = f"{self._operation} {self.name}".rstrip()
-        span.attributes[Attribute.OPERATION] = self._operation
-        if self.name:
-            span.attributes[Attribute.REQUEST_MODEL] = self.name
-        if self._provider:
-            span.attributes[Attribute.PROVIDER] = self._provider
-        return span
-
-
-class ToolCall(_CallScope):
-    """A tool call. Give it its result with `set_result()`, then `end()` it."""
-
-    kind = Kind.TOOL
-
-    def __init__(
-        self,
-        parent: Scope,
-        name: str,
-        *,
-        arguments: object = UNKNOWN,
-        call_id: str | None = None,
-        tool_type: str = "function",
-        replayed: bool = False,
-        plain: bool = False,
-        checked: bool = True,
-    ) -> None:
-        if plain:
-            self.is_plain = self.ends_itself = True
-        self._begin(parent, name, arguments, checked=checked)
-        self._attributes = {
-            Attribute.OPERATION: "execute_tool",
-            Attribute.TOOL_NAME: name,
-            Attribute.TOOL_TYPE: tool_type,
-        }
-        if call_id:
-            self._attributes[Attribute.TOOL_CALL_ID] = call_id
-        if replayed:
-            self.set_replayed()
-        self._capture(Attribute.TOOL_ARGUMENTS, arguments)
-
-    def set_replayed(self) -> None:
-        """A cache answered, so the tool did not run."""
-        self._attributes[Attribute.REPLAYED] = True
-
-    def set_result(self, result: object) -> None:
-        self._note_response(result)
-        self._capture(Attribute.TOOL_RESULT, result)
-
-    def set_side_effect(self, idempotency_key: object = None) -> None:
-        """Calls with the same key, or without one the same arguments, have the same effect."""
-        key = self._request if idempotency_key is None else digest(self.name, str(idempotency_key))
-        # With nothing to compare, each call is an effect of its own.
-        self._digests[Attribute.EFFECT_KEY] = key or self.span_id.to_bytes(8)
-
-    def _left_unresolved(self, conclusion: Conclusion, *, raised: bool) -> list[Conclusion]:
-        # The agent reads the tool's result and carries on, whatever went wrong inside it.
-        return [conclusion] if conclusion.outcome is Outcome.WAITING and not raised else []
-
-    def _span(self, conclusion: Conclusion) -> Span:
-        span = super()._span(conclusion)
-        span.name = f"execute_tool {self.name}"
         return span

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from chainslo._errors import BudgetExceeded, BudgetStop
 from chainslo._judging.vocabulary import Outcome
+from chainslo._tracker.error_codes import code_of, http_status_of
 
 _CANCELLATIONS = (
     asyncio.CancelledError,
@@ -28,6 +29,8 @@ class Failure:
     message: str | None = None
     location: str | None = None
     http_status: int | None = None
+    code: str | None = None
+    """The provider's own word for it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +52,8 @@ class Conclusion:
     cap: str | None = None
     reason: str | None = None
     time: int = 0
+    tool: str | None = None
+    """The tool whose error, or whose cap, this is."""
     from_call: bool = False
     """A model call failed and nothing was raised, so a later answer can make up for it."""
     from_invocation: bool = False
@@ -84,10 +89,10 @@ def failure_of(error: BaseException, *, with_message: bool) -> Failure:
     if with_message:
         with suppress(Exception):
             message = str(error)
-    status = next(filter(None, map(_http_status, causes(error))), None)
-    return Failure(
-        meaning_of(error).error_type or type(error).__name__, message, _location(error), status
-    )
+    status = next(filter(None, map(http_status_of, causes(error))), None)
+    code = next(filter(None, map(code_of, causes(error))), None)
+    kind = meaning_of(error).error_type or type(error).__name__
+    return Failure(kind, message, _location(error), status, code)
 
 
 def causes(error: BaseException) -> Iterator[BaseException]:
@@ -125,17 +130,3 @@ _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 
 def _is_library(path: str) -> bool:
     return "-packages" in path or path.startswith((_STANDARD_LIBRARY, "<frozen"))
-
-
-def _http_status(error: BaseException) -> int | None:
-    with suppress(Exception):  # these may be properties of any kind
-        response = getattr(error, "response", None)
-        if isinstance(response, dict):  # botocore
-            candidates = [response.get("ResponseMetadata", {}).get("HTTPStatusCode")]
-        else:
-            candidates = [getattr(response, "status_code", None)]
-        candidates += [getattr(error, name, None) for name in ("status_code", "status", "code")]
-        for status in candidates:
-            if isinstance(status, int) and 400 <= status < 600:
-                return int(status)
-    return None

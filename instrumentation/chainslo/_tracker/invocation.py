@@ -12,7 +12,8 @@ from chainslo._errors import BudgetExceeded, BudgetStop
 from chainslo._export import process
 from chainslo._export.span import Span, Value, new_span_id
 from chainslo._guard import guard
-from chainslo._judging.vocabulary import STEP_SEPARATOR, Attribute, Kind, Outcome
+from chainslo._judging.quiet_endings import QuietEnding
+from chainslo._judging.vocabulary import STEP_SEPARATOR, Attribute, Ending, Kind, Outcome
 from chainslo._tracker.attempt import PLAIN, Attempt, hashed_trace_id
 from chainslo._tracker.conclusion import Conclusion
 from chainslo._tracker.context import current
@@ -96,6 +97,8 @@ class Invocation(Scope):
         with attempt.lock:
             attempt.awaited_identities += self._awaits_identity
             attempt.labels = {**labels, **attempt.labels}
+            if self.is_outermost and not self.is_plain:
+                attempt.answers.ending = None
             if self.is_outermost and attempt.framework == PLAIN:
                 attempt.framework = self.framework
         self.set_conversation(conversation_id)
@@ -139,6 +142,29 @@ class Invocation(Scope):
                 Attribute.OUTCOME: Outcome.CANCELLED,
             }
             exporter.add(Span(f"cancel {chain}", new_span_id(), 0, now, now, attributes, paused))
+
+    def hand_back(self, result: object) -> None:
+        """Say what the call returns, in any form, so that the reply in it can be judged."""
+        answers = self.attempt.answers
+        # `chain()` may only pass on what a framework returned, which that has judged better.
+        if self.is_outermost and not (self.is_plain and answers.ending):
+            answers.ending = answers.of_result(result)
+
+    def hand_back_message(self, text: str) -> None:
+        """Say that the call's answer is a message with this text, which may be empty."""
+        if self.is_outermost:
+            self.attempt.answers.ending = self.attempt.answers.of_message(text)
+
+    def hand_back_tool_result(self, call_id: str) -> None:
+        """Say that the call's answer is the result of this tool call."""
+        if self.is_outermost:
+            self.attempt.answers.ending = self.attempt.answers.of_tool_call(call_id)
+
+    def end_quietly(self, ending: Ending, *, at: str | None = None, tool: str = "") -> None:
+        """Say that the call returns normally without having done its job. An inner one may."""
+        if self.is_outermost:
+            step = self.blame if at is None else self.path_of(at)
+            self.attempt.answers.ending = QuietEnding(ending, step, tool)
 
     @contextmanager
     def waiting(self, step: str) -> Iterator[None]:
@@ -295,6 +321,13 @@ class Invocation(Scope):
         attributes[Attribute.CHAIN] = attributes[Attribute.AGENT_NAME] = chain
         if conclusion.step:
             attributes[Attribute.STOPPED_AT] = conclusion.step
+        tool, ending = conclusion.tool, self.attempt.answers.ending
+        if ending is not None and conclusion.outcome is Outcome.COMPLETED:
+            attributes[Attribute.FLAW], tool = ending.name, ending.tool
+            if ending.step:
+                attributes[Attribute.ENDING_STEP] = ending.step
+        if tool:
+            attributes[Attribute.STOPPED_TOOL] = tool
         span = Span(f"{operation} {chain}", self.span_id, 0, self.start, self.ended_at, attributes)
         span.link = self.attempt.link
         describe(span, conclusion, with_message=self.attempt.captures_errors)

@@ -30,6 +30,7 @@ Error = BaseException | Failure
 
 # Per scope. Exceptions hold their frames, and a long loop may handle any number of them.
 _MAX_REMEMBERED = 64
+_TOOL_CAPS = ("max_calls_per_tool", "max_repeats")
 
 
 class Scope:
@@ -45,6 +46,8 @@ class Scope:
     """Its end is sure to be reported, so it may outlive its parent."""
     hard_stop = False
     """A budget stops work here with `BudgetStop` rather than `BudgetExceeded`."""
+    is_in_tool = False
+    """It is a tool call, or runs within one."""
     later_calls_recover = True
     """A model's answer in any step makes up for an earlier swallowed failure."""
     observer: Any = None
@@ -82,6 +85,8 @@ class Scope:
         if parent is not None:
             self.hard_stop = parent.hard_stop
             self.later_calls_recover = parent.later_calls_recover
+            if parent.is_in_tool:
+                self.is_in_tool = True
         self._children: dict[Scope, None] = {}
         self._unresolved: list[Conclusion] = []
         self._raised: list[tuple[Error, Conclusion]] = []
@@ -114,12 +119,16 @@ class Scope:
                 continue
             for earlier in self.meters[:index]:
                 earlier.count(kind, name, -1)
-            self._stop(meter, meter.stopped)
+            is_its_cap = kind is Kind.TOOL and meter.stopped.cap in _TOOL_CAPS
+            self._stop(meter, meter.stopped, name if is_its_cap else None)
 
-    def _stop(self, meter: Meter, error: BudgetExceeded) -> NoReturn:
+    def _stop(self, meter: Meter, error: BudgetExceeded, tool: str | None) -> NoReturn:
         with self.attempt.lock:
             self.attempt.is_empty = False
-            conclusion = meter.conclusion = meter.conclusion or self._judge_error(error, None, None)
+            conclusion = meter.conclusion or replace(
+                self._judge_error(error, None, None), tool=tool
+            )
+            meter.conclusion = conclusion
             for scope in self.lineage():
                 if meter in scope.meters and scope._budget_conclusion is None:
                     scope._budget_conclusion = conclusion
@@ -154,11 +163,12 @@ class Scope:
         error: Error | None = None,
         cap: str | None = None,
         at: str | None = None,
+        tool: str | None = None,
     ) -> None:
         """Say that this scope has paused, failed or hit a cap, though it will return normally."""
         step = self.path_of(at) if at is not None else self.open_step() or self.blame
         failure = None if error is None else self._failure(error)
-        self._marked = Conclusion(outcome, step, failure, cap, time=time.time_ns())
+        self._marked = Conclusion(outcome, step, failure, cap, time=time.time_ns(), tool=tool)
 
     def mark_from(
         self, caller: "Scope | None", outcome: Outcome, *, error: Error | None, reason: str | None
@@ -298,7 +308,8 @@ class Scope:
             step = self._stopping_place(outcome, at)
         is_error = outcome in (Outcome.FAILED, Outcome.LIMITED)
         failure = self._failure(error) if is_error else None
-        return Conclusion(outcome, step, failure, cap, time=time.time_ns())
+        tool = origin[1].tool if origin is not None and is_error else None
+        return Conclusion(outcome, step, failure, cap, time=time.time_ns(), tool=tool)
 
     def _origin(self, error: BaseException) -> tuple[Error, Conclusion] | None:
         for cause in causes(error):
@@ -441,6 +452,8 @@ def describe(span: Span, conclusion: Conclusion, *, with_message: bool) -> None:
         attributes[Attribute.CAP] = conclusion.cap
     if (failure := conclusion.failure) is not None:
         attributes[Attribute.ERROR_TYPE] = failure.type
+        if failure.code is not None:
+            attributes[Attribute.ERROR_CODE] = failure.code
         if failure.location is not None:
             attributes[Attribute.ERROR_LOCATION] = failure.location
         if failure.http_status is not None:

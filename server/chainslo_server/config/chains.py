@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from chainslo._judging.rules import ChainRules
-from chainslo._judging.vocabulary import OPEN_OUTCOMES, Outcome
+from chainslo._judging.vocabulary import OPEN_OUTCOMES, Ending, Outcome
 from chainslo_server.config.section import Section
 from chainslo_server.config.values import (
     Count,
@@ -40,6 +40,10 @@ def _window(window: timedelta) -> timedelta:
 Outcomes = Annotated[
     tuple[Annotated[Outcome, BeforeValidator(lowered), AfterValidator(_final)], ...],
     BeforeValidator(listed, json_schema_input_type=Outcome | list[Outcome]),
+]
+Endings = Annotated[
+    tuple[Annotated[Ending, BeforeValidator(lowered)], ...],
+    BeforeValidator(listed, json_schema_input_type=Ending | list[Ending]),
 ]
 Level = Annotated[Literal["page", "ticket", "off"], BeforeValidator(lowered)]
 
@@ -132,6 +136,27 @@ class Chain(Section):
 
     exempt_steps: Names = ()
     """Branches that rightly skip the required steps and tools."""
+
+    required_feedback: Names = ()
+    """A run that completed, and then failed feedback with one of these names, is incomplete."""
+
+    failure_steps: Names = ()
+    """Ways of giving up: a run that entered one of these is incomplete."""
+
+    failure_tools: Names = ()
+    """Ways of giving up: a run that called one of these is incomplete."""
+
+    accept: Endings = ()
+    """Quiet endings that do not turn a run bad."""
+
+    reject: Endings = ()
+    """Quiet endings that turn a run bad, though they are only reported by default."""
+
+    tool_results_ok: Names = ()
+    """Tools that fail only by raising, since what they return may describe another error."""
+
+    ignore_errors: Names = ()
+    """Runs that end with one of these error types or codes are left out of the rate."""
 
     good: Annotated[Outcomes, Field(min_length=1)] = _USUAL.good
     """Outcomes that count as good."""

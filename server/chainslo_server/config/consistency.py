@@ -7,6 +7,13 @@ from chainslo_server.config.chains import Chain
 from chainslo_server.config.mistakes import Key, Mistake, dotted, is_plain, shown, suggestion
 from chainslo_server.config.model import Config
 
+_OPPOSITES = (
+    ("good", "ignore", "good and ignored"),
+    ("accept", "reject", "accepted and rejected"),
+    ("required_steps", "failure_steps", "required and a failure"),
+    ("required_tools", "failure_tools", "required and a failure"),
+)
+
 
 def contradictions(config: Config) -> Iterator[Mistake]:
     retention = config.retention
@@ -34,10 +41,12 @@ def contradictions(config: Config) -> Iterator[Mistake]:
 
 def _in_chain(config: Config, key: Key, written: Chain, in_force: Chain) -> Iterator[Mistake]:
     yield from _unknown_receivers(config, (*key, "notify"), written.notify or ())
-    both = [outcome for outcome in in_force.good if outcome in in_force.ignore]
-    if both and (own := sorted(written.model_fields_set & {"good", "ignore"})):
-        problem = f"makes {both[0]} both good and ignored. Keep it in one of the two lists."
-        yield Mistake((*key, own[-1]), problem)
+    for first, second, meaning in _OPPOSITES:
+        both = [each for each in getattr(in_force, first) if each in getattr(in_force, second)]
+        if both and (own := sorted(written.model_fields_set & {first, second})):
+            name = both[0] if is_plain(both[0]) else "a name"
+            problem = f"makes {name} both {meaning}. Keep it in one of the two lists."
+            yield Mistake((*key, own[-1]), problem)
     slo = in_force.slo
     if written.slo and slo and slo.window > config.retention.runs:
         problem = "is longer than runs are kept. Shorten it, or raise retention.runs."

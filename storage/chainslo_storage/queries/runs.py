@@ -31,9 +31,12 @@ class RunRecord:
     verdict: str
     attempts: int
     stopped_at: str | None
+    stopped_tool: str | None
     open_step: str | None
+    ending: str | None
     error: str | None
     error_type: str | None
+    error_code: str | None
     error_location: str | None
     http_status: int | None
     cap: str | None
@@ -56,6 +59,7 @@ class RunRecord:
     loop_block: list[str]
     loop_count: int
     loop_started_at: datetime | None
+    loop_ended_at: datetime | None
     loop_cost_usd: float
     repeated_effects: list[str]
     user_run_id: str | None
@@ -81,6 +85,7 @@ RUN_COLUMNS = {
     "runaway": "toBool(toString(runaway) != '')",
     "runaway_reason": "nullIf(toString(runaway), '')",
     "loop_started_at": "if(loop_count = 0, NULL, loop_started_at)",
+    "loop_ended_at": "if(toUInt64(loop_ended_at) = 0, NULL, loop_ended_at)",
 }
 
 

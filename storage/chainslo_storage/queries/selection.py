@@ -11,18 +11,21 @@ from chainslo_storage.database import Database, Parameters, Row
 
 RUN_ID = re.compile(r"([0-9a-f]{32})(?:-([0-9a-f]{16}))?")
 
-ERROR = """multiIf(
-    http_status = 429 OR error_type = '429'
-        OR match(error_type, '(?i)rate_?limit|resource_?exhausted|throttl|too_?many_?requests'),
-    'rate_limit',
-    http_status IN (408, 504) OR error_type IN ('408', '504')
-        OR match(error_type, '(?i)timed?_?out|deadline_?exceeded'),
+_RATE_LIMIT = "'(?i)rate_?limit|resource_?exhausted|throttl|too_?many_?requests'"
+_TIMEOUT = "'(?i)timed?_?out|deadline_?exceeded'"
+ERROR = f"""multiIf(
+    error_type = '' AND http_status NOT IN (408, 429, 504) OR outcome = 'completed',
+    if(verdict = 'bad', toString(outcome), ''),
+    error_type = ending AND ending != '' OR outcome = 'incomplete', toString(error_type),
+    match(error_code, {_RATE_LIMIT}), 'rate_limit',
+    match(error_code, {_TIMEOUT}), 'timeout',
+    error_code != '', toString(error_code),
+    http_status = 429 OR error_type = '429' OR match(error_type, {_RATE_LIMIT}), 'rate_limit',
+    http_status IN (408, 504) OR error_type IN ('408', '504') OR match(error_type, {_TIMEOUT}),
     'timeout',
-    error_type != '', toString(error_type),
-    verdict = 'bad', toString(outcome),
-    ''
+    toString(error_type)
 )"""
-"""A run's error class. A bad run that raised nothing goes by its outcome."""
+"""A run's error class: the provider's code, or else the error's type, or else its outcome."""
 
 
 def undated(model: str) -> str:
@@ -46,7 +49,7 @@ _TEXTS = {
     "entered": "(has(steps.name, $text) "
     "OR verdict = 'bad' AND startsWith(concat(stopped_at, '/'), concat($text, '/')))",
     "stopped_at": "stopped_at = $text",
-    "error": f"(error_type = $text OR {ERROR} = $text)",
+    "error": f"(error_type = $text OR error_code = $text AND $text != '' OR {ERROR} = $text)",
     "model": f"(has(models.name, $text) OR has({_MODELS}, $text))",
     "model_set": f"{MODEL_SET} = $text",
     "tool": "has(tools.name, $text)",

@@ -8,9 +8,10 @@ from typing import Any
 from chainslo._judging.rules import Rules
 from chainslo._judging.spans import Flag, PlacedSpan, start_order
 from chainslo._judging.summary import summarise
-from chainslo._judging.vocabulary import Kind
+from chainslo._judging.tool_calls import accept_results
+from chainslo._judging.vocabulary import NO_ENDING, Kind, ToolFlaw
 from chainslo_storage.clock import EPOCH
-from chainslo_storage.database import Database
+from chainslo_storage.database import Database, Parameters
 from chainslo_storage.queries.runs import RunRecord
 from chainslo_storage.rollup.rates import stored_rates
 from chainslo_storage.traces import (
@@ -36,6 +37,9 @@ class StoredSpan:
     duration_seconds: float
     outcome: str
     error_type: str | None
+    error_code: str | None
+    flaw: str | None
+    """What is wrong with what it returned."""
     http_status: int | None
     provider: str | None
     input_tokens: int
@@ -64,6 +68,7 @@ def run_spans(
         return []
     lookup = trace_hour_parameters(traces[0].live_hours())
     placed = summarise(rows, Rules(), stored_rates(database, lookup["days"])).spans
+    accept_results(placed, _accepted_tools(database, lookup, placed))
     placed.sort(key=lambda span: start_order(span.row))
     firsts: dict[tuple[str, int], PlacedSpan] = {}
     for span in placed:
@@ -83,6 +88,14 @@ def run_spans(
     return [_shown(span, attributes.get(span.row.span_id, {})) for span in shown]
 
 
+def _accepted_tools(database: Database, lookup: Parameters, spans: list[PlacedSpan]) -> set[str]:
+    """Those whose error results the rollup took as successes, by the chain's rules."""
+    names = {s.row.span_id: s.row.name for s in spans if s.row.flaw == ToolFlaw.ERROR_RESULT}
+    sql = f"SELECT arrayJoin(attempts.span_id) FROM span_places FINAL WHERE {IN_TRACE_HOURS}"
+    rewritten = database.plain_rows(sql, lookup) if names else ()
+    return {names[span_id] for (span_id,) in rewritten if span_id in names}
+
+
 def _shown(span: PlacedSpan, attributes: dict[str, Any] | None) -> StoredSpan:
     # Where two spans describe one model call, only one has its tokens.
     row, is_call = span.row, span.kind == Kind.MODEL
@@ -96,6 +109,8 @@ def _shown(span: PlacedSpan, attributes: dict[str, Any] | None) -> StoredSpan:
         duration_seconds=row.duration_ns / 1e9,
         outcome=row.outcome,
         error_type=row.error_type or None,
+        error_code=row.error_code or None,
+        flaw=None if row.flaw in ("", NO_ENDING) else row.flaw,
         http_status=row.http_status or None,
         provider=row.provider or None,
         input_tokens=row.input_tokens * is_call,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from chainslo._judging.facts import Facts
-from chainslo._judging.outcome import Judgement, judge, verdict
+from chainslo._judging.outcome import Judgement, judge, judge_again
 from chainslo._judging.prices import RateSource
 from chainslo._judging.rules import Rules
 from chainslo._judging.spans import OWN_SOURCE
@@ -48,10 +48,8 @@ class Recomputation:
         for facts, before in self._tables.read_runs(expired) if expired else ():
             if facts.progress_at:
                 after = self._judge(facts)
-            else:  # It was stored without all its facts, so its outcome stands.
-                after = before._replace(
-                    verdict=verdict(before.outcome, self._rules.of(facts.chain))
-                )
+            else:
+                after = judge_again(facts, before, self._rules.of(facts.chain), ())
             if after != before:
                 self._runs.append((facts, after))
 
@@ -68,4 +66,4 @@ class Recomputation:
         return EPOCH + timedelta(microseconds=due) if due else None
 
     def _judge(self, facts: Facts) -> Judgement:
-        return judge(facts, self._rules.of(facts.chain), self._now, self._outages)
+        return judge(facts, self._rules.of(facts.chain), (), self._now, self._outages)

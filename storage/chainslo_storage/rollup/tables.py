@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-from chainslo._judging.facts import AttemptFacts, Facts, Runaway, StepFacts
+from chainslo._judging.facts import AttemptFacts, Facts, Feedback, Runaway, StepFacts
 from chainslo._judging.outcome import Judgement
 from chainslo._judging.spans import PlacedSpan
 from chainslo._judging.vocabulary import Kind
@@ -34,7 +34,8 @@ def place_rows(trace: Trace, spans: Iterable[PlacedSpan]) -> Iterator[tuple[Any,
         by_hour[span.row.started_at // (3600 * 10**9) * 3600].append(span)
     for trace_id, hour in hours:
         within = by_hour[hour] if len(hours) > 1 else placed
-        attempts = [span.row for span in within if span.kind == _ATTEMPT]
+        # A tool whose result the chain accepts is the one other span that the rollup rewrites.
+        attempts = [s.row for s in within if s.kind == _ATTEMPT or s.is_accepted]
         yield (
             trace_id,
             hour,
@@ -60,6 +61,7 @@ class RunTables:
             row = dict(zip(self._types["runs"], cells, strict=True))
             row["attempts"] = [AttemptFacts(*each) for each in row["attempts"]]
             row["steps"] = [StepFacts(*each) for each in row["steps"]]
+            row["feedback"] = [Feedback(*each) for each in row["feedback"]]
             row["runaway"] = Runaway(*(row[name] for name in Runaway._fields))
             yield (
                 Facts(*(row[name] for name in Facts._fields)),

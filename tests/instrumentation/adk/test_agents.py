@@ -156,8 +156,8 @@ async def out_of_tokens_before_any_text(chain):
     await run(pipeline(chain, response(thought, finish_reason="MAX_TOKENS")))
 
 
-@cases.add(runs=[{"outcome": "completed", "model_calls": 1}] * 2)
-async def text_that_was_cut_off_is_an_answer_with_or_without_a_code(chain):
+@cases.add(runs=[{"outcome": "limited", "ending": "answer_cut_off", "model_calls": 1}] * 2)
+async def text_that_was_cut_off_with_or_without_a_code(chain):
     for code in (None, "MAX_TOKENS"):
         await run(agent(chain, text("half", finish_reason="MAX_TOKENS", error_code=code)))
 
@@ -178,7 +178,7 @@ async def a_callback_that_replaces_a_blocked_answer(chain):
     await run(agent(chain, blocked(), after_model_callback=lambda **_: text("I cannot help")))
 
 
-@cases.add(outcome="completed", model_errors=1)
+@cases.add(outcome="failed", ending="no_model_answer", model_errors=1)
 async def a_callback_that_handles_a_model_error(chain):
     await run(agent(chain, ValueError(), on_model_error_callback=lambda **_: text("try later")))
 

@@ -105,7 +105,7 @@ async def the_real_gemini_client_streaming(chain):
     runs=[
         {"outcome": "failed", "error_type": "PROHIBITED_CONTENT", "model_calls": 1},
         {"outcome": "failed", "error_type": "SAFETY", "input_tokens": 9},
-        {"outcome": "completed"},
+        {"outcome": "limited", "ending": "answer_cut_off"},
         {"outcome": "failed", "error_type": "ClientError", "http_status": 403},
     ]
 )

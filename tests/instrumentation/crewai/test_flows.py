@@ -196,7 +196,7 @@ def an_unnamed_crew_fails_in_a_flow(chain):
         around(chain, solo(None, model(KeyError()), max_retry_limit=0).kickoff).kickoff()
 
 
-@cases.add(outcome="completed", model_errors=2)
+@cases.add(outcome="failed", ending="no_model_answer", model_errors=2)
 def a_method_handles_the_errors_of_its_crew_and_its_model(chain):
     def work():
         with pytest.raises(KeyError):

@@ -77,8 +77,8 @@ def a_blocked_answer_and_then_a_good_one(chain):
         solo(chain, openai(api.url)).kickoff()
 
 
-@cases.add(**priced(1, outcome="completed"))
-def a_truncated_answer_is_an_answer(chain):
+@cases.add(**priced(1, outcome="limited", ending="answer_cut_off"))
+def a_truncated_answer(chain):
     with provider(completion("As I was say", "length")) as api:
         solo(chain, openai(api.url)).kickoff()
 

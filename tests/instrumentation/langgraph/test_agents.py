@@ -160,7 +160,7 @@ def a_model_that_recovers_or_falls_back(chain):
     agent(chain, model(ConnectionError), ModelFallbackMiddleware(model())).invoke(QUESTION)
 
 
-@cases.add(runs=[{"outcome": "completed", "model_errors": 1}] * 2)
+@cases.add(runs=[{"outcome": "failed", "ending": "no_model_answer", "model_errors": 1}] * 2)
 def a_model_error_that_the_users_code_handles(chain):
     def node(state):
         try:
@@ -191,8 +191,8 @@ def a_blocked_answer_fails_the_run_and_is_priced(chain):
         agent(chain, model(says("", (6354, 0), reason))).invoke(QUESTION)
 
 
-@cases.add(outcome="completed")
-def a_truncated_answer_is_an_answer(chain):
+@cases.add(outcome="limited", ending="answer_cut_off")
+def a_truncated_answer(chain):
     agent(chain, model(says("half an ans", finish="length"))).invoke(QUESTION)
 
 

@@ -48,7 +48,7 @@ class _ToolExecution(Observer):
             return
         failed = self._is_agent and isinstance(result, str) and result.startswith(_AGENT_ERRORS)
         error = Failure("TOOL_ERROR", result) if failed else None
-        end_tool_call(call, result, error=error, reads_mappings=True)
+        end_tool_call(call, result, error=error)
         # No model reads this result, so what went wrong inside is the caller's own answer.
         is_answer = self._is_agent and field(actions, "skip_summarization")
         conclusion, frame = call.conclusion, Frame.around(call)

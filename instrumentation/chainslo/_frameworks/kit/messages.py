@@ -7,11 +7,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from chainslo._frameworks.kit.fields import field
+from chainslo._judging.replies import is_json_data
 from chainslo._tracker import UNKNOWN
 
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant", "model": "assistant"}
 _REASONING = ("thinking", "redacted_thinking", "reasoning")
 _TOOL_CALLS = ("tool_use", "tool_call", "function_call")
+_OTHER_FIELDS = ("audio", "function_call", "images", "parsed")
 # These differ between two calls that say the same thing.
 _IDS = frozenset({"id", "call_id", "tool_use_id", "index", "extras", "cache_control"})
 _GEMINI_IDS = {
@@ -33,6 +35,47 @@ def conventional(message: Any) -> dict[str, object]:
 def essence(message: Any) -> list[object]:
     """What a message says, without ids or reasoning, which is never worded the same way twice."""
     return [without_ids(part) for part in _parts_of(message) if part.get("type") not in _REASONING]
+
+
+def text_of(message: Any) -> str:
+    texts = [part["content"] for part in _parts_of(message) if part.get("type") == "text"]
+    return "".join([text for text in texts if isinstance(text, str)])
+
+
+def has_other_parts(reply: Any) -> bool:
+    """Whether it holds a tool call, media or structured output."""
+    extras = field(reply, "additional_kwargs")
+    return any(field(holder, name) for holder in (reply, extras) for name in _OTHER_FIELDS) or any(
+        not (part.get("type") in _REASONING or isinstance(part.get("content"), str))
+        for part in _parts_of(reply)
+    )
+
+
+def has_malformed_call(reply: Any) -> bool:
+    """Whether it asks for tools, and none of its calls can be read."""
+    calls = field(reply, "tool_calls") or field(reply, "content")
+    written = [field(field(call, "function") or call, "arguments") for call in _listed(calls)]
+    written = [each for each in written if each is not None]
+    if written and all(
+        isinstance(each, str) and each and not is_json_data(each) for each in written
+    ):
+        return True
+    return bool(field(reply, "invalid_tool_calls")) and not field(reply, "tool_calls")
+
+
+def tool_names(tools: Any) -> list[str]:
+    """The names in a request's list of tools."""
+    declared = [
+        each
+        for tool in _listed(tools)
+        for each in field(tool, "function_declarations")
+        or [field(tool, "function", "toolSpec") or tool]
+    ]
+    return [name for each in declared if isinstance(name := field(each, "name"), str)]
+
+
+def _listed(value: Any) -> Sequence[Any]:
+    return value if isinstance(value, list | tuple) else ()
 
 
 def system_of(prompt: Sequence[Any]) -> object:

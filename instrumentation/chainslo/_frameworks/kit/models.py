@@ -1,11 +1,14 @@
 """A model call, from its prompt to its answer."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 from chainslo._frameworks.kit import messages
 from chainslo._frameworks.kit.usage import billed_for
 from chainslo._judging.endings import is_block
+from chainslo._judging.replies import flaw_of_reply
+from chainslo._judging.vocabulary import Ending
 from chainslo._tracker import UNKNOWN, ModelCall, Observer, Scope, Usage
 
 # Frameworks' names for providers, where the GenAI conventions have another.
@@ -38,6 +41,8 @@ class ModelObserver(Observer):
     Args:
         prompt: Its messages, or one text.
         system: The instruction, if the prompt does not hold it.
+        max_tokens: The request's limit on the answer.
+        tools: The request's tools, in any provider's form.
         with_last_reply: The framework adds tools' results to the model's own last message.
     """
 
@@ -55,6 +60,8 @@ class ModelObserver(Observer):
         *,
         system: object = None,
         operation: str = "chat",
+        max_tokens: object = None,
+        tools: Any = (),
         with_last_reply: bool = False,
     ) -> None:
         prompt = prompt if isinstance(prompt, list | tuple) else [prompt] if prompt else []
@@ -68,6 +75,8 @@ class ModelObserver(Observer):
             operation=operation,
         )
         super().__init__(call)
+        self._max_tokens = max_tokens if isinstance(max_tokens, int) else None
+        self._tools = tools
 
     def answer(
         self,
@@ -76,10 +85,19 @@ class ModelObserver(Observer):
         *,
         blocked: str | None = None,
         replayed: bool = False,
+        broke_off: bool = False,
     ) -> None:
-        """End the call with a message for each choice. `blocked` is a framework's own code."""
+        """End the call with a message for each choice, or with none if it gives no reply.
+
+        Args:
+            blocked: A framework's own code for an answer that is of no use.
+            broke_off: Its stream closed before the provider's mark of the end.
+        """
         output = [messages.essence(reply) for reply in replies]
-        if finish_reasons and all(is_block(each, empty=not any(output)) for each in finish_reasons):
+        reasons = ["error"] if broke_off else finish_reasons
+        flaws = [self._flaw(*choice) for choice in zip_longest(replies, reasons[: len(replies)])]
+        empty = not any(output) and Ending.BROKEN_TOOL_CALL not in flaws
+        if finish_reasons and all(is_block(each, empty=empty) for each in finish_reasons):
             blocked = blocked or finish_reasons[0]
         self.scope.answer(
             usage=self.usage,
@@ -89,6 +107,18 @@ class ModelObserver(Observer):
             finish_reasons=finish_reasons,
             blocked=blocked,
             replayed=replayed,
+            text=messages.text_of(replies[0]) if replies else None,
+            flaw=flaws[0] if flaws and all(flaws) else "",
+        )
+
+    def _flaw(self, reply: Any, finish_reason: str | None) -> str:
+        return flaw_of_reply(
+            finish_reason,
+            messages.text_of(reply),
+            has_other_parts=messages.has_other_parts(reply),
+            has_malformed_call=messages.has_malformed_call(reply),
+            max_tokens=self._max_tokens,
+            tools=messages.tool_names(self._tools),
         )
 
     def on_error(self, error: BaseException) -> None:
