@@ -147,12 +147,20 @@ def _add_json_span(spans: Any, document: object) -> None:
                 raise BadSpan(f"{key} must be hexadecimal") from None
     if isinstance(document.get("attributes"), list):
         fields["attributes"] = [_json_attribute(each) for each in document.pop("attributes")]
+    _spell_out(document.get("status"), "code", "STATUS_CODE_")
+    _spell_out(document, "kind", "SPAN_KIND_")
     span = spans.add(**fields)
     try:
         _parse(document, span)
     except BadSpan:
         del spans[-1]
         raise
+
+
+def _spell_out(parent: object, key: str, prefix: str) -> None:
+    """OTLP asks for a number, but some write "ERROR". The parser would take that as unset."""
+    if isinstance(parent, dict) and isinstance(name := parent.get(key), str) and not name.isdigit():
+        parent[key] = prefix + name.rpartition(".")[2].upper().removeprefix(prefix)
 
 
 def _json_attribute(document: Any) -> bytes:

@@ -1,5 +1,6 @@
 """What the scripted models say and use, whichever framework they are in."""
 
+import json
 from typing import NamedTuple
 
 SECRET = "marmalade-7391"
@@ -24,6 +25,7 @@ class Turn(NamedTuple):
     query: str = SECRET
     usage: Usage = Usage()
     text: str = f"It is {SECRET}."
+    is_cut_off: bool = False
 
 
 ANSWER = Turn()
@@ -33,10 +35,21 @@ DELEGATE = [Turn("expert"), ANSWER]
 LOOP = [*[Turn("lookup")] * 4, ANSWER]
 PAGES = [*(Turn("lookup", f"page {page}") for page in range(5)), ANSWER]
 THINK = [Turn(usage=Usage(input=1000, output=200, cached=800, reasoning=150))]
+SILENCE = Turn(text="")
+CUT_OFF = Turn(text=f"It is {SECRET}, and", is_cut_off=True)
+ENDINGS = {
+    "acted_and_said_nothing": [Turn("lookup"), SILENCE],
+    "null_error": [Turn("lookup", "status"), ANSWER],
+    "error_result": [Turn("lookup", "refused"), ANSWER],
+    "empty_answer": [SILENCE],
+    "cut_off": [CUT_OFF],
+}
 
 
 def lookup(query: str) -> str:
     """Look something up."""
     if query.startswith("broken"):
         raise ConnectionError(f"No index for {query}")
+    if query in ("status", "refused"):
+        return json.dumps({"error": None if query == "status" else f"No {SECRET}", "rows": 0})
     return f"A fact about {SECRET}"

@@ -58,9 +58,17 @@ def a_call_with_no_usage_is_unpriced(trace):
     trace.chat(trace.agent("triage"), attributes={})
 
 
-@shape(completed("triage", tool_calls=2))
+@shape(completed("triage", tool_calls=3))
 def a_tool_span_around_the_same_tool_is_one_call(trace):
-    trace.tool("fetch", trace.tool("search", trace.tool("search", trace.agent("triage"))))
+    search = trace.tool("search", trace.tool("search", trace.agent("triage")))
+    trace.tool("fetch", search)
+    trace.tool("rank", search)
+
+
+@shape(completed("triage", tool_calls=1, tool_errors=1))
+def and_fails_by_the_result_that_only_the_outer_shows(trace):
+    refused = {"gen_ai.tool.call.result": '{"error": "busy"}'}
+    trace.tool("search", trace.tool("search", trace.agent("triage"), attributes=refused))
 
 
 @shape(failed("write/send", "TimeoutError"))

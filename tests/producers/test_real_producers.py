@@ -26,19 +26,30 @@ BROKEN = {"outcome": "failed", "error_type": "ConnectionError"}
 FINE = {"outcome": "completed", "error_type": "", "stopped_at": ""}
 HANDLED = {**FINE, "tool_calls": 1, "tool_errors": 1}
 NO_LOOP = {**FINE, "tool_calls": 5, "runaway": ""}
+ENDINGS = {
+    "acted_and_said_nothing": FINE,
+    "null_error": {**FINE, "tool_errors": 0},
+    "error_result": HANDLED,
+    "cut_off": {"outcome": "limited", "ending": "answer_cut_off"},
+    "empty_answer": {"outcome": "failed", "ending": "empty_answer"},
+}
 # What only some frameworks can do. A chain of None is the service's name.
 PARTICULARS = {
     "pydantic-ai": {
+        **ENDINGS,
+        "empty_answer": {**FINE, "model_calls": 2},  # It asks again.
         "unnamed": {"chain": None},
         "fallback": {**FINE, "model_calls": 1, "model_errors": 1, "input_tokens": 100},
         "pages_without_content": NO_LOOP,
     },
     "agent-framework": {
+        **ENDINGS,
         "unnamed": {"chain": None},
         "unnamed_workflow": {"chain": None, "steps": ["research", "write"], "model_calls": 3},
         "handled_failure": HANDLED,
     },
     "adk": {
+        **ENDINGS,
         "success": {"conversation_id": "chat-1"},
         "parallel_tools": {"tool_calls": 2},
         "left_at_the_answer": {**FINE, "model_calls": 2},
@@ -55,6 +66,7 @@ PARTICULARS = {
         "model_failure": {"stopped_at": "research", "http_status": 403, "model_errors": 1},
     },
     "langgraph": {
+        **ENDINGS,
         "unnamed": {"chain": None, "steps": ["research"]},
         "plain_chain": {**FINE, "chain": None, "framework": "langchain", "model_calls": 1},
         "labelled": {"chain": "refunds", "labels": {"tenant": "acme"}},
@@ -66,6 +78,12 @@ PARTICULARS = {
         "retried": {**FINE, "steps": ["research"], "step_failures": 1},
         "pause": {**FINE, "conversation_id": "chat-1", "step_failures": 0},
         "left_at_the_answer": {"outcome": "cancelled", "error_type": "GeneratorExit"},
+        "handled_tool_error": HANDLED,
+        "direct_result": {**FINE, "tool_calls": 1},
+        "direct_error": {"ending": "tool_error_as_answer", "stopped_tool": "lookup"},
+        "tool_failure": {**BROKEN, "stopped_at": "tools", "stopped_tool": "lookup"},
+        "malformed_call": {"outcome": "failed"},
+        "endless_hand_offs": {"runaway": "loop", "loop_block": ["transfer"]},
         "handoff": {**FINE, "steps": ["triage", "triage/route", "publish"], "step_failures": 0},
     },
 }

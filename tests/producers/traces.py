@@ -5,6 +5,14 @@ import time
 
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
+from chainslo._judging.outcome import judge
+from chainslo._judging.rules import Rules
+from chainslo._judging.spans import SpanRow
+from chainslo._judging.summary import summarise
+from chainslo_collector.intake import decode
+from chainslo_collector.wire import PROTOBUF
+from chainslo_storage.clock import utc_now
+from tests.support.pipeline import flat_rates
 from tests.support.spans import Sent, encode, key_values
 
 REMOTE = 0x300
@@ -20,7 +28,8 @@ USAGE = {"gen_ai.usage.input_tokens": 100, "gen_ai.usage.output_tokens": 20}
 class Trace:
     """Spans start a millisecond apart, in the order they are added. Each method returns an id."""
 
-    def __init__(self):
+    def __init__(self, scope="app"):
+        self.scope = scope
         self.trace_id = random.randbytes(16)
         self.spans = []
         self._now = time.time_ns() - 600 * 10**9
@@ -53,14 +62,23 @@ class Trace:
     def chat(self, parent=None, attributes=USAGE, **options):
         return self._operation("chat", "gpt-4o-mini", parent, attributes, **options)
 
-    def encode(self, without=(), only=None, scope="app"):
+    def encode(self, without=(), only=None, scope=None):
         chosen = [
             Sent((("service.name", "shop"),), span)
             for number, span in enumerate(self.spans, 1)
             if number not in without and (only is None or number in only)
         ]
-        return encode(chosen, scope)
+        return encode(chosen, scope or self.scope)
 
     def _operation(self, operation, name, parent, attributes=None, **options):
         own = {"gen_ai.operation.name": operation, _NAME_KEYS[operation]: name}
         return self.span(f"{operation} {name}", parent, {**own, **(attributes or {})}, **options)
+
+
+def judged(trace, rules=None, rates=flat_rates, **which):
+    """Return each run's facts and judgement as one dict, with no database."""
+    rules = rules or Rules()
+    export = decode(trace.encode(**which), PROTOBUF, utc_now, store_content=False)
+    assert not export.rejected
+    runs = summarise([SpanRow(*row) for row in export.rows], rules, rates).runs
+    return [run._asdict() | judge(run, rules.of(run.chain), (), 0)._asdict() for run in runs]

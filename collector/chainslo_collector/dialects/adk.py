@@ -4,15 +4,21 @@ from typing import Any
 
 from chainslo._judging.vocabulary import Attribute
 from chainslo_collector.attributes import Attributes, as_name
-from chainslo_collector.dialects import genai
+from chainslo_collector.dialects import genai, replies
 from chainslo_collector.dialects.columns import Columns
-from chainslo_collector.dialects.fingerprints import fingerprint
-from chainslo_collector.dialects.producer import RUNNER, producer
+from chainslo_collector.dialects.fingerprints import parsed
+from chainslo_collector.dialects.producer import RUNNER, Producer, producer
+from chainslo_collector.dialects.status import CANCELLED, WAITING
 
 # It sums up parallel tool calls, each of which has a span of its own.
 _MERGED_TOOLS = "execute_tool (merged)"
 _ADK = producer(genai.SOURCE, "adk")
 _CONTENT_OFF = ("{}", "{}")
+# ADK words these as errors, though the tool has not run.
+_NOT_RUN = {
+    "This tool call requires confirmation, please approve or reject.": WAITING,
+    "This tool call is rejected.": CANCELLED,
+}
 
 
 def read(span: Any, attributes: Attributes, scope: str) -> Columns:
@@ -23,12 +29,24 @@ def read(span: Any, attributes: Attributes, scope: str) -> Columns:
         return _ADK.scope(span, attributes, RUNNER, name, entry_point=True)
     if name == "call_llm":
         # A call that raised has no attributes.
-        return genai.model_call(span, attributes, _ADK)
+        parts = parsed(attributes.get("gcp.vertex.agent.llm_response"), "content", "parts")
+        reply = replies.of_parts(parts) if isinstance(parts, list) else replies.NOT_SHOWN
+        return genai.model_call(span, attributes, _ADK, reply=reply)
+    get = attributes.get
     if "gcp.vertex.agent.tool_call_args" in attributes:
-        tool = as_name(attributes.pop(Attribute.TOOL_NAME, name))
-        arguments = attributes["gcp.vertex.agent.tool_call_args"]
-        result = attributes.get("gcp.vertex.agent.tool_response", "{}")
-        known = (arguments, result) != _CONTENT_OFF
-        repeat = fingerprint(span, tool, arguments, result) if known else 0
-        return _ADK.tool(span, attributes, tool, repeat)
-    return genai.read(span, attributes, scope, _ADK)
+        shown = get("gcp.vertex.agent.tool_call_args"), get("gcp.vertex.agent.tool_response", "{}")
+        given, result = (None, None) if shown == _CONTENT_OFF else shown
+    elif get(Attribute.OPERATION) == "execute_tool":
+        given, result = get(Attribute.TOOL_ARGUMENTS), get(Attribute.TOOL_RESULT)
+    else:
+        return genai.read(span, attributes, scope, _ADK)
+    tool = as_name(attributes.pop(Attribute.TOOL_NAME, name))
+    return tool_call(span, attributes, _ADK, tool, given, result)
+
+
+def tool_call(
+    span: Any, attributes: Attributes, by: Producer, name: str, given: object, result: object
+) -> Columns:
+    is_short = not isinstance(result, str) or len(result) < 100
+    status = _NOT_RUN.get(as_name(parsed(result, "error"))) if is_short else None
+    return by.tool(span, attributes, name, given, result, "", status)

@@ -2,21 +2,24 @@
 
 from hashlib import blake2b
 from typing import Any
+from zlib import crc32
 
 import orjson
 
 from chainslo_collector.attributes import Attributes
 
+HIDDEN = ("__REDACTED__", "[REDACTED]")
+"""What producers send in place of content that they were told to leave out."""
+
 # Copying a hash is quicker than making one.
 _EMPTY_HASH = blake2b(digest_size=8)
-_HIDDEN = "__REDACTED__"
 _CONTENT_KEYS = frozenset({"content", "text", "arguments", "response", "result", "uri", "file_id"})
 _ID_SUFFIXES = (".id", "_id", "signature")
 
 
 def fingerprint(span: Any, name: str, given: object, *rest: object) -> int:
-    """Hash a call's name, its input and the rest. The trace id is the salt."""
-    if given is None or given == _HIDDEN:
+    """Hash a model call's name, its input and the rest. The trace id is the salt."""
+    if given is None or given in HIDDEN:
         return 0
     try:
         text = orjson.dumps((name, given, rest), option=orjson.OPT_SORT_KEYS)
@@ -25,6 +28,39 @@ def fingerprint(span: Any, name: str, given: object, *rest: object) -> int:
     digest = _EMPTY_HASH.copy()
     digest.update(span.trace_id + text)
     return int.from_bytes(digest.digest())
+
+
+def tool_fingerprint(span: Any, name: str, given: Any, result: Any) -> int:
+    """The high 32 bits are of the name and the input alone. The trace id is the salt."""
+    if given is None or given in HIDDEN:
+        return 0
+    if type(given) is not str or "tool_call_id" in given or '"state"' in given:
+        given = _sorted_json(_without_injected(given))
+    if type(result) is not str:
+        result = _sorted_json(result)
+    if given is None or result is None:
+        return 0
+    of_input = crc32(f"{name}\0{given}".encode(), crc32(span.trace_id))
+    return of_input << 32 | crc32(result.encode(), of_input)
+
+
+def _without_injected(given: object) -> object:
+    """A hand-off is passed its call's id and the whole conversation, which never repeat."""
+    arguments = parsed(given)
+    if not isinstance(arguments, dict):
+        return given
+    return {
+        key: value
+        for key, value in arguments.items()
+        if key != "tool_call_id" and not (key == "state" and parsed(value, "messages"))
+    }
+
+
+def _sorted_json(value: object) -> str | None:
+    try:
+        return orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode()
+    except orjson.JSONEncodeError:
+        return None  # nested too deep
 
 
 def parsed(value: Any, *path: str | int) -> Any:
@@ -37,6 +73,11 @@ def parsed(value: Any, *path: str | int) -> Any:
     except (orjson.JSONDecodeError, LookupError, TypeError):
         return None
     return value
+
+
+def first(values: object) -> object:
+    """Read a list that may be JSON text, or be sent as its one value."""
+    return values if isinstance(values, str) and values[:1] != "[" else parsed(values, 0)
 
 
 def newest_parts(messages: object) -> list[Any] | None:
@@ -62,16 +103,16 @@ def flattened_messages(attributes: Attributes, prefix: str) -> list[Attributes |
             index, _, field = key[len(prefix) :].partition(".")
             messages.setdefault(index.zfill(9), {})[field] = value
     return [
-        message if len(message) > 1 and _HIDDEN not in message.values() else None
+        message if len(message) > 1 and not any(v in HIDDEN for v in message.values()) else None
         for _, message in sorted(messages.items())
     ]
 
 
 def flattened_fingerprint(
-    span: Any, name: str, attributes: Attributes, inputs: str, outputs: str
+    span: Any, name: str, attributes: Attributes, inputs: str, outputs: list[Attributes | None]
 ) -> int:
     given = flattened_messages(attributes, inputs)
     if not given:
         return 0
     # The first message is the system instruction, if there is one.
-    return fingerprint(span, name, given[-1], given[0], flattened_messages(attributes, outputs))
+    return fingerprint(span, name, given[-1], given[0], outputs)

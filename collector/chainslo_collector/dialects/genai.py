@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from chainslo._judging.spans import Flag
 from chainslo._judging.vocabulary import Attribute
 from chainslo_collector.attributes import Attributes, as_count, as_name
 from chainslo_collector.dialects.columns import Columns
-from chainslo_collector.dialects.fingerprints import fingerprint, newest_parts, parsed
+from chainslo_collector.dialects.fingerprints import fingerprint, first, newest_parts, parsed
 from chainslo_collector.dialects.names import chain_name
 from chainslo_collector.dialects.producer import (
     AGENT,
@@ -16,6 +17,7 @@ from chainslo_collector.dialects.producer import (
     producer,
     tokens,
 )
+from chainslo_collector.dialects.replies import NOT_SHOWN, Reply, of_messages
 
 SOURCE = "genai"
 WORKFLOW_NAME = "gen_ai.workflow.name"
@@ -24,11 +26,13 @@ MODEL_OPERATIONS = frozenset(
 )
 
 # These are read for most spans, and a class attribute is slow to look up.
+_AGENT_NAME = Attribute.AGENT_NAME
 _CHAIN = Attribute.CHAIN
 _FINISH_REASONS = Attribute.FINISH_REASONS
 _INPUT_MESSAGES = Attribute.INPUT_MESSAGES
 _INPUT_TOKENS = Attribute.INPUT_TOKENS
 _OPERATION = Attribute.OPERATION
+_OUTPUT_MESSAGES = Attribute.OUTPUT_MESSAGES
 _OUTPUT_TOKENS = Attribute.OUTPUT_TOKENS
 _PROVIDER = Attribute.PROVIDER
 _REQUEST_MODEL = Attribute.REQUEST_MODEL
@@ -64,13 +68,15 @@ def read(span: Any, attributes: Attributes, scope: str, by: Producer = _PLAIN) -
     if operation in MODEL_OPERATIONS:
         return model_call(span, attributes, by, 0, within)
     if operation == "execute_tool":
-        return _tool_call(span, attributes, by, within)
+        name = as_name(attributes.pop(_TOOL_NAME, None) or _target(span, attributes))
+        given, result = attributes.get(_TOOL_ARGUMENTS), attributes.get(_TOOL_RESULT)
+        return by.tool(span, attributes, name, given, result, within)
     if operation == "invoke_agent":
         return by.scope(span, attributes, AGENT, agent_name(span, attributes))
     if operation == "invoke_workflow":
-        name = attributes.pop(WORKFLOW_NAME, None) or agent_name(span, attributes)
+        workflow = attributes.pop(WORKFLOW_NAME, None) or agent_name(span, attributes)
         nested = attributes.get("gen_ai.workflow.nested") is True
-        return by.scope(span, attributes, AGENT, name, entry_point=not nested)
+        return by.scope(span, attributes, AGENT, workflow, entry_point=not nested)
     if operation == "invoke_runner":
         return by.scope(span, attributes, GROUP, agent_name(span, attributes), entry_point=True)
     if operation in ("invoke_node", "execute_task"):
@@ -79,7 +85,7 @@ def read(span: Any, attributes: Attributes, scope: str, by: Producer = _PLAIN) -
 
 
 def agent_name(span: Any, attributes: Attributes) -> object:
-    return attributes.pop(Attribute.AGENT_NAME, None) or _target(span, attributes)
+    return attributes.pop(_AGENT_NAME, None) or _target(span, attributes)
 
 
 def model_call(
@@ -89,8 +95,9 @@ def model_call(
     repeat: int = 0,
     within: str = "",
     flags: int = 0,
+    reply: Reply = NOT_SHOWN,
 ) -> Columns:
-    """`repeat` is the call's fingerprint, if its messages are not where the conventions say."""
+    """Pass the fingerprint and the reply if the messages are not where the conventions say."""
     take, get = attributes.pop, attributes.get
     name = as_name(take(_RESPONSE_MODEL, None) or get(_REQUEST_MODEL))
     if _INPUT_MESSAGES in attributes:
@@ -99,21 +106,18 @@ def model_call(
             name,
             newest_parts(get(_INPUT_MESSAGES)),
             get(Attribute.SYSTEM_INSTRUCTIONS) or parsed(get(_INPUT_MESSAGES), 0),
-            newest_parts(get(Attribute.OUTPUT_MESSAGES)),
+            newest_parts(get(_OUTPUT_MESSAGES)),
         )
     provider = take(_PROVIDER, None) or take("gen_ai.system", None)
     reasons = get(_FINISH_REASONS)
-    reason = parsed(reasons, 0) if reasons else None
+    reason = first(reasons) if reasons else None
+    if _OUTPUT_MESSAGES in attributes and reply is NOT_SHOWN:
+        reply = of_messages(attributes[_OUTPUT_MESSAGES])
+    if get(_OPERATION) == "embeddings":
+        flags |= Flag.EMBEDDING.value
     return by.model(
-        span, attributes, name, provider, usage(attributes), repeat, reason, within, flags
+        span, attributes, name, provider, usage(attributes), repeat, reason, reply, within, flags
     )
-
-
-def _tool_call(span: Any, attributes: Attributes, by: Producer, within: str) -> Columns:
-    name = as_name(attributes.pop(_TOOL_NAME, None) or _target(span, attributes))
-    arguments = attributes.get(_TOOL_ARGUMENTS)
-    repeat = fingerprint(span, name, arguments, attributes.get(_TOOL_RESULT))
-    return by.tool(span, attributes, name, repeat, within)
 
 
 def usage(attributes: Attributes) -> Tokens | None:

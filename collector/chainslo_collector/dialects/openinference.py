@@ -6,9 +6,14 @@ from typing import Any
 from chainslo._judging.spans import Flag
 from chainslo._judging.vocabulary import Attribute
 from chainslo_collector.attributes import Attributes, as_count, as_name
-from chainslo_collector.dialects import genai, langchain
+from chainslo_collector.dialects import adk, genai, langchain, replies
 from chainslo_collector.dialects.columns import Columns
-from chainslo_collector.dialects.fingerprints import fingerprint, flattened_fingerprint, parsed
+from chainslo_collector.dialects.fingerprints import (
+    first,
+    flattened_fingerprint,
+    flattened_messages,
+    parsed,
+)
 from chainslo_collector.dialects.names import chain_name
 from chainslo_collector.dialects.producer import (
     AGENT,
@@ -70,12 +75,13 @@ def _langchain(span: Any, attributes: Attributes) -> Columns:
         span.status.code = STATUS_ERROR
     # Anything with "agent" in its name is given that kind, tools and models too.
     if kind == "TOOL" or "tool.name" in attributes:
-        return _tool_call(span, attributes, by, parsed(output, "data", "content") or output, within)
+        return _tool_call(span, attributes, by, langchain.tool_result(output), within)
     if kind == "LLM" or "llm.invocation_parameters" in attributes:
         replayed = isinstance(output, str) and bool(_FROM_CACHE.search(output))
-        return _model_call(span, attributes, by, within, replayed=replayed)
+        reply = langchain.reply_in(langchain.reply_message(output))
+        return _model_call(span, attributes, by, within, reply, replayed=replayed)
     if kind in ("CHAIN", "AGENT"):
-        return langchain.runnable(span, attributes, by, span.name, metadata, within)
+        return langchain.runnable(span, attributes, by, span.name, metadata, within, output)
     return by.other(span, attributes)
 
 
@@ -100,13 +106,22 @@ def _adk(span: Any, attributes: Attributes, by: Producer) -> Columns:
     if kind == "CHAIN" and name.startswith("invocation"):
         return by.scope(span, attributes, RUNNER, "invocation", entry_point=True)
     if kind == "TOOL":
-        output = attributes.get("output.value")
-        return _tool_call(span, attributes, by, parsed(output, "response") or output)
+        given, output = attributes.get("input.value"), attributes.get("output.value")
+        tool = as_name(attributes.pop("tool.name", None) or name)
+        return adk.tool_call(
+            span, attributes, by, tool, given, parsed(output, "response") or output
+        )
     return _plain(span, attributes, by)
 
 
 def _model_call(
-    span: Any, attributes: Attributes, by: Producer, within: str = "", *, replayed: bool = False
+    span: Any,
+    attributes: Attributes,
+    by: Producer,
+    within: str = "",
+    reply: replies.Reply = replies.NOT_SHOWN,
+    *,
+    replayed: bool = False,
 ) -> Columns:
     get = attributes.get
     name = as_name(
@@ -115,18 +130,26 @@ def _model_call(
         or get(Attribute.REQUEST_MODEL)
         or parsed(get("llm.invocation_parameters"), "model")
     )
+    flags = Flag.REPLAYED.value if replayed else 0
+    if attributes[KIND] == "EMBEDDING":
+        flags |= Flag.EMBEDDING.value
+    outputs = flattened_messages(attributes, "llm.output_messages.")
+    if reply is replies.NOT_SHOWN:
+        shown = get(Attribute.OUTPUT_MESSAGES)
+        reply = replies.of_messages(shown) if shown else replies.of_flattened(outputs)
+    if reply.text is None:
+        reply = replies.of_completion(get("output.value")) or reply
     return by.model(
         span,
         attributes,
         name,
         get("llm.provider") or get("llm.system"),
         NO_TOKENS if replayed else genai.usage(attributes) or _usage(attributes),
-        flattened_fingerprint(
-            span, name, attributes, "llm.input_messages.", "llm.output_messages."
-        ),
-        get("llm.finish_reason") or parsed(get(Attribute.FINISH_REASONS), 0),
+        flattened_fingerprint(span, name, attributes, "llm.input_messages.", outputs),
+        get("llm.finish_reason") or first(get(Attribute.FINISH_REASONS)),
+        reply,
         within,
-        Flag.REPLAYED.value if replayed else 0,
+        flags,
     )
 
 
@@ -150,5 +173,4 @@ def _tool_call(
     span: Any, attributes: Attributes, by: Producer, result: object, within: str = ""
 ) -> Columns:
     name = as_name(attributes.pop("tool.name", None) or span.name)
-    repeat = fingerprint(span, name, attributes.get("input.value"), result)
-    return by.tool(span, attributes, name, repeat, within)
+    return by.tool(span, attributes, name, attributes.get("input.value"), result, within)

@@ -2,11 +2,16 @@
 
 from typing import Any
 
+from chainslo._judging.spans import Flag
 from chainslo._judging.vocabulary import Attribute
 from chainslo_collector.attributes import Attributes, as_name
-from chainslo_collector.dialects import genai, langchain
+from chainslo_collector.dialects import genai, langchain, replies
 from chainslo_collector.dialects.columns import Columns
-from chainslo_collector.dialects.fingerprints import fingerprint, flattened_fingerprint, parsed
+from chainslo_collector.dialects.fingerprints import (
+    flattened_fingerprint,
+    flattened_messages,
+    parsed,
+)
 from chainslo_collector.dialects.names import chain_name
 from chainslo_collector.dialects.producer import AGENT, STEP, Producer, producer
 
@@ -15,6 +20,7 @@ REQUEST_TYPE = "llm.request.type"
 LANGCHAIN_SCOPE = "opentelemetry.instrumentation.langchain"
 
 _SOURCE = "openllmetry"
+_NO_REPLY = ("embedding", "rerank")
 _PROPERTY_PREFIX = "traceloop.association.properties."
 
 
@@ -36,7 +42,8 @@ def read(span: Any, attributes: Attributes, scope: str) -> Columns:
     if operation in genai.MODEL_OPERATIONS or REQUEST_TYPE in attributes:
         return _model_call(span, attributes, by, properties, within)
     if scope == LANGCHAIN_SCOPE and kind:
-        return langchain.runnable(span, attributes, by, name, properties, within)
+        output = attributes.get("traceloop.entity.output")
+        return langchain.runnable(span, attributes, by, name, properties, within, output)
     if scope == LANGCHAIN_SCOPE:
         # These repeat a graph's or a middleware hook's own span, which alone has the metadata.
         return by.other(span, attributes)
@@ -57,18 +64,19 @@ def _model_call(
     if "ls_provider" in properties:
         attributes[Attribute.PROVIDER] = properties["ls_provider"]
     name = as_name(attributes.get(Attribute.REQUEST_MODEL))
-    repeat = flattened_fingerprint(span, name, attributes, "gen_ai.prompt.", "gen_ai.completion.")
-    return genai.model_call(span, attributes, by, repeat, within)
+    outputs = flattened_messages(attributes, "gen_ai.completion.")
+    repeat = flattened_fingerprint(span, name, attributes, "gen_ai.prompt.", outputs)
+    flags = Flag.EMBEDDING.value if attributes.get(REQUEST_TYPE) in _NO_REPLY else 0
+    reply = replies.of_flattened(outputs) if outputs else replies.NOT_SHOWN
+    return genai.model_call(span, attributes, by, repeat, within, flags, reply)
 
 
 def _tool_call(span: Any, attributes: Attributes, by: Producer, name: str, within: str) -> Columns:
-    # Under LangChain both come wrapped, beside ids that differ on every call.
     given = attributes.get("traceloop.entity.input")
     result = attributes.get("traceloop.entity.output")
-    repeat = fingerprint(
-        span,
-        name,
-        parsed(given, "input_str") or given,
-        parsed(result, "output", "kwargs", "content") or parsed(result, "output") or result,
-    )
-    return by.tool(span, attributes, name, repeat, within)
+    if by.framework:
+        # Under LangChain both come wrapped, beside ids that differ on every call.
+        wrapped = parsed(given)
+        given = parsed(wrapped, "inputs") or parsed(wrapped, "input_str") or given
+        result = langchain.tool_result(parsed(result, "output"))
+    return by.tool(span, attributes, name, given, result, within)

@@ -12,7 +12,7 @@ from google.adk.tools import AgentTool, FunctionTool
 from google.genai import types
 
 from tests.producers import script
-from tests.producers.programs.recorder import case, http_request, record
+from tests.producers.programs.recorder import case, cases_of_endings, http_request, record
 
 os.environ["OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"] = "SPAN_ONLY"
 if "openinference" in sys.argv:
@@ -39,7 +39,7 @@ class Scripted(BaseLlm):
         yield LlmResponse(
             content=types.Content(role="model", parts=parts),
             model_version=self.model,
-            finish_reason=self.finish_reason,
+            finish_reason=types.FinishReason.MAX_TOKENS if turn.is_cut_off else self.finish_reason,
             usage_metadata=types.GenerateContentResponseUsageMetadata(
                 prompt_token_count=turn.usage.input,
                 cached_content_token_count=turn.usage.cached,
@@ -137,6 +137,9 @@ async def workflow():
     edges = [("START", agent([script.ANSWER], "research"), publish)]
     with suppress(ConnectionError):
         await run(Workflow(name="support", edges=edges))
+
+
+cases_of_endings(lambda turns: run(agent(turns)))
 
 
 @case

@@ -15,7 +15,7 @@ from agent_framework import (
 from agent_framework.observability import ChatTelemetryLayer, enable_instrumentation
 
 from tests.producers import script
-from tests.producers.programs.recorder import case, http_request, record
+from tests.producers.programs.recorder import case, cases_of_endings, http_request, record
 
 enable_instrumentation(enable_sensitive_data=True)
 
@@ -37,7 +37,7 @@ class Scripted(FunctionInvocationLayer, ChatTelemetryLayer, BaseChatClient):
         return ChatResponse(
             messages=[Message("assistant", [content])],
             model=self.model,
-            finish_reason="tool_calls" if turn.tool else "stop",
+            finish_reason="tool_calls" if turn.tool else "length" if turn.is_cut_off else "stop",
             usage_details={
                 "input_token_count": turn.usage.input,
                 "output_token_count": turn.usage.output,
@@ -115,4 +115,5 @@ async def unnamed_workflow():
     await builder.build().run(script.PROMPT)
 
 
+cases_of_endings(lambda turns: agent(turns).run(script.PROMPT))
 record()

@@ -2,19 +2,21 @@
 
 import sys
 from contextlib import suppress
-from typing import Any
+from typing import Annotated, Any
 from uuid import uuid4
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.prompts import ChatPromptTemplate
+from langchain_core.tools import InjectedToolCallId, StructuredTool, ToolException
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import InjectedState
 from langgraph.types import Command, RetryPolicy, interrupt
 
 from tests.producers import script
-from tests.producers.programs.recorder import case, http_request, record
+from tests.producers.programs.recorder import case, cases_of_endings, http_request, record
 
 if "openllmetry" in sys.argv:
     from opentelemetry.instrumentation.langchain import LangchainInstrumentor
@@ -27,7 +29,7 @@ else:
 
 # OpenLLMetry patches this name, so it has to be imported afterwards.
 from langchain.agents import create_agent
-from langchain.agents.middleware import ModelCallLimitMiddleware
+from langchain.agents.middleware import HumanInTheLoopMiddleware, ModelCallLimitMiddleware
 
 QUESTION = {"messages": [("user", script.PROMPT)]}
 
@@ -52,6 +54,7 @@ class Scripted(BaseChatModel):
         message = AIMessage(
             "" if turn.tool else turn.text,
             tool_calls=[call] if turn.tool else [],
+            invalid_tool_calls=[{**call, "args": "{"}] if turn.query == "malformed" else [],
             usage_metadata={
                 "input_tokens": turn.usage.input,
                 "output_tokens": turn.usage.output,
@@ -60,7 +63,8 @@ class Scripted(BaseChatModel):
                 "output_token_details": {"reasoning": turn.usage.reasoning},
             },
         )
-        return ChatResult(generations=[ChatGeneration(message=message)])
+        info = {"finish_reason": "length" if turn.is_cut_off else "stop"}
+        return ChatResult(generations=[ChatGeneration(message=message, generation_info=info)])
 
 
 def expert(query: str) -> str:
@@ -152,6 +156,81 @@ def pause():
 
     paused = graph(("research", answer), ("approve", approve), checkpointer=InMemorySaver())
     paused.invoke(QUESTION, {"configurable": {"thread_id": "chat-1"}})
+
+
+@case
+def resumed():
+    def approve(state):
+        interrupt(script.PROMPT)
+
+    steps = ("research", answer), ("approve", approve), ("publish", answer)
+    paused = graph(*steps, checkpointer=InMemorySaver())
+    config = {"configurable": {"thread_id": "chat-2"}}
+    paused.invoke(QUESTION, config)
+    paused.invoke(Command(resume=True), config)
+
+
+@case
+def approved_tool():
+    asks = HumanInTheLoopMiddleware({"lookup": True})
+    paused = agent(script.LOOK_UP, middleware=[asks], checkpointer=InMemorySaver())
+    config = {"configurable": {"thread_id": "chat-3"}}
+    paused.invoke(QUESTION, config)
+    paused.invoke(Command(resume={"decisions": [{"type": "approve"}]}), config)
+
+
+@case
+def malformed_call():
+    agent([script.Turn(query="malformed", text="")]).invoke(QUESTION)
+
+
+def with_tool(turns, function, **options):
+    tool = StructuredTool.from_function(function, name="lookup", description="Look.", **options)
+    create_agent(Scripted(turns=iter(turns)), [tool], name="support").invoke(QUESTION)
+
+
+def refuse(query: str) -> str:
+    raise ToolException(script.SECRET)
+
+
+@case
+def handled_tool_error():
+    with_tool(script.LOOK_UP, refuse, handle_tool_error=True)
+
+
+@case
+def direct_result():
+    with_tool(script.LOOK_UP, script.lookup, return_direct=True)
+
+
+@case
+def direct_error():
+    with_tool(script.LOOK_UP, refuse, handle_tool_error=True, return_direct=True)
+
+
+@case
+def tool_failure():
+    with suppress(ConnectionError):
+        agent(script.BREAK).invoke(QUESTION)
+
+
+@case
+def endless_hand_offs():
+    def hand_off(
+        query: str,
+        state: Annotated[dict, InjectedState],
+        tool_call_id: Annotated[str, InjectedToolCallId],
+    ):
+        done = ToolMessage("Transferred", tool_call_id=tool_call_id)
+        history = {"messages": [*state["messages"], done]}
+        return Command(goto="desk", graph=Command.PARENT, update=history)
+
+    tool = StructuredTool.from_function(hand_off, name="transfer", description="Hand off.")
+    turns = iter([*[script.Turn("transfer")] * 4, script.ANSWER])
+    graph(("desk", create_agent(Scripted(turns=turns), [tool], name="desk"))).invoke(QUESTION)
+
+
+cases_of_endings(lambda turns: agent(turns).ainvoke(QUESTION))
 
 
 @case

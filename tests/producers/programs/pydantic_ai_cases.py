@@ -8,7 +8,7 @@ from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.usage import RequestUsage
 
 from tests.producers import script
-from tests.producers.programs.recorder import case, http_request, record
+from tests.producers.programs.recorder import case, cases_of_endings, http_request, record
 
 Agent.instrument_all()
 
@@ -25,7 +25,9 @@ def scripted(turns):
             cache_read_tokens=turn.usage.cached,
             output_reasoning_tokens=turn.usage.reasoning,
         )
-        return ModelResponse([part], usage=usage)
+        return ModelResponse(
+            [part], usage=usage, finish_reason="length" if turn.is_cut_off else None
+        )
 
     return FunctionModel(answer, model_name="gpt-4o-mini")
 
@@ -94,6 +96,9 @@ async def fallback():
 
     models = FunctionModel(refuse, model_name="gpt-4o"), scripted([script.ANSWER])
     await ask([], model=FallbackModel(*models))
+
+
+cases_of_endings(lambda turns: ask([*turns, script.ANSWER]))
 
 
 @case

@@ -17,7 +17,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from tests.producers.script import SECRET
+from tests.producers.script import ENDINGS, SECRET
 
 FOLDER, ENDPOINT, SERVICE = sys.argv[1:4]
 
@@ -43,6 +43,17 @@ _cases = []
 def case(function):
     _cases.append(function)
     return function
+
+
+def cases_of_endings(run):
+    """Add a case for each script in `ENDINGS`. `run` takes its turns, and returns an awaitable."""
+    for name, turns in ENDINGS.items():
+
+        async def ending(turns=turns):
+            await run(turns)
+
+        ending.__name__ = name
+        case(ending)
 
 
 def http_request():

@@ -1,0 +1,1 @@
+"""The parts of `ancestry`, which arranges other producers' spans into runs."""
