@@ -12,7 +12,7 @@ from chainslo._budget import Budget
 from chainslo._errors import BudgetExceeded
 from chainslo._guard import guard, warn_once
 from chainslo._judging.replies import flaw_of_reply
-from chainslo._judging.vocabulary import Outcome
+from chainslo._judging.vocabulary import PLAIN, Outcome
 from chainslo._tracker import (
     UNKNOWN,
     Failure,
@@ -26,7 +26,6 @@ from chainslo._tracker import (
     current_or_late,
     is_block,
 )
-from chainslo._tracker.attempt import PLAIN
 
 
 class Run:

@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 from chainslo._errors import BudgetExceeded
 from chainslo._guard import warn_once
-from chainslo._judging.prices import PriceOverride, nanodollars
+from chainslo._judging.prices import UNPRICED_CALL, Charge, PriceOverride, charge
+from chainslo._judging.usage import Usage
 from chainslo._prices import PriceList, catalogue
-from chainslo._usage import Usage
 
 _CAPS = ("max_cost_usd", "max_tokens", "max_model_calls", "max_tool_calls", "max_seconds")
 _OPTIONAL_RATES = ("cache_read", "cache_write", "cache_write_1h", "reasoning", "request")
@@ -71,15 +71,15 @@ def price(
     provider: str,
     started_at: int,
     usage: Usage,
-) -> int | None:
-    """Nanodollars, as the server would price the call. `models` starts with the one that answered.
+) -> Charge:
+    """Price the call as the server would. `models` starts with the one that answered.
 
     The user's own prices may also name the model that was asked for.
     """
     listed = PriceList(PriceOverride(model, **rates) for model, rates in prices.items())
     choices = [(listed.own_rates, model) for model in models] + [(listed.rates, models[0])]
-    costs = (nanodollars(rates, provider, model, started_at, usage) for rates, model in choices)
-    return next((cost for cost in costs if cost is not None), None)
+    costs = (charge(r, provider, model, started_at, usage, usage.extras) for r, model in choices)
+    return next((cost for cost in costs if cost != UNPRICED_CALL), UNPRICED_CALL)
 
 
 def _items(name: str, value: object) -> list[tuple[object, object]]:

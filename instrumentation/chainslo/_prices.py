@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 from chainslo._judging.model_names import Catalogue, spellings
-from chainslo._judging.prices import PriceOverride, Rate
+from chainslo._judging.prices import TOOLS, PriceOverride, Rate
+from chainslo._judging.usage import TERMS, UNITS
 
 if TYPE_CHECKING:
-    from decimal import Decimal
-
-    from genai_prices.types import ModelInfo, ModelPrice, TieredPrices
+    from genai_prices.types import ModelInfo, ModelPrice
 
 # Raise this when a change to this module or to `model_names` should reprice stored runs.
-_METHOD = 1
+_METHOD = 2
+_TOKEN_PRICES = ("input_mtok", "output_mtok", "requests_kcount")
 
 
 @cache
@@ -32,22 +32,38 @@ def catalogue() -> Catalogue | None:
 
 
 class PriceList:
-    """`rates` is a `RateSource`, and `edition` changes whenever its answers may."""
+    """`rates` is a `RateSource`, and `edition` changes whenever its answers may.
 
-    def __init__(self, overrides: Iterable[PriceOverride] = ()) -> None:
+    Args:
+        tools: Dollars a call.
+        fetched: Stands in for the catalogue that was installed.
+    """
+
+    def __init__(
+        self,
+        overrides: Iterable[PriceOverride] = (),
+        tools: Mapping[str, float] | None = None,
+        fetched: Catalogue | None = None,
+    ) -> None:
         self._overrides = sorted(
             overrides, key=lambda each: (each.since or date.min, repr(each)), reverse=True
         )
+        self._tools, self._fetched = dict(sorted((tools or {}).items())), fetched
 
     @cached_property
     def edition(self) -> str:
         import genai_prices
 
-        digest = hashlib.sha256(repr(self._overrides).encode()).hexdigest()[:16]
+        own = self._overrides, self._tools, self._fetched and self._fetched.providers
+        digest = hashlib.sha256(repr(own).encode()).hexdigest()[:16]
         return f"{_METHOD}/{genai_prices.__version__}/{digest}"
 
     def rates(self, provider: str, model: str, day: date) -> Sequence[Rate]:
-        return self.own_rates(provider, model, day) or _listed_rates(provider, model, day)
+        if provider == TOOLS:
+            price = self._tools.get(model)
+            return [] if price is None else [PriceOverride(model, 0, 0, request=price).rate()]
+        own = self.own_rates(provider, model, day)
+        return own or _listed_rates(self._fetched or catalogue(), provider, model, day)
 
     def own_rates(self, provider: str, model: str, day: date) -> Sequence[Rate]:
         in_force = [each for each in self._overrides if (each.since or date.min) <= day]
@@ -64,21 +80,36 @@ class PriceList:
 
 
 @lru_cache(maxsize=1024)
-def _listed_rates(provider: str, name: str, day: date) -> Sequence[Rate]:
-    listed = catalogue()
-    model = listed.find_model(provider, name) if listed else None
-    if model is None:
+def _listed_rates(listed: Catalogue | None, provider: str, name: str, day: date) -> Sequence[Rate]:
+    if not (found := listed and listed.find_model(provider, name)):
         return []
+    seller, model = found
+    if re.search("vertex|aiplatform", f"{provider} {name}", re.IGNORECASE):
+        day = _day_on_vertex(model, day)
+    # A host that resells a maker's model does not offer the maker's tiers.
+    variants = model.price_variants if any(model is each for each in seller.models) else None
+    offers = {
+        tuple(variant.when.items()): variant.when
+        for variant in variants or ()
+        if vars(variant.prices) and variant.when.keys() <= set(TERMS)
+    }
     midnight = datetime.combine(day, time(), UTC)
-    rates = []
-    for second in _price_changes(model, day):
-        price = model.get_prices(midnight + timedelta(seconds=second))
-        units = {unit: value for unit, value in vars(price).items() if value is not None}
-        if units and units.keys().isdisjoint({"input_mtok", "output_mtok", "requests_kcount"}):
-            return []  # Sold by the page or the minute, which spans do not count.
-        tiers = {tier.start + 1 for each in units.values() for tier in getattr(each, "tiers", ())}
-        rates += [_at_tier(price, tokens).rate(second, tokens) for tokens in sorted({0, *tiers})]
-    return rates
+    # The usual terms come last, where the search for a call's rate begins.
+    return [
+        rate._replace(from_second=second, terms=terms)
+        for terms in [*offers.values(), {}]
+        for second in _price_changes(model, day)
+        for rate in _tiers(model.get_prices(midnight + timedelta(seconds=second), terms))
+    ]
+
+
+def _day_on_vertex(model: ModelInfo, day: date) -> date:
+    """Google's two APIs share an entry. It says so when a change of price spared Vertex."""
+    if "Vertex AI pricing is separate" not in (model.price_comments or ""):
+        return day
+    dated = model.prices if isinstance(model.prices, list) else ()
+    changes = filter(None, (getattr(each.constraint, "start_date", None) for each in dated))
+    return min([day, *(change - timedelta(days=1) for change in changes)])
 
 
 def _price_changes(model: ModelInfo, day: date) -> list[int]:
@@ -94,22 +125,30 @@ def _price_changes(model: ModelInfo, day: date) -> list[int]:
     return sorted(seconds)
 
 
-def _at_tier(price: ModelPrice, input_tokens: int) -> PriceOverride:
-    from genai_prices.types import TieredPrices
-
-    def amount(value: Decimal | TieredPrices | None) -> float | None:
-        if isinstance(value, TieredPrices):
-            reached = [tier.price for tier in value.tiers if input_tokens > tier.start]
-            return float(reached[-1] if reached else value.base)
-        return None if value is None else float(value)
-
-    return PriceOverride(
-        model="",
-        input=amount(price.input_mtok) or 0.0,
-        output=amount(price.output_mtok) or 0.0,
-        cache_read=amount(price.cache_read_mtok),
-        cache_write=amount(price.cache_write_mtok),
-        cache_write_1h=amount(price.cache_write_1h_mtok),
-        reasoning=amount(price.output_reasoning_mtok),
-        request=(amount(price.requests_kcount) or 0.0) / 1000,
-    )
+def _tiers(price: ModelPrice) -> Iterator[Rate]:
+    """One rate for each length of input at which a price changes."""
+    listed = {key: value for key, value in vars(price).items() if value is not None}
+    if listed and listed.keys().isdisjoint(
+        [*_TOKEN_PRICES, *(u.listed_as for u in UNITS.values())]
+    ):
+        return  # Sold by a unit that spans do not count.
+    starts = {tier.start + 1 for each in listed.values() for tier in getattr(each, "tiers", ())}
+    for tokens in sorted({0, *starts}):
+        dollars = {}
+        for key, value in listed.items():
+            reached = [tier.price for tier in getattr(value, "tiers", ()) if tokens > tier.start]
+            dollars[key] = float(reached[-1] if reached else getattr(value, "base", value))
+        by_token = PriceOverride(
+            model="",
+            input=dollars.get("input_mtok", 0.0),
+            output=dollars.get("output_mtok", 0.0),
+            cache_read=dollars.get("cache_read_mtok"),
+            cache_write=dollars.get("cache_write_mtok"),
+            cache_write_1h=dollars.get("cache_write_1h_mtok"),
+            reasoning=dollars.get("output_reasoning_mtok"),
+            request=dollars.get("requests_kcount", 0.0) / 1000,
+        )
+        units = {
+            n: dollars[u.listed_as] / u.per for n, u in UNITS.items() if u.listed_as in dollars
+        }
+        yield by_token.rate()._replace(from_input_tokens=tokens, units=units)

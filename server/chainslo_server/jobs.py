@@ -12,6 +12,7 @@ from chainslo_server.access.gate import Gate
 from chainslo_server.expiry import Expiry
 from chainslo_server.last_config import ConfigMemory
 from chainslo_server.options import Role, ServerOptions
+from chainslo_server.prices import CatalogueUpdates
 from chainslo_server.rollup_job import RollupJob
 from chainslo_server.services import Services
 from chainslo_server.tls import Tls
@@ -59,7 +60,9 @@ class Jobs:
         def once_settled(seconds: float, name: str, work: Callable[[], object]) -> None:
             self._every(seconds, name, lambda: config.settled and work())
 
-        once_settled(0.5, "rollup", RollupJob(services))
+        updates = CatalogueUpdates(database, config, services.clock)
+        once_settled(1, "price catalogue", updates)
+        once_settled(0.5, "rollup", RollupJob(services, updates))
         once_settled(1, "alert evaluation", pager.evaluate)
         once_settled(1, "outbox sync", pager.sync)
         once_settled(1, "alert delivery", pager.deliver)

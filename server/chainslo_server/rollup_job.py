@@ -3,7 +3,7 @@
 from chainslo._prices import PriceList
 from chainslo_collector.committer import PULSE_EVERY
 from chainslo_server.config import Config
-from chainslo_server.prices import price_list
+from chainslo_server.prices import CatalogueUpdates, price_list
 from chainslo_server.services import Services
 from chainslo_storage.rollup.job import Rollup
 
@@ -13,19 +13,22 @@ _SHORTEST_WAIT_SECONDS = 1
 class RollupJob:
     """Call it often. An idle server makes no query until a deadline or a sweep is due."""
 
-    def __init__(self, services: Services) -> None:
-        self._services = services
+    def __init__(self, services: Services, updates: CatalogueUpdates) -> None:
+        self._services, self._updates = services, updates
         self._rollup = Rollup(services.database, services.clock)
-        self._priced: tuple[Config, PriceList] | None = None
+        self._priced: tuple[Config, object, PriceList] | None = None
 
     def __call__(self) -> None:
         config, pace = self._services.config.current, self._services.pace
-        if self._priced is None or self._priced[0] is not config:
-            self._priced = (config, price_list(config))
+        if config.refresh_prices and not self._updates.is_ready:
+            return
+        fetched = self._updates.fetched
+        if self._priced is None or self._priced[0] is not config or self._priced[1] is not fetched:
+            self._priced = (config, fetched, price_list(config, fetched))
             pace.look_within(0)
         if not pace.begin():
             return
-        prices, wait = self._priced[1], PULSE_EVERY.total_seconds()
+        prices, wait = self._priced[2], PULSE_EVERY.total_seconds()
         try:
             if self._rollup.tick(config.rules(), prices.rates, prices.edition):
                 wait = 0

@@ -231,9 +231,8 @@ def test_a_cost_cap_without_the_prices_extra_says_so(monkeypatch, caplog):
 )
 def test_prices(prices, name, provider, dollars):
     usage = _budget.Usage(10**6, 10**6, cache_read_tokens=400_000)
-    assert _budget.price(
-        prices, [name], provider or "", time.time_ns(), usage
-    ) / 1e9 == pytest.approx(dollars)
+    cost = _budget.price(prices, [name], provider or "", time.time_ns(), usage)
+    assert cost.nanodollars / 1e9 == pytest.approx(dollars)
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,9 @@ from chainslo import Budget
 from chainslo._budget import price
 from chainslo._judging.rules import Rules
 from chainslo._judging.summary import summarise
+from chainslo._judging.usage import Usage
 from chainslo._judging.vocabulary import Kind
 from chainslo._tracker.meter import Meter, PastCall
-from chainslo._usage import Usage
 from chainslo_server.config import parse_config
 from chainslo_server.prices import price_list
 from tests.judging.rows import START, facts_of, new_run, stored
@@ -44,7 +44,8 @@ def by_server(provider, model, usage, seconds=0):
 
 
 def by_budget(provider, model, usage, seconds=0):
-    return price(OWN, [model], provider, int(START.timestamp() + seconds) * 10**9, usage)
+    cost = price(OWN, [model], provider, int(START.timestamp() + seconds) * 10**9, usage)
+    return None if cost.unpriced else cost.nanodollars
 
 
 @settings(max_examples=400)

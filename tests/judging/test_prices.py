@@ -56,7 +56,7 @@ def input_price(prices, provider, model, day=DAY):
     ],
 )
 def test_a_framework_s_spelling_finds_the_seller_s_entry(provider, model, seller, name):
-    assert find_model(provider, model) is listed(seller, name)
+    assert find_model(provider, model)[1] is listed(seller, name)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,6 @@ def test_a_framework_s_spelling_finds_the_seller_s_entry(provider, model, seller
         ("openai", "mistralai/Mistral-7B-Instruct-v0.3"),
         ("openai", "meta-llama/Llama-3.1-8B-Instruct"),
         ("groq", "deepseek-chat"),
-        ("openai", "whisper-1"),
         ("openai", "my-finetune"),
         ("", ""),
     ],
@@ -88,7 +87,7 @@ def test_every_model_that_the_library_finds_at_a_named_host_is_the_one_found_her
         for model in provider.models[::3]:
             expected = provider.find_model(model.id, all_providers=providers)
             if expected and "oss" not in model.id:
-                assert find_model(provider.id, model.id) is expected, (provider.id, model.id)
+                assert find_model(provider.id, model.id)[1] is expected, (provider.id, model.id)
 
 
 def test_a_listed_price_follows_its_date():

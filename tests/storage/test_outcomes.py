@@ -174,7 +174,7 @@ def test_calls_are_counted_and_priced_by_how_they_ended(pipeline):
         "answered": (1, 0, 0, 0.00014),
         "blocked": (1, 0, 0, 0.00014),
         "raised": (0, 1, 0, 0),
-        "cancelled": (0, 1, 0, 0),
+        "cancelled": (0, 1, 1, 0),
         "no usage": (1, 0, 1, 0),
         "no price": (1, 0, 1, 0),
         "from a cache": (1, 0, 0, 0),

@@ -98,6 +98,7 @@ def test_a_run_is_judged_again_after_its_spans_have_expired(pipeline):
     pipeline.rules = Rules(ChainRules(required_tools=("search", "post"), loop_repeats=9))
     pipeline.rates, pipeline.rates_edition = lambda provider, model, day: [], "none"
     changed = {"outcome": "incomplete", "verdict": "bad", "stopped_at": "post"}
+    changed["stopped_tool"] = "post"
     assert pipeline.roll().runs() == [before | changed]
 
     pipeline.rules = Rules()

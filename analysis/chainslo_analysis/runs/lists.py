@@ -4,6 +4,7 @@ import base64
 import re
 from dataclasses import dataclass, replace
 
+from chainslo._judging.vocabulary import RUN_ID
 from chainslo_analysis.questions.errors import BadQuestion
 from chainslo_storage.database import Database
 from chainslo_storage.queries.runs import (
@@ -14,7 +15,7 @@ from chainslo_storage.queries.runs import (
     list_runs,
     runaway_totals,
 )
-from chainslo_storage.queries.selection import RUN_ID, Selection
+from chainslo_storage.queries.selection import Selection
 
 MAX_PAGE = 10_000
 _CURSOR = re.compile(rf"([a-z]+) (-?[0-9]{{1,18}}) ({RUN_ID.pattern})")

@@ -3,9 +3,11 @@
 from typing import Any
 
 from chainslo._judging.spans import OWN_SOURCE, Flag
+from chainslo._judging.usage import TERMS, UNITS
 from chainslo._judging.vocabulary import (
     NO_ENDING,
     SERVER_OUTCOMES,
+    SILENT_OPERATIONS,
     Attribute,
     Ending,
     Kind,
@@ -25,10 +27,13 @@ _RUN_KINDS = (Kind.ATTEMPT, Kind.HEARTBEAT)
 _MODEL, _TOOL = Kind.MODEL.value, Kind.TOOL.value
 _HAS_USAGE, _REPLAYED = Flag.HAS_USAGE.value, Flag.REPLAYED.value
 _MAX_HTTP_STATUS = 599
+_MOST_DOLLARS = 10**6
+_EXTRAS = {Attribute.EXTRA_PREFIX + name: name for name in (*UNITS, *TERMS)}
 _FLAGS = {
     Attribute.BLOCKED: Flag.BLOCKED.value,
     Attribute.REPLAYED: Flag.REPLAYED.value,
     Attribute.RETRY: Flag.RETRY.value,
+    Attribute.JOINED: Flag.REMOTE_PARENT.value,
 }
 _TOKENS = (
     Attribute.INPUT_TOKENS,
@@ -47,6 +52,8 @@ _FACTS = {
     "error_location": Attribute.ERROR_LOCATION,
     "stopped_tool": Attribute.STOPPED_TOOL,
     "ending_step": Attribute.ENDING_STEP,
+    "resumes": Attribute.RESUMES,
+    "stopped_at": Attribute.STOPPED_AT,
 }
 
 
@@ -56,6 +63,8 @@ def read(span: Any, attributes: Attributes) -> Columns:
     kind = as_name(take(Attribute.KIND))
     if kind not in _KINDS:
         raise BadSpan(f"{Attribute.KIND} has a value that this server does not know")
+    if kind == Kind.COPY:
+        attributes.clear()  # They are another producer's, so may hold content.
     outcome = as_name(take(Attribute.OUTCOME, ""))
     if not outcome:
         outcome = "failed" if span.status.code == STATUS_ERROR else "completed"
@@ -77,7 +86,10 @@ def read(span: Any, attributes: Attributes) -> Columns:
         counts = [as_count(take(key)) if key in attributes else None for key in _TOKENS]
         if counts[0] is not None or counts[1] is not None:
             flags |= _HAS_USAGE
-        if attributes.get(Attribute.OPERATION) == "embeddings":
+        if not attributes.keys().isdisjoint(_EXTRAS) and (extras := _extras(attributes)):
+            facts = as_json({"extras": extras})
+            flags |= 0 if extras.keys().isdisjoint(UNITS) else _HAS_USAGE
+        if attributes.get(Attribute.OPERATION) in SILENT_OPERATIONS:
             flags |= Flag.EMBEDDING.value
         if not flags & _REPLAYED:
             tokens = [count or 0 for count in counts]
@@ -93,8 +105,12 @@ def read(span: Any, attributes: Attributes) -> Columns:
             raise BadSpan("a heartbeat needs its attempt as parent")
         step = as_name(take(Attribute.STOPPED_AT, step))
         facts = _facts(attributes)
+    elif kind == Kind.COST:
+        name, facts = as_name(take(Attribute.COST_NAME, span.name)), _cost(attributes)
     else:
-        name = step or as_name(span.name)
+        name = kind if kind == Kind.COPY else step or as_name(span.name)
+        if kind == Kind.STEP and (chain := as_name(take(Attribute.CHAIN, None))):
+            flags, facts = flags | Flag.ENTRY_POINT.value, _facts(attributes)
 
     status = as_count(take(Attribute.HTTP_STATUS, 0)) or 0
     return (
@@ -122,8 +138,29 @@ def _facts(attributes: Attributes) -> str:
     facts: Attributes = {
         fact: as_name(attributes.pop(key)) for fact, key in _FACTS.items() if key in attributes
     }
-    labels = take_labels(attributes)
-    return as_json({**facts, "labels": labels} if labels else facts)
+    if labels := take_labels(attributes):
+        facts["labels"] = labels
+    prefix = Attribute.OTHER_ID_PREFIX
+    if keys := [key for key in attributes if key.startswith(prefix)]:
+        facts["ids"] = {as_name(k.removeprefix(prefix)): as_name(attributes.pop(k)) for k in keys}
+    return as_json(facts)
+
+
+def _extras(attributes: Attributes) -> Attributes:
+    """They stay among the attributes, for the span's page."""
+    given = {name: attributes[key] for key, name in _EXTRAS.items() if key in attributes}
+    return {
+        name: as_name(value) if name in TERMS else value
+        for name, value in given.items()
+        if name in TERMS or (type(value) in (int, float) and 0 < value < 2**32)
+    }
+
+
+def _cost(attributes: Attributes) -> str:
+    dollars = attributes.pop(Attribute.COST_USD, None)
+    if type(dollars) not in (int, float) or not 0 <= dollars <= _MOST_DOLLARS:
+        raise BadSpan(f"{Attribute.COST_USD} must be a number from 0 to {_MOST_DOLLARS:,}")
+    return as_json({"nanodollars": round(dollars * 1e9)})
 
 
 def _flaw(attributes: Attributes) -> str:

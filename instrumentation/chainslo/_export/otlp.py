@@ -101,6 +101,8 @@ def _set(target: AnyValue, value: Value) -> None:
         target.bool_value = value
     elif isinstance(value, int):
         target.int_value = max(-_MAX_INT, min(value, _MAX_INT))
+    elif isinstance(value, float):
+        target.double_value = value
     elif isinstance(value, list):
         for item in value:
             _set(target.array_value.values.add(), item)

@@ -4,7 +4,7 @@ import os
 import random
 from dataclasses import dataclass
 
-Value = str | bool | int | list[str]
+Value = str | bool | float | list[str]
 
 # Private, so that a program which seeds `random` neither repeats our ids nor sees its own shift.
 _random = random.Random()

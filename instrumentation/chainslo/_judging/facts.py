@@ -50,6 +50,19 @@ class ToolFacts(NamedTuple):
     errors: int
 
 
+class OtherCost(NamedTuple):
+    name: str
+    """Of a tool that has a price, or as given to `record_cost()`."""
+    cost_usd: float
+
+
+class Waste(NamedTuple):
+    step: str
+    model: str
+    """Empty for other costs."""
+    cost_usd: float
+
+
 class Runaway(NamedTuple):
     runaway: str = ""
     """Empty, or why the run is one: `loop`, `calls`, `cost` or `repeats`."""
@@ -92,6 +105,8 @@ class Facts(NamedTuple):
     framework: str
     source: str
     labels: dict[str, str]
+    other_ids: list[tuple[str, str]]
+    """Other tools, each with an id by which it knows an attempt."""
 
     # By the agent's clock
     started_at: int
@@ -137,6 +152,11 @@ class Facts(NamedTuple):
     reasoning_tokens: int
     cost_usd: float
     unpriced_calls: int
+    unmetered_models: list[str]
+    """Those of which a call is unpriced because it reported no usage."""
+    other_costs: list[OtherCost]
+    waste: list[Waste]
+    """Spent on failed tries and on a loop's repeats. If the run is bad, so was all the rest."""
     spend: list[tuple[int, float]]
     """Dollars by the minute in which the calls started, in seconds by the server's clock."""
     steps: list[StepFacts]

@@ -36,34 +36,38 @@ _WEIGHT_MAKERS = frozenset({"openai", "google", "mistral", "deepseek", "cohere",
 # Their clients are what people point at gateways and at other makers' compatible endpoints.
 _PROTOCOLS = frozenset({"openai", "anthropic"})
 _BEDROCK_ID = re.compile(r"([a-z-]+\.)?(anthropic|amazon|meta|mistral|cohere|deepseek|openai)\.")
+_OPENROUTER_NAME = re.compile(r"(?:openrouter/)?(.+/.+:(?:free|nitro|floor|online|thinking))")
 _PREFIX = re.compile(r"([\w.-]+)[/:](.+)")
 _DATE = re.compile(r"[-@](20\d\d-?\d\d-?\d\d|latest)$")
 
 
 def spellings(provider: str, model: str) -> list[str]:
     """Return the names by which an override may mean this model, most exact first."""
-    provider, model = provider.strip().lower(), model.strip().lower()
+    provider, model = provider.partition("@")[0].strip().lower(), model.strip().lower()
     names = [model, model.rpartition("/")[2]]
     if provider:
         names.insert(0, f"{provider}/{model}")
     return list(dict.fromkeys(form for name in names for form in (name, _DATE.sub("", name))))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Catalogue:
     """The library's data is passed in, since an agent need not have it installed."""
 
     providers: list[Provider]
     provider_by_id: Callable[[list[Provider], str], Provider | None]
 
-    def find_model(self, provider: str, model: str) -> ModelInfo | None:
-        """Return the entry whose price this call paid, or None if that cannot be known."""
-        provider, model = provider.strip().lower(), model.strip().lower()
+    def find_model(self, provider: str, model: str) -> tuple[Provider, ModelInfo] | None:
+        """Return who sold this call and their entry for it, or None if that cannot be known."""
+        provider, _, host = provider.strip().lower().partition("@")
+        model = model.strip().lower()
         if _LOCAL.fullmatch(provider) or _LOCAL.fullmatch(re.split("[/:]", model)[0]):
             return None
-        named = self._provider(provider)
+        named = self._seller_at(host) or self._provider(provider)
         if named and named.id not in _PROTOCOLS:
             return self._first(self._at_host(named, model))
+        if routed := _OPENROUTER_NAME.fullmatch(model):
+            return self._first(self._at("openrouter", routed[1]))
         if _LOCAL_NAME.search(model):
             return None
         return self._first(
@@ -105,10 +109,16 @@ class Catalogue:
         if provider := self._provider(provider_id):
             yield provider, model
 
-    def _first(self, candidates: Iterator[tuple[Provider, str]]) -> ModelInfo | None:
+    def _seller_at(self, host: str) -> Provider | None:
+        url = f"https://{host}/"
+        return next((p for p in self.providers if host and re.match(p.api_pattern, url)), None)
+
+    def _first(
+        self, candidates: Iterator[tuple[Provider, str]]
+    ) -> tuple[Provider, ModelInfo] | None:
         for provider, model in candidates:
             if found := provider.find_model(model, all_providers=self.providers):
-                return found
+                return provider, found
         return None
 
     def _split(self, model: str) -> tuple[Provider, str] | None:

@@ -17,15 +17,15 @@ LONG_LOOP_ROUNDS = 25
 COSTLY_LOOP_USD = 1.0
 
 _CALLS = (Kind.MODEL.value, Kind.TOOL.value)
-_NO_RUNAWAY = Runaway()
+_NO_RUNAWAY = Runaway(), range(0)
 _START = attrgetter("start")
 _SLOWEST_ROUND_MICROSECONDS = 120 * 10**6
 
 
 def find_runaway(
     spans: Sequence[PlacedSpan], nanodollars: int, attempt: AttemptFacts, rules: ChainRules
-) -> Runaway:
-    """`attempt` is the run's latest."""
+) -> tuple[Runaway, range]:
+    """`attempt` is the run's latest. The range is the time after a loop's first round."""
     most_nanodollars = rules.runaway_cost * 1e9
     fingerprints = [span.fingerprint for span in spans if span.fingerprint]
     may_loop = len(fingerprints) - len(set(fingerprints)) + 1 >= rules.loop_repeats
@@ -57,14 +57,15 @@ def find_runaway(
     loop = repeats if reason == "repeats" else loop or repeats
     found = Runaway(reason, severities[reason], min(crossed.values()))
     if loop is None:
-        return found._replace(loop_cost_usd=nanodollars / 1e9)
-    return found._replace(
+        return found._replace(loop_cost_usd=nanodollars / 1e9), range(0)
+    looping = found._replace(
         loop_block=tuple(call.name for call in loop.block),
         loop_count=loop.rounds,
         loop_started_at=loop.block[0].start,
         loop_ended_at=0 if calls.is_repeating(loop) else loop.last.end,
         loop_cost_usd=calls.cost_of(loop),
     )
+    return looping, range(loop.block[-1].end, max(loop.last.end, loop.last.start + 1))
 
 
 class _Calls:

@@ -1,8 +1,10 @@
 """A span as the collector stores it, and its place in a run."""
 
+import json
 from dataclasses import dataclass
 from enum import IntFlag, StrEnum
-from typing import Final, NamedTuple
+from functools import lru_cache
+from typing import Any, Final, NamedTuple
 
 OWN_SOURCE: Final = "chainslo"
 
@@ -34,7 +36,10 @@ class Flag(IntFlag):
     """Its parent is in another process, which may never send it here."""
 
     ENTRY_POINT = 32
-    """It is where a framework was called, so it is a run even while its parent is missing."""
+    """It is where a framework was called, so it is a run even while its parent is missing.
+
+    On a step from the SDK, it marks a chain inside a run.
+    """
 
     SIDE_CALL = 64
     """A model call of its own, although it lies inside the span of another."""
@@ -75,7 +80,7 @@ class SpanRow(NamedTuple):
     flaw: str = ""  # see `Attribute.FLAW`
     error_code: str = ""
     conversation_id: str = ""
-    facts: str = ""  # JSON: what an attempt says of its run, such as its id, cap and labels
+    facts: str = ""  # JSON: an attempt's run id, cap and labels, or a model call's extras
     attributes: str = ""  # JSON: whatever no other column holds
     service: str = ""
     version: str = ""
@@ -83,6 +88,13 @@ class SpanRow(NamedTuple):
     host: str = ""
     sent_at: int = 0  # seconds since the epoch by the agent's clock, or 0 if unknown
     received_at: int = 0  # microseconds since the epoch by the server's clock
+
+
+@lru_cache(maxsize=256)
+def read_facts(facts: str) -> dict[str, Any]:
+    """The result is shared: never change it."""
+    parsed: dict[str, Any] = json.loads(facts or "{}")
+    return parsed
 
 
 def start_order(row: SpanRow) -> tuple[int, int, int]:
@@ -105,5 +117,6 @@ class PlacedSpan:
     """Whole numbers add up to the same total in any order."""
 
     unpriced: bool = False
+    """It cost more than that, by an unknown amount."""
     is_accepted: bool = False
     """A tool call that was sent as failed, and that `tool_results_ok` has made a success."""

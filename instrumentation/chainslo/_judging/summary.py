@@ -1,33 +1,39 @@
 """From one trace's spans to the facts of its runs."""
 
-import json
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import lru_cache
 from itertools import pairwise
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from chainslo._judging.ancestry import arrange
+from chainslo._judging.attempts import attempt_id, last_words, split_off_outliving_chains
 from chainslo._judging.facts import AttemptFacts, Facts
-from chainslo._judging.prices import RateSource, nanodollars
+from chainslo._judging.prices import RateSource, charge, tool_nanodollars
 from chainslo._judging.quiet_endings import QuietEnding, find_ending
 from chainslo._judging.rules import Rules
 from chainslo._judging.runaways import find_runaway
-from chainslo._judging.spans import OWN_SOURCE, Flag, PlacedSpan, SpanRow, start_order
+from chainslo._judging.spans import OWN_SOURCE, Flag, PlacedSpan, SpanRow, read_facts, start_order
 from chainslo._judging.tally import Tally, was_answered
 from chainslo._judging.tool_calls import accept_results, fold_wrapped_tools
+from chainslo._judging.usage import Extras
 from chainslo._judging.vocabulary import (
     CLOCKS_AGREE_SECONDS,
     CLOCKS_DIFFER_SECONDS,
     NO_ENDING,
+    PLAIN,
     Kind,
     Outcome,
 )
+from chainslo._judging.waste import find_waste
 
 # Plain values, since this runs for every span and enum members are slow to look up.
 _ATTEMPT, _HEARTBEAT = Kind.ATTEMPT.value, Kind.HEARTBEAT.value
 _MODEL, _CANCELLATION = Kind.MODEL.value, Kind.CANCELLATION.value
+_TOOL, _COST = Kind.TOOL.value, Kind.COST.value
+_PRICED = frozenset({_MODEL, _TOOL, _COST})
+_MOST_OTHER_IDS = 100
+_NO_EXTRAS: Extras = {}
 _HAS_USAGE, _REPLAYED = Flag.HAS_USAGE.value, Flag.REPLAYED.value
 _RUNNING, _ABANDONED = Outcome.RUNNING.value, Outcome.ABANDONED.value
 _WAITING, _COMPLETED = Outcome.WAITING.value, Outcome.COMPLETED.value
@@ -49,7 +55,7 @@ def summarise(rows: Sequence[SpanRow], rules: Rules, rates: RateSource) -> Summa
     by_run: dict[int, list[PlacedSpan]] = defaultdict(list)
     for span in spans:
         by_run[span.root_id].append(span)
-        if span.kind == _MODEL:
+        if span.kind in _PRICED:
             _price(span, rates)
     runs = [facts for members in by_run.values() if (facts := _facts(members, rules))]
     _hide_fingerprints(spans)
@@ -63,21 +69,40 @@ def _place(rows: Sequence[SpanRow]) -> list[PlacedSpan]:
     foreign = [row for row in ordered if row.source != OWN_SOURCE]
     if len(foreign) == len(ordered):
         return arrange(foreign)
-    own = (row for row in ordered if row.source == OWN_SOURCE)
-    return [PlacedSpan(row, row.kind, row.step, row.fingerprint) for row in own] + arrange(foreign)
+    own = [PlacedSpan(r, r.kind, r.step, r.fingerprint) for r in ordered if r.source == OWN_SOURCE]
+    kinds = {span.kind for span in own}
+    if Kind.WITHDRAWAL in kinds:
+        return []
+    if Kind.COPY in kinds:
+        return _without_copies(arrange(foreign), [span.row for span in own])
+    split_off_outliving_chains(own)
+    return own + arrange(foreign)
 
 
-def _price(call: PlacedSpan, rates: RateSource) -> None:
-    """An answered call with no usage or no rate is unpriced, never free."""
-    row = call.row
+def _without_copies(spans: list[PlacedSpan], copies: Sequence[SpanRow]) -> list[PlacedSpan]:
+    """A run around copies is a copy too, unless it made a model call that the SDK did not see."""
+    holders = {copy.parent_id for copy in copies}
+    around = {span.root_id for span in spans if span.row.span_id in holders}
+    copied = around - {span.root_id for span in spans if span.kind == _MODEL}
+    return [span for span in spans if span.root_id not in copied]
+
+
+def _price(span: PlacedSpan, rates: RateSource) -> None:
+    """A call that was answered, or cut short, with no usage or no rate is unpriced, never free."""
+    row = span.row
     if row.flags & _REPLAYED:
         return
-    if not row.flags & _HAS_USAGE:
-        call.unpriced = was_answered(row)
-    elif (cost := nanodollars(rates, row.provider, row.name, row.started_at, row)) is None:
-        call.unpriced = True
+    if span.kind == _TOOL:
+        if row.outcome != _WAITING:
+            span.nanodollars = tool_nanodollars(rates, row.name, row.started_at)
+    elif span.kind == _COST:
+        span.nanodollars = read_facts(row.facts)["nanodollars"]
+    elif row.flags & _HAS_USAGE:
+        extras = read_facts(row.facts).get("extras", _NO_EXTRAS)
+        cost = charge(rates, row.provider, row.name, row.started_at, row, extras)
+        span.nanodollars, span.unpriced = cost
     else:
-        call.nanodollars = cost
+        span.unpriced = was_answered(row) or row.outcome == Outcome.CANCELLED
 
 
 def _hide_fingerprints(spans: Sequence[PlacedSpan]) -> None:
@@ -96,14 +121,13 @@ def _facts(spans: Sequence[PlacedSpan], rules: Rules) -> Facts | None:
     reports, replacements = tally.reports, tally.replacements
     if not reports:
         return None  # Until an attempt is announced, its spans belong to no chain.
-    reports.sort(key=_report_order)
-    # An attempt's own span, or else its last heartbeat, has the last word on it.
-    words = [row for row, later in pairwise(reports) if _attempt_id(row) != _attempt_id(later)]
-    words.append(reports[-1])
+    words = last_words(reports)
     first, latest = words[0], words[-1]
+    if len(words) > 1:
+        first = min(words, key=_STARTED_AT)
     never_ended = _RUNNING if latest.kind == _HEARTBEAT else _ABANDONED
     attempts = [_attempt(row, never_ended if row is latest else _ABANDONED) for row in words]
-    said_first, said_last = _parsed(first.facts), _parsed(latest.facts)
+    said_first, said_last = read_facts(first.facts), read_facts(latest.facts)
     chain_rules = rules.of(first.chain)
     if chain_rules.tool_results_ok:
         accept_results(spans, chain_rules.tool_results_ok)
@@ -119,6 +143,9 @@ def _facts(spans: Sequence[PlacedSpan], rules: Rules) -> Facts | None:
     started_at = min(map(_STARTED_AT, rows + replacements)) // 1000
     offset = _clock_offset(latest)
     models, tools = tally.models(), tally.tools()
+    framework = said_last.get("framework") or said_first.get("framework", "")
+    runaway, repeats = find_runaway(spans, tally.nanodollars, attempts[-1], chain_rules)
+    labels, other_ids = _labels_and_ids([*tally.inner_chains, *words])
     return Facts(
         trace_id=first.trace_id,
         root_id=spans[0].root_id,
@@ -129,16 +156,17 @@ def _facts(spans: Sequence[PlacedSpan], rules: Rules) -> Facts | None:
         version=latest.version,
         environment=latest.environment,
         host=latest.host,
-        framework=said_last.get("framework") or said_first.get("framework", ""),
+        framework=framework,
         source=latest.source,
-        labels=dict(sorted((_labels(said_first) | _labels(said_last)).items())),
+        labels=labels,
+        other_ids=other_ids,
         started_at=started_at,
         ended_at=max([row.started_at + row.duration_ns for row in rows]) // 1000,
         active_seconds=sum([each.ended_at - each.started_at for each in attempts]) / 1e6,
         waited_seconds=_waited(attempts) / 1e6,
         clock_offset=offset,
         received_at=max(map(_RECEIVED_AT, rows + replacements)),
-        progress_at=latest.received_at if latest.kind == _ATTEMPT else _progress(spans, reports),
+        progress_at=latest.received_at if latest.kind == _ATTEMPT else _progress(spans, latest),
         replaced=any(row.started_at // 1000 >= attempts[-1].started_at for row in replacements),
         succeeded_steps=tally.succeeded_steps(),
         succeeded_tools=tally.succeeded_tools(),
@@ -162,23 +190,16 @@ def _facts(spans: Sequence[PlacedSpan], rules: Rules) -> Facts | None:
         reasoning_tokens=tally.reasoning_tokens,
         cost_usd=tally.nanodollars / 1e9,
         unpriced_calls=sum([model.unpriced_calls for model in models]),
+        unmetered_models=sorted(tally.unmetered_models),
+        other_costs=tally.other_costs(),
+        waste=find_waste(spans, repeats, retries_start_over=framework == PLAIN),
         spend=_spend(spans, offset or _heartbeat_lag(latest)),
         steps=tally.steps(started_at, never_ended),
         models=models,
         tools=tools,
         repeated_effects=sorted(tally.repeated_effects),
-        runaway=find_runaway(spans, tally.nanodollars, attempts[-1], chain_rules),
+        runaway=runaway,
     )
-
-
-def _attempt_id(report: SpanRow) -> int:
-    return report.parent_id if report.kind == _HEARTBEAT else report.span_id
-
-
-def _report_order(row: SpanRow) -> tuple[int, int, bool, int, int, str]:
-    end = (row.started_at + row.duration_ns) // 1000
-    ended = row.kind == _ATTEMPT
-    return row.started_at // 1000, _attempt_id(row), ended, end, row.received_at, row.step
 
 
 def _attempt(row: SpanRow, never_ended: str) -> AttemptFacts:
@@ -192,11 +213,12 @@ def _waited(attempts: Sequence[AttemptFacts]) -> int:
     return sum([max(resumed.started_at - each.ended_at, 0) for each, resumed in pauses])
 
 
-def _progress(spans: Sequence[PlacedSpan], reports: Sequence[SpanRow]) -> int:
+def _progress(spans: Sequence[PlacedSpan], latest: SpanRow) -> int:
     """When an open attempt was announced, or a span last ended."""
-    announced = next(row for row in reports if _attempt_id(row) == _attempt_id(reports[-1]))
+    beats = [span.row for span in spans if span.kind == _HEARTBEAT]
+    announced = min([row.received_at for row in beats if attempt_id(row) == attempt_id(latest)])
     ended = [span.row.received_at for span in spans if span.kind != _HEARTBEAT]
-    return max([announced.received_at, *ended])
+    return max([announced, *ended])
 
 
 def _clock_offset(row: SpanRow) -> int:
@@ -224,13 +246,14 @@ def _spend(spans: Sequence[PlacedSpan], usual_offset: int) -> list[tuple[int, fl
     return [(minute, spent / 1e9) for minute, spent in sorted(by_minute.items())]
 
 
-@lru_cache(maxsize=256)
-def _parsed(facts: str) -> dict[str, Any]:
-    parsed: dict[str, Any] = json.loads(facts or "{}")
-    return parsed
-
-
-def _labels(said: dict[str, Any]) -> dict[str, str]:
-    labels = said.get("labels")
-    # The collector cuts an oversized value, which leaves text.
-    return labels if isinstance(labels, dict) else {}
+def _labels_and_ids(rows: Sequence[SpanRow]) -> tuple[dict[str, str], list[tuple[str, str]]]:
+    labels: dict[str, str] = {}
+    ids: dict[tuple[str, str], None] = {}
+    for row in rows:
+        said: dict[str, Any] = read_facts(row.facts)
+        # The collector cuts an oversized value, which leaves text.
+        if isinstance(said.get("labels"), dict):
+            labels |= said["labels"]
+        if isinstance(said.get("ids"), dict):
+            ids |= dict.fromkeys(said["ids"].items())
+    return dict(sorted(labels.items())), list(ids)[-_MOST_OTHER_IDS:]

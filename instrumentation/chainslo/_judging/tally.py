@@ -4,14 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from chainslo._judging.facts import ModelFacts, StepFacts, ToolFacts
-from chainslo._judging.spans import Flag, PlacedSpan, SpanRow
+from chainslo._judging.facts import ModelFacts, OtherCost, StepFacts, ToolFacts
+from chainslo._judging.spans import OWN_SOURCE, Flag, PlacedSpan, SpanRow
 from chainslo._judging.vocabulary import Kind, Outcome
 
 # Plain values, since this runs for every span and enum members are slow to look up.
 _STEP, _MODEL, _TOOL = Kind.STEP.value, Kind.MODEL.value, Kind.TOOL.value
 _ATTEMPT, _CANCELLATION = Kind.ATTEMPT.value, Kind.CANCELLATION.value
 _HEARTBEAT, _COMPLETED = Kind.HEARTBEAT.value, Outcome.COMPLETED.value
+_COST, _HAS_USAGE, _ENTRY_POINT = Kind.COST.value, Flag.HAS_USAGE.value, Flag.ENTRY_POINT.value
 _BLOCKED, _RETRY, _REPLAYED = Flag.BLOCKED.value, Flag.RETRY.value, Flag.REPLAYED.value
 FAILURES = (Outcome.FAILED.value, Outcome.LIMITED.value)
 # Of two executions of a step that end together, the one that is later here stands.
@@ -53,6 +54,8 @@ class Tally:
         self._steps: dict[str, _StepSums] = {}
         self._models: dict[str, _CallSums] = defaultdict(_CallSums)
         self._tools: dict[str, _CallSums] = defaultdict(_CallSums)
+        self._other_costs: dict[str, int] = {}
+        self.unmetered_models: set[str] = set()
         self._effects: set[tuple[str, int]] = set()
         self._succeeded_tools: set[str] = set()
         self.repeated_effects: set[str] = set()
@@ -62,12 +65,16 @@ class Tally:
         self.reports: list[SpanRow] = []
         """The attempts and their heartbeats."""
         self.replacements: list[SpanRow] = []
+        self.inner_chains: list[SpanRow] = []
         for span in spans:
             kind, row = span.kind, span.row
             if kind == _MODEL:
                 self._add_model_call(span, row)
-            elif kind == _TOOL:
-                self._add_tool_call(row)
+            elif kind in (_TOOL, _COST):
+                if kind == _TOOL:
+                    self._add_tool_call(row)
+                if spent := span.nanodollars:
+                    self._other_costs[row.name] = self._other_costs.get(row.name, 0) + spent
             elif kind != _STEP:
                 if row.kind == _TOOL:  # it is part of the call around it
                     self._note_success(row)
@@ -82,7 +89,11 @@ class Tally:
 
     @property
     def nanodollars(self) -> int:
-        return sum([sums.nanodollars for sums in self._models.values()])
+        on_models = sum([sums.nanodollars for sums in self._models.values()])
+        return on_models + sum(self._other_costs.values())
+
+    def other_costs(self) -> list[OtherCost]:
+        return [OtherCost(name, spent / 1e9) for name, spent in sorted(self._other_costs.items())]
 
     def steps(self, run_start: int, never_ended: str) -> list[StepFacts]:
         return [
@@ -136,7 +147,10 @@ class Tally:
             self.has_bad_reply = True
         if row.flaw:
             self.has_bad_reply = True
-        sums.unpriced += span.unpriced
+        if span.unpriced:
+            sums.unpriced += 1
+            if not row.flags & _HAS_USAGE:
+                self.unmetered_models.add(row.name)
         sums.input_tokens += row.input_tokens
         sums.output_tokens += row.output_tokens
         sums.nanodollars += span.nanodollars
@@ -177,6 +191,8 @@ class Tally:
             return
         outcome, end = row.outcome, (row.started_at + row.duration_ns) // 1000
         sums.end, sums.ending = max((sums.end, sums.ending), (end, _ENDINGS.index(outcome)))
+        if row.flags & _ENTRY_POINT and row.source == OWN_SOURCE:
+            self.inner_chains.append(row)
         sums.executions += 1
         sums.failures += outcome in FAILURES
         sums.retries += bool(row.flags & _RETRY)

@@ -7,6 +7,7 @@ from chainslo._judging.spans import ForeignKind, PlacedSpan
 from chainslo._judging.vocabulary import Kind, Outcome, ToolFlaw
 
 _TOOL, _OTHER = Kind.TOOL.value, ForeignKind.OTHER.value
+_NO_WORK = (_OTHER, Kind.COST.value)
 
 
 def fold_wrapped_tools(spans: Sequence[PlacedSpan]) -> None:
@@ -14,12 +15,15 @@ def fold_wrapped_tools(spans: Sequence[PlacedSpan]) -> None:
     tools = [span for span in spans if span.kind == _TOOL]
     if len(tools) < 2:
         return
-    ids = {span.row.span_id for span in tools}
-    if inner := [span for span in tools if span.row.parent_id in ids]:
-        children = Counter(span.row.parent_id for span in spans if span.kind != _OTHER)
-        for span in inner:
+    by_id = {span.row.span_id: span for span in tools}
+    if inner := [span for span in tools if span.row.parent_id in by_id]:
+        children = Counter(span.row.parent_id for span in spans if span.kind not in _NO_WORK)
+        for span in reversed(inner):
             if children[span.row.parent_id] == 1:
                 span.kind = _OTHER
+                # The price may be known under either name.
+                outer = by_id[span.row.parent_id]
+                outer.nanodollars, span.nanodollars = outer.nanodollars or span.nanodollars, 0
 
 
 def accept_results(spans: Sequence[PlacedSpan], tools: Collection[str]) -> None:

@@ -1,5 +1,6 @@
 """Outcomes, span kinds and attribute names, shared by the agent side and the server."""
 
+import re
 from enum import StrEnum
 from typing import Final
 
@@ -7,6 +8,15 @@ SCOPE: Final = "chainslo"
 """The instrumentation scope of every span that the SDK sends."""
 
 STEP_SEPARATOR: Final = "/"
+
+PLAIN: Final = "python"
+"""The framework of a run that uses none."""
+
+RUN_ID: Final = re.compile(r"([0-9a-f]{32})(?:-([0-9a-f]{16}))?")
+"""chainslo's id for a run: its trace's, and its root's unless it is the trace's first run."""
+
+LONGEST_NOTE: Final = 4000
+"""Of feedback, in characters."""
 
 OVERFLOW_CHAIN: Final = "(too many chains)"
 """The chain of the runs whose own name came past the server's limit on names."""
@@ -61,6 +71,9 @@ NO_ENDING: Final = "none"
 GAVE_UP: Final = "gave_up"
 """The error of a run that entered one of its `failure_steps`, or called a `failure_tools` tool."""
 
+SILENT_OPERATIONS: Final = ("embeddings", "generate_media", "rerank", "transcribe")
+"""Model calls that give no reply, so cannot be a run's answer."""
+
 FEEDBACK_ERROR_PREFIX: Final = "feedback:"
 
 
@@ -95,6 +108,18 @@ class Kind(StrEnum):
     CANCELLATION = "cancellation"
     """New input replaced a paused run. It goes in the paused run's trace and is no attempt."""
 
+    COST = "cost"
+    """Money that a run spent on something other than a model."""
+
+    FEEDBACK = "feedback"
+    """Says whether a run was right. It has a trace of its own."""
+
+    WITHDRAWAL = "withdrawal"
+    """The attempt turned out to resume another run, to whose trace its spans were sent again."""
+
+    COPY = "copy"
+    """Marks another instrumentation's span of work that the SDK has recorded too."""
+
     HEALTH = "health"
     """A process lost telemetry. It has a trace of its own and belongs to no run."""
 
@@ -111,6 +136,8 @@ class Attribute:
     RUN_ID: Final = "chainslo.run.id"  # only when the user gave one
     FRAMEWORK: Final = "chainslo.framework"
     LABEL_PREFIX: Final = "chainslo.label."
+    OTHER_ID_PREFIX: Final = "chainslo.id."  # then the tool that knows the run by this id
+    RESUMES: Final = "chainslo.resumes"  # the span id of the attempt that this one continues
     CONVERSATION_ID: Final = "gen_ai.conversation.id"
 
     # Attempts
@@ -128,6 +155,9 @@ class Attribute:
     REPLAYED: Final = "chainslo.replayed"  # true when a cache answered, so nothing was billed
     # 16 hex digits; absent when the input is unknown. A tool's first 8 are of its input alone.
     FINGERPRINT: Final = "chainslo.fingerprint"
+
+    # A step that is a chain has its `CHAIN`, `FRAMEWORK`, `STOPPED_AT` and labels, as attempts do.
+    JOINED: Final = "chainslo.joined"  # true when its parent is in another service
 
     # Errors
     ERROR_TYPE: Final = "error.type"
@@ -149,6 +179,19 @@ class Attribute:
     CACHE_WRITE_TOKENS: Final = "gen_ai.usage.cache_write.input_tokens"
     CACHE_WRITE_1H_TOKENS: Final = "chainslo.usage.cache_write_1h.input_tokens"  # part of the above
     REASONING_TOKENS: Final = "gen_ai.usage.reasoning.output_tokens"
+    EXTRA_PREFIX: Final = "chainslo.billed."  # then a name from `usage.py`
+
+    # Other costs
+    COST_NAME: Final = "chainslo.cost.name"
+    COST_USD: Final = "chainslo.cost.usd"
+
+    # Feedback. Its run is named by one of `FEEDBACK_RUN`, `RUN_ID` and `CONVERSATION_ID`.
+    FEEDBACK_RUN: Final = "chainslo.feedback.run"
+    FEEDBACK_BY: Final = "chainslo.feedback.by"
+    FEEDBACK_NAME: Final = "gen_ai.evaluation.name"
+    FEEDBACK_LABEL: Final = "gen_ai.evaluation.score.label"
+    FEEDBACK_SCORE: Final = "gen_ai.evaluation.score.value"
+    FEEDBACK_NOTE: Final = "gen_ai.evaluation.explanation"
 
     # Tool calls
     TOOL_NAME: Final = "gen_ai.tool.name"

@@ -2,6 +2,7 @@
 
 from chainslo._export import process
 from chainslo._judging.endings import is_block
+from chainslo._judging.usage import Usage
 from chainslo._tracker.conclusion import Failure, Meaning
 from chainslo._tracker.content import UNKNOWN
 from chainslo._tracker.context import ambient, current, current_or_late
@@ -10,7 +11,6 @@ from chainslo._tracker.model_calls import ModelCall
 from chainslo._tracker.observer import FunctionCall, Observer, Visitor
 from chainslo._tracker.scope import Scope, StepScope
 from chainslo._tracker.tool_calls import ToolCall
-from chainslo._usage import Usage
 
 __all__ = [
     "UNKNOWN",

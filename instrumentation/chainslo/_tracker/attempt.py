@@ -12,9 +12,6 @@ from chainslo._export.span import Span, Value, new_span_id, new_trace_id
 from chainslo._judging.vocabulary import Attribute, Kind
 from chainslo._tracker.answers import Answers
 
-PLAIN = "python"
-"""The framework of a run that uses none."""
-
 _ANNOUNCE_SECONDS = 0.25
 # How long a framework may take to say which run this is, as by reading a checkpoint.
 _IDENTIFY_SECONDS = 10.0

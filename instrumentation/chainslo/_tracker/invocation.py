@@ -13,8 +13,8 @@ from chainslo._export import process
 from chainslo._export.span import Span, Value, new_span_id
 from chainslo._guard import guard
 from chainslo._judging.quiet_endings import QuietEnding
-from chainslo._judging.vocabulary import STEP_SEPARATOR, Attribute, Ending, Kind, Outcome
-from chainslo._tracker.attempt import PLAIN, Attempt, hashed_trace_id
+from chainslo._judging.vocabulary import PLAIN, STEP_SEPARATOR, Attribute, Ending, Kind, Outcome
+from chainslo._tracker.attempt import Attempt, hashed_trace_id
 from chainslo._tracker.conclusion import Conclusion
 from chainslo._tracker.context import current
 from chainslo._tracker.meter import Meter

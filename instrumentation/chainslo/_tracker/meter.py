@@ -10,9 +10,10 @@ from chainslo._budget import Budget, price
 from chainslo._errors import BudgetExceeded
 from chainslo._guard import logger, warn_once
 from chainslo._judging.loops import LONGEST_BLOCK, rounds_needed, streaks
+from chainslo._judging.prices import UNPRICED_CALL, Charge
+from chainslo._judging.usage import Usage
 from chainslo._judging.vocabulary import Kind
 from chainslo._tracker.conclusion import Conclusion
-from chainslo._usage import Usage
 
 
 class PastCall(NamedTuple):
@@ -81,10 +82,10 @@ class Meter:
                     model,
                 )
             return
-        cost: int | None = 0
+        cost = Charge(0)
         if budget.max_cost_usd is not None:
             cost = price(budget.prices, models or [""], provider or "", started_at, usage)
-        if cost is None:
+        if cost == UNPRICED_CALL:
             warn_once(
                 f"no price:{model}",
                 "model %r has no price, so its calls do not count towards max_cost_usd; "
@@ -93,7 +94,11 @@ class Meter:
             )
         with self._lock:
             self._tokens += usage.total
-            self._nanodollars += cost or 0
+            self._nanodollars += cost.nanodollars
+
+    def spend(self, nanodollars: int) -> None:
+        with self._lock:
+            self._nanodollars += nanodollars
 
     def _excesses(self, kind: Kind, name: str, request: bytes | None) -> Iterator[_Excess]:
         budget = self._budget

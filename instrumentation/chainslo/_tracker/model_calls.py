@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from chainslo._export.span import Span, new_span_id
-from chainslo._judging.vocabulary import Attribute, Kind, Outcome
+from chainslo._judging.usage import Usage
+from chainslo._judging.vocabulary import SILENT_OPERATIONS, Attribute, Kind, Outcome
 from chainslo._tracker.calls import CallScope
 from chainslo._tracker.conclusion import COMPLETED, Conclusion, Failure
 from chainslo._tracker.content import UNKNOWN
 from chainslo._tracker.scope import Error, Scope
-from chainslo._usage import Usage
 
 
 class ModelCall(CallScope):
@@ -124,13 +124,13 @@ class ModelCall(CallScope):
             self.mark(Outcome.FAILED, error=Failure(blocked))
         elif flaw:
             self._attributes[Attribute.FLAW] = flaw
-        if blocked is None and not self._is_inner and self._operation != "embeddings":
+        if blocked is None and not self._is_inner and self._operation not in SILENT_OPERATIONS:
             self.attempt.answers.add_reply(text, flaw, self.blame)
         self.end()
 
     def charge(self, usage: Usage | None, model: str | None = None, *, free: bool = False) -> None:
         """Record tokens. `answer()` does this; a call that raised may have been billed too."""
-        if usage is not None and usage.total <= 0:
+        if usage is not None and not usage.is_known:
             usage = None
         if usage is not None:
             self._reported = (usage.input_tokens or 0, usage.output_tokens or 0)

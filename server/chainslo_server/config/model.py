@@ -13,7 +13,7 @@ from chainslo_server.config.chains import Chain, MaxSpend
 from chainslo_server.config.prices import DatedPrices
 from chainslo_server.config.receivers import DigestSettings, ReceiverSettings
 from chainslo_server.config.section import Section
-from chainslo_server.config.values import Duration, SecretAddress, TimeZone, WebAddress
+from chainslo_server.config.values import Dollars, Duration, SecretAddress, TimeZone, WebAddress
 
 
 def _interval(interval: timedelta) -> timedelta:
@@ -62,6 +62,12 @@ class Config(Section):
 
     prices: dict[str, DatedPrices] = Field(default_factory=dict)
     """By model: one price, or a list of dated ones."""
+
+    tool_prices: dict[str, Dollars] = Field(default_factory=dict)
+    """By tool: dollars a call."""
+
+    refresh_prices: bool | WebAddress = False
+    """Fetch genai-prices' newest catalogue every six hours, or a copy of it at this address."""
 
     @property
     def zone(self) -> ZoneInfo:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, fields, replace
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
+from chainslo._judging.vocabulary import RUN_ID
 from chainslo_storage.database import Database, Row
-from chainslo_storage.queries.selection import ERROR, RUN_ID, Selection, dollars, read
+from chainslo_storage.queries.selection import ERROR, Selection, dollars, read
 from chainslo_storage.traces import ONE_TRACE
 
 Sort = Literal["newest", "oldest", "cost", "duration"]

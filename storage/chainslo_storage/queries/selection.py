@@ -1,15 +1,13 @@
 """Which runs a report is about, and the one way that queries read them."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from chainslo._judging.vocabulary import RUN_ID
 from chainslo_storage.clock import EPOCH
 from chainslo_storage.database import Database, Parameters, Row
-
-RUN_ID = re.compile(r"([0-9a-f]{32})(?:-([0-9a-f]{16}))?")
 
 _RATE_LIMIT = "'(?i)rate_?limit|resource_?exhausted|throttl|too_?many_?requests'"
 _TIMEOUT = "'(?i)timed?_?out|deadline_?exceeded'"

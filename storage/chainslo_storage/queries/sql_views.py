@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from chainslo._judging.spans import Flag
 from chainslo_storage.clock import microseconds
 from chainslo_storage.queries.runs import RUN_COLUMNS
-from chainslo_storage.rollup.tables import UNPRICED
 
 
 def _hex(column: str) -> str:
@@ -66,8 +65,8 @@ _SPANS = {
     "output_tokens": "output_tokens",
     "cached_tokens": "cache_read_tokens",
     "reasoning_tokens": "reasoning_tokens",
-    "cost_usd": "greatest(spent, 0) / 1e9",
-    "unpriced": f"toBool(spent = {UNPRICED})",
+    "cost_usd": "greatest(spent, -1 - spent) / 1e9",
+    "unpriced": "toBool(spent < 0)",
     "retry": f"toBool(bitAnd(flags, {Flag.RETRY:d}))",
     "replayed": f"toBool(bitAnd(flags, {Flag.REPLAYED:d}))",
     "fingerprint": _hex("serial"),

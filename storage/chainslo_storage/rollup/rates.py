@@ -1,25 +1,23 @@
 """The `rates` table: the prices at which the stored runs were made."""
 
+import json
 from collections.abc import Collection, Mapping, Sequence
 from datetime import date, datetime
 
-from chainslo._judging.prices import Rate, RateSource
+from chainslo._judging.prices import TOOLS, Rate, RateSource
+from chainslo._judging.usage import UNITS
 from chainslo_storage.database import Database, Parameters
 from chainslo_storage.rollup.queue import requeue_spans
-from chainslo_storage.state import read_state, write_state
+from chainslo_storage.state import read_own_state, read_state, write_own_state, write_state
 
 ModelDay = tuple[date, str, str]
 """A day, a provider and a model."""
 
-_RATE_TYPE = ", ".join(
-    f"{name} {'UInt32' if kind is int else 'Float64'}"
-    for name, kind in Rate.__annotations__.items()
-)
 _TYPES = {
     "day": "Date",
     "provider": "String",
     "model": "String",
-    "rates": f"Array(Tuple({_RATE_TYPE}))",
+    "rates": "String",
     "revision": "UInt64",
 }
 _MOST_REMEMBERED = 10_000
@@ -40,16 +38,19 @@ class RatesInUse:
         outdated = {
             (day, provider, model): rates
             for (day, provider, model), before in _read(self._database, "true", {}).items()
-            if (rates := sorted(source(provider, model, day))) != before
+            if (rates := list(source(provider, model, day))) != before
         }
-        if outdated:
+        if changed := {key[1:] for key in outdated}:
             requeue_spans(
                 self._database,
-                "kind = 'model' AND toDate(started_at) IN {days:Array(Date)} "
-                "AND name IN {models:Array(String)}",
+                "kind IN ('model', 'tool') AND toDate(started_at) IN {days:Array(Date)} "
+                # A hosted tool's fee is part of a model call.
+                "AND (name IN {models:Array(String)} "
+                "OR multiSearchAny(facts, {fees:Array(String)}))",
                 {
                     "days": sorted({day for day, _, _ in outdated}),
                     "models": sorted({model for _, _, model in outdated}),
+                    "fees": [name for name, unit in UNITS.items() if (TOOLS, unit.tool) in changed],
                 },
                 now,
             )
@@ -59,7 +60,7 @@ class RatesInUse:
     def look_up(self, provider: str, model: str, day: date) -> Sequence[Rate]:
         key = day, provider, model
         if (rates := self._known.get(key)) is None:
-            rates = sorted(self._source(provider, model, day))
+            rates = self._source(provider, model, day)
             self._known[key] = self._unstored[key] = rates
         return rates
 
@@ -71,7 +72,7 @@ class RatesInUse:
             self._known = {}
 
     def _write(self, rates: Mapping[ModelDay, Sequence[Rate]], revision: int) -> None:
-        rows = [(*key, each, revision) for key, each in rates.items()]
+        rows = [(*key, json.dumps(each), revision) for key, each in rates.items()]
         self._database.insert("rates", _TYPES, rows)
 
 
@@ -83,6 +84,16 @@ def stored_rates(database: Database, days: Collection[date]) -> RateSource:
 def _read(database: Database, where: str, parameters: Parameters) -> dict[ModelDay, list[Rate]]:
     sql = f"SELECT day, provider, model, rates FROM rates FINAL WHERE {where}"
     return {
-        (row["day"], row["provider"], row["model"]): [Rate(**rate) for rate in row["rates"]]
+        (row["day"], row["provider"], row["model"]): [Rate(*r) for r in json.loads(row["rates"])]
         for row in database.rows(sql, parameters)
     }
+
+
+def store_catalogue_date(database: Database, day: date) -> None:
+    write_own_state(database, "prices.date", day.isoformat())
+
+
+def catalogue_date(database: Database) -> date | None:
+    """The day as of which the listed prices in use are known to be right."""
+    stored = read_own_state(database, "prices.date")
+    return date.fromisoformat(stored) if stored else None

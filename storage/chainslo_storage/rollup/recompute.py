@@ -35,8 +35,9 @@ class Recomputation:
         for rows in read_traces(database, self._traces.values()):
             trace, summary = self._traces[rows[0].trace_id], summarise(rows, self._rules, rates)
             self._summarised += (hours := trace.live_hours())
-            # The SDK's trace is one run, which can move only to another hour.
-            if len(hours) > 1 or any(row.source != OWN_SOURCE for row in rows):
+            # The SDK's one run can only move to another hour, or be withdrawn.
+            is_plain = len(hours) == len(summary.runs) == 1
+            if not is_plain or any(row.source != OWN_SOURCE for row in rows):
                 self._may_have_moved += hours
             self._places += place_rows(trace, summary.spans)
             self._runs += [(facts, self._judge(facts)) for facts in summary.runs]

@@ -15,9 +15,8 @@ from chainslo_storage.traces import IN_TRACE_HOURS, Trace, TraceHour, trace_hour
 
 JudgedRun = tuple[Facts, Judgement]
 
-UNPRICED = -1
 _ATTEMPT = Kind.ATTEMPT.value
-_KINDS_IN_SQL = frozenset(kind.value for kind in (Kind.ATTEMPT, Kind.STEP, Kind.MODEL, Kind.TOOL))
+_KINDS_IN_SQL = frozenset(map(str, (Kind.ATTEMPT, Kind.STEP, Kind.MODEL, Kind.TOOL, Kind.COST)))
 # Where a name comes twice, the later value is the one stored.
 _RUN_COLUMNS = Facts._fields + Runaway._fields + Judgement._fields
 _PLACE_COLUMNS = (
@@ -44,7 +43,8 @@ def place_rows(trace: Trace, spans: Iterable[PlacedSpan]) -> Iterator[tuple[Any,
             [span.kind for span in within],
             [span.step for span in within],
             [span.fingerprint for span in within],
-            [UNPRICED if span.unpriced else span.nanodollars for span in within],
+            # Below zero for an unpriced call: -1, less whatever part of its cost is known.
+            [~span.nanodollars if span.unpriced else span.nanodollars for span in within],
             [(r.span_id, r.chain, r.outcome, r.error_type, r.http_status) for r in attempts],
         )
 

@@ -1,13 +1,17 @@
 """A model call, from its prompt to its answer."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
 from itertools import zip_longest
 from typing import Any
+from urllib.parse import urlsplit
 
 from chainslo._frameworks.kit import messages
-from chainslo._frameworks.kit.usage import billed_for
+from chainslo._frameworks.kit.usage import billed_for, extras_of
 from chainslo._judging.endings import is_block
 from chainslo._judging.replies import flaw_of_reply
+from chainslo._judging.usage import HOST, Extras
 from chainslo._judging.vocabulary import Ending
 from chainslo._tracker import UNKNOWN, ModelCall, Observer, Scope, Usage
 
@@ -43,6 +47,7 @@ class ModelObserver(Observer):
         system: The instruction, if the prompt does not hold it.
         max_tokens: The request's limit on the answer.
         tools: The request's tools, in any provider's form.
+        base_url: Where the request goes, if known. Another seller's host has its own prices.
         with_last_reply: The framework adds tools' results to the model's own last message.
     """
 
@@ -62,6 +67,7 @@ class ModelObserver(Observer):
         operation: str = "chat",
         max_tokens: object = None,
         tools: Any = (),
+        base_url: object = None,
         with_last_reply: bool = False,
     ) -> None:
         prompt = prompt if isinstance(prompt, list | tuple) else [prompt] if prompt else []
@@ -77,6 +83,23 @@ class ModelObserver(Observer):
         super().__init__(call)
         self._max_tokens = max_tokens if isinstance(max_tokens, int) else None
         self._tools = tools
+        self.extras: Extras = {}
+        """What it is billed for, beside what `usage` holds."""
+        if base_url:
+            self.read_host(base_url)
+
+    def read_extras(self, response: Any) -> None:
+        """Take the service tier and the hosted tools from a provider's response, or a message."""
+        self.extras = {**self.extras, **extras_of(response)}
+
+    def read_host(self, url: object) -> None:
+        if host := _other_host(str(url)):
+            self.extras = {**self.extras, HOST: host}
+
+    def _with_extras(self, usage: Usage | None) -> Usage | None:
+        if usage is None or not self.extras:
+            return usage
+        return replace(usage, extras={**self.extras, **usage.extras})
 
     def answer(
         self,
@@ -100,7 +123,7 @@ class ModelObserver(Observer):
         if finish_reasons and all(is_block(each, empty=empty) for each in finish_reasons):
             blocked = blocked or finish_reasons[0]
         self.scope.answer(
-            usage=self.usage,
+            usage=self._with_extras(self.usage),
             output=output,
             messages=_captured(self.scope, replies),
             model=self.model,
@@ -131,7 +154,13 @@ class ModelObserver(Observer):
 
     def _charge(self, usage: Usage | None) -> None:
         if usage is not None and self.scope.outcome is None:
-            self.scope.charge(usage, self.model)
+            self.scope.charge(self._with_extras(usage), self.model)
+
+
+@lru_cache(maxsize=256)
+def _other_host(url: str) -> str | None:
+    host = urlsplit(url).hostname
+    return None if host in ("api.openai.com", "api.anthropic.com") else host
 
 
 def _captured(scope: Scope, said: Sequence[Any]) -> object:
