@@ -2,7 +2,7 @@ FROM python:3.13-slim AS build
 COPY . /source
 RUN python -m venv /opt/chainslo \
     && /opt/chainslo/bin/pip install --no-cache-dir \
-        --constraint /source/requirements-dev.txt "/source[server]"
+        --constraint /source/requirements/dev.txt "/source[server]"
 
 FROM python:3.13-slim
 RUN useradd --uid 10001 --no-create-home --home-dir /var/lib/chainslo chainslo \

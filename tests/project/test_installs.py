@@ -42,7 +42,7 @@ def install(tmp_path_factory):
     def into_new_environment(requirement):
         made.append(folder := tmp_path_factory.mktemp("environment"))
         run(UV, "venv", "--python", sys.executable, folder)
-        pins = ROOT / "requirements-dev.txt"
+        pins = ROOT / "requirements" / "dev.txt"
         run(UV, "pip", "install", "--python", folder, "--constraint", pins, requirement)
         return folder / "bin"
 
