@@ -4,11 +4,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, time, timedelta, tzinfo
 from enum import StrEnum
+from functools import cached_property
 from typing import Final
 
 from chainslo_alerts.receivers.base import Receiver
 from chainslo_storage.alerting.incidents import Topic
-from chainslo_storage.alerting.judged_runs import OBJECTIVES, Threshold, Thresholds
+from chainslo_storage.alerting.judged_runs import (
+    OBJECTIVES,
+    Threshold,
+    Thresholds,
+    feedback_name,
+)
 
 PAGE: Final = "page"
 TICKET: Final = "ticket"
@@ -19,6 +25,7 @@ class AlertKind(StrEnum):
     COMPLETION = "completion"
     COST = "cost"
     DURATION = "duration"
+    FEEDBACK = "feedback"
     BUDGET_SPENT = "budget_spent"
     RUNAWAY = "runaway"
     SPEND = "spend"
@@ -49,6 +56,17 @@ class Objective:
     @property
     def budget(self) -> float:
         return round(1 - self.target, 15)
+
+    @property
+    def kind(self) -> str:
+        return AlertKind.FEEDBACK.value if feedback_name(self.name) else self.name
+
+
+def missed_filter(objective: str) -> dict[str, str]:
+    """Return what the list of runs needs, to show those that missed an objective first."""
+    if name := feedback_name(objective):
+        return {"feedback_failed": name}
+    return {"outcome": "bad"} if objective == AlertKind.COMPLETION else {"sort": objective}
 
 
 @dataclass(frozen=True)
@@ -124,6 +142,11 @@ class Policy:
     def each(self) -> tuple[ChainPolicy, ...]:
         return (self.defaults, *self.chains.values())
 
+    @cached_property
+    def objective_names(self) -> tuple[str, ...]:
+        named = {name for chain in self.each() for name in chain.objectives}
+        return (*OBJECTIVES, *sorted(filter(feedback_name, named)))
+
     @property
     def limits_spend(self) -> bool:
         return bool(self.max_spend) or any(chain.max_spend for chain in self.each())
@@ -131,11 +154,12 @@ class Policy:
     def thresholds(self, behind: bool = False) -> Thresholds:
         usual = self.defaults.threshold()
         own = {name: chain.threshold() for name, chain in self.chains.items()}
-        return Thresholds(usual, {name: one for name, one in own.items() if one != usual}, behind)
+        unusual = {name: one for name, one in own.items() if one != usual}
+        return Thresholds(usual, unusual, behind, self.objective_names[len(OBJECTIVES) :])
 
     def severity(self, topic: Topic, unless_set: str = TICKET) -> str:
-        slow = topic.kind in OBJECTIVES and topic.rule == "slow_burn"
-        return self.of(topic.chain).severities.get(topic.rule if slow else topic.kind, unless_set)
+        key = topic.rule if topic.rule == "slow_burn" else topic.family
+        return self.of(topic.chain).severities.get(key, unless_set)
 
     def recipients(self, chain: str, severity: str) -> tuple[str, ...]:
         notify = self.of(chain).notify
@@ -150,7 +174,7 @@ class Policy:
         chain = self.of(topic.chain)
         if self.severity(topic) == OFF:
             return False
-        if topic.kind in OBJECTIVES:
+        if topic.family in (*OBJECTIVES, AlertKind.FEEDBACK):
             by_streak = (
                 topic[:2] == (AlertKind.COMPLETION, "fast_burn") and chain.page_after_failures
             )

@@ -5,9 +5,9 @@ from chainslo_storage.clock import utc_now
 from tests.support.spans import Run
 
 
-def looping(rig, chain="triage", **ago):
-    run = Run(chain, rig.ago(**(ago or {"seconds": 5})))
-    for _ in range(4):
+def looping(rig, chain="triage", rounds=25, **ago):
+    run = Run(chain, rig.ago(**(ago or {"seconds": 10})))
+    for _ in range(rounds):
         run.tool("search", fingerprint=1).tool("read", fingerprint=2)
     return run
 
@@ -18,7 +18,7 @@ def costing(rig, dollars, chain="triage", **ago):
 
 
 def test_a_loop_that_ends_is_one_ticket_per_chain_until_15_quiet_minutes(rig):
-    loops = [looping(rig).end("limited").spans for _ in range(3)]
+    loops = [looping(rig, rounds=4).end("limited").spans for _ in range(3)]
     rig.store(*loops, looping(rig, "imported", days=20).end().spans).turn()
     [ticket] = rig.hook.bodies
     assert ticket["summary"] == "triage: a runaway run repeated search, read 4 times."
@@ -39,8 +39,35 @@ def test_a_loop_pages_only_if_it_is_still_going_a_minute_later(rig):
     rig.store(alive.heartbeat("research").take()).turn()
     assert sorted(rig.hook.story("chain", "severity")) == [("alive", "page"), ("killed", "ticket")]
     [page] = rig.alerts(chain="alive")
-    assert page.summary.endswith("4 times and is still going.")
+    assert page.summary.endswith("25 times and is still going.")
     assert page.details[0].endswith(f"http://chainslo.test/runs/{alive.id}")
+
+
+def test_only_a_long_or_costly_loop_that_still_repeats_pages(rig):
+    def called(chain, times, outcome):
+        run = Run(chain, rig.ago(seconds=10))
+        for number in range(times):
+            run.tool("book", outcome, fingerprint=(7 << 32) + number)
+        return run
+
+    costly, moved_on = Run("costly", rig.ago(seconds=10)), looping(rig, "moved on")
+    for number in range(4):
+        costly.model(input_tokens=300_000, fingerprint=1)
+        moved_on.tool("write", fingerprint=number + 10 << 32)
+    going = [costly, moved_on, looping(rig, "polling", 6), called("refused", 30, "failed")]
+    ended = [looping(rig, "polled", 6).end(), called("watched", 22, "completed").end()]
+    rig.store(*(run.heartbeat().take() for run in going), *(run.spans for run in ended)).turn()
+    rig.clock.advance(seconds=61)
+    rig.store(*(run.heartbeat().take() for run in going)).turn()
+
+    assert all(run["runaway"] for run in rig.pipeline.runs())
+    assert sorted(rig.hook.story("chain", "severity")) == [
+        ("costly", "page"),
+        ("moved on", "ticket"),
+        ("refused", "ticket"),
+    ]
+    [refused] = rig.alerts(chain="refused")
+    assert refused.summary.endswith("called book with one input 30 times in a row.")
 
 
 def test_a_runaway_ticket_becomes_a_page_and_every_receiver_hears_the_end(rig, inbox):

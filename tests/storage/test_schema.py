@@ -35,7 +35,9 @@ def test_a_run_begun_under_schema_2_ends_whole(pipeline, new_database, monkeypat
         database = new_database()
     with closing(database):
         pipeline = Pipeline(database)
-        database.execute(f"INSERT INTO spans SELECT * EXCEPT (sent_at, flaw, error_code) FROM {sent}")
+        database.execute(
+            f"INSERT INTO spans SELECT * EXCEPT (sent_at, flaw, error_code) FROM {sent}"
+        )
         database.execute(
             "INSERT INTO trace_hours (trace_id, hour) "
             "SELECT trace_id, toStartOfHour(started_at) FROM spans"

@@ -17,7 +17,7 @@ from chainslo_alerts.rule.detector import counts_sentence
 from chainslo_analysis.text import wording
 from chainslo_storage.alerting.counts import Counts, Range, Slices, count_ranges, count_slices
 from chainslo_storage.alerting.incidents import Topic
-from chainslo_storage.alerting.judged_runs import OBJECTIVES, Series
+from chainslo_storage.alerting.judged_runs import Series
 from chainslo_storage.clock import microseconds
 
 
@@ -28,7 +28,9 @@ def spent_budgets(situation: Situation) -> Iterator[Finding]:
         return
     slices = count_slices(situation.database, situation.thresholds, cuts, now)
     topics = {
-        Topic(AlertKind.BUDGET_SPENT, name, *series) for series in slices for name in OBJECTIVES
+        Topic(AlertKind.BUDGET_SPENT, name, *series)
+        for series in slices
+        for name in policy.objective_names
     }
     topics |= {incident.topic for incident in situation.open_of(AlertKind.BUDGET_SPENT)}
     whole = {

@@ -32,7 +32,7 @@ from chainslo_storage.alerting.counts import (
 )
 from chainslo_storage.alerting.evidence import Case
 from chainslo_storage.alerting.incidents import Incident, Topic
-from chainslo_storage.alerting.judged_runs import OBJECTIVES, Series
+from chainslo_storage.alerting.judged_runs import Series
 from chainslo_storage.clock import EPOCH, microseconds
 
 
@@ -121,8 +121,9 @@ class _Burns:
 
     def _watch(self, active: Iterable[Series]) -> Iterator[_Watch]:
         situation, rule = self._situation, self._rule
-        topics = {Topic(name, rule.name, *series) for series in active for name in OBJECTIVES}
-        topics |= {each.topic for each in situation.open_of(*OBJECTIVES) if each.rule == rule.name}
+        names = situation.policy.objective_names
+        topics = {Topic(name, rule.name, *series) for series in active for name in names}
+        topics |= {each.topic for each in situation.open_of(*names) if each.rule == rule.name}
         for topic in sorted(filter(situation.policy.watches, topics)):
             series, incident = Series(topic.chain, topic.environment), situation.open(topic)
             if rule is SLOW_BURN and not incident and is_paging(situation, topic.kind, series):

@@ -7,11 +7,12 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from chainslo_alerts.checks.base import Situation, dashboard_link
-from chainslo_alerts.policy import AlertKind
+from chainslo_alerts.policy import AlertKind, missed_filter
 from chainslo_alerts.rule.burn_rate import HOUR
 from chainslo_analysis.text import wording
 from chainslo_storage.alerting import evidence
 from chainslo_storage.alerting.evidence import Case, MissedRuns, SharedError, Version
+from chainslo_storage.alerting.judged_runs import feedback_name
 from chainslo_storage.clock import EPOCH, microseconds
 from chainslo_storage.errors import StorageError
 
@@ -75,7 +76,7 @@ def _main_error(stops: Sequence[MissedRuns]) -> str:
 
 
 def _where(case: Case, stops: Sequence[MissedRuns]) -> Iterator[str]:
-    if not stops:
+    if not stops or feedback_name(case.objective):
         return
     step, there = _main_step(stops)
     share = f"{sum(stop.runs for stop in there):,} of {sum(stop.runs for stop in stops):,}"
@@ -137,9 +138,7 @@ def _link(case: Case, stops: Sequence[MissedRuns]) -> str:
     # The list of runs goes by first start, which for a resumed run lies before the window.
     starts = [stop.first_started_at for stop in stops]
     since = min([EPOCH + timedelta(microseconds=case.since), *starts])
-    which = (
-        {"outcome": "bad"} if case.objective == AlertKind.COMPLETION else {"sort": case.objective}
-    )
+    which = missed_filter(case.objective)
     return dashboard_link(
         "/runs", chain=case.chain, **which, since=since, environment=case.environment
     )

@@ -1,4 +1,4 @@
-"""Runs that loop, or pass `runaway_over`."""
+"""Runs that loop, or pass `runaway_over`. Judging says how much each deserves."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -27,7 +27,9 @@ def runaways(situation: Situation) -> Iterator[Finding]:
         if incident.topic not in found:
             yield Cleared(incident.topic, f"No runaway run for {wording.length(QUIET)}.")
     for topic, runs in found.items():
-        told = [(urgency(run.flagged_at, run.heard_at, run.running), run) for run in runs]
+        told = [
+            (urgency(run.severity, run.flagged_at, run.heard_at, run.running), run) for run in runs
+        ]
         if due := [(severity, run) for (severity, at), run in told if at <= now]:
             severity, run = max(due, key=lambda each: (each[0] == PAGE, each[1].cost_usd))
             yield Firing(
@@ -39,15 +41,17 @@ def runaways(situation: Situation) -> Iterator[Finding]:
             )
 
 
-def urgency(flagged_at: datetime, heard_at: datetime, running: bool) -> tuple[str, datetime]:
-    """Return the severity that a flagged run calls for, and from when.
+def urgency(
+    most: str, flagged_at: datetime, heard_at: datetime, running: bool
+) -> tuple[str, datetime]:
+    """Return the severity that a flagged run calls for, up to `most`, and from when.
 
     Until it has stopped, gone on or gone quiet, there is no telling a ticket from a page.
     """
     if not running:
         return TICKET, heard_at
     if heard_at >= flagged_at + GRACE:
-        return PAGE, flagged_at + GRACE
+        return most, flagged_at + GRACE
     return TICKET, heard_at + GRACE
 
 
@@ -55,6 +59,8 @@ def _summary(run: FlaggedRun, goes_on: bool) -> str:
     if run.reason == "loop":
         block = wording.shorten(", ".join(map(wording.name, run.block)), 300)
         deed = f"repeated {block} {run.repeats:,} times"
+    elif run.reason == "repeats":
+        deed = f"called {wording.name(run.block[0])} with one input {run.repeats:,} times in a row"
     elif run.reason == "calls":
         deed = f"made {run.calls:,} calls"
     else:

@@ -19,7 +19,7 @@ from chainslo_storage.alerting import history
 from chainslo_storage.alerting.arrivals import count_arrivals
 from chainslo_storage.alerting.history import Cohort
 from chainslo_storage.alerting.incidents import Topic
-from chainslo_storage.alerting.judged_runs import OBJECTIVES, Series
+from chainslo_storage.alerting.judged_runs import Series
 from chainslo_storage.clock import EPOCH, microseconds
 from chainslo_storage.database import Database
 from chainslo_storage.uptime import read_uptime
@@ -113,7 +113,7 @@ class _Replayer:
     chain: str | None
 
     def objectives(self) -> Iterator[WouldFire]:
-        for name in OBJECTIVES:
+        for name in self.policy.objective_names:
             for series, cohorts in self._cohorts(name).items():
                 own = self.policy.of(series.chain)
                 objective = own.objectives.get(name)
@@ -162,11 +162,22 @@ class _Replayer:
 
     def runaways(self) -> Iterator[WouldFire]:
         since = _moment(self.moments[0]) - timedelta(minutes=1)
-        for series, runs in history.flagged(self.database, since, self.until, self.chain).items():
+        asked = (self.database, since, self.until, self.chain)
+        paging = history.flagged(*asked, paging=True)
+        for series, runs in history.flagged(*asked).items():
             topic = Topic(AlertKind.RUNAWAY, "", *series)
             for stretch in _stretches(runs, runaways.QUIET) if self.policy.watches(topic) else ():
                 # Each run as it stood just before its end, and at its end.
-                told = [runaways.urgency(*run, going) for run in stretch for going in (True, False)]
+                told = [
+                    runaways.urgency(TICKET, *run, going)
+                    for run in stretch
+                    for going in (True, False)
+                ]
+                told += [
+                    runaways.urgency(PAGE, *run, running=True)
+                    for run in paging.get(series, ())
+                    if stretch[0][0] <= run[0] <= stretch[-1][0]
+                ]
                 severity = PAGE if any(each == PAGE for each, _ in told) else TICKET
                 quiet = max(ended for _, ended in stretch) + runaways.QUIET
                 count = wording.counted(len(stretch), "runaway run")
@@ -264,7 +275,8 @@ class _Replayer:
         unless_set: str = TICKET,
     ) -> WouldFire:
         severity = self.policy.severity(topic, unless_set)
-        return WouldFire(*topic, severity, summary, min(opened_at, self.until), resolved_at)
+        shown, opened_at = topic._replace(kind=topic.family), min(opened_at, self.until)
+        return WouldFire(*shown, severity, summary, opened_at, resolved_at)
 
     def _slow_moments(self) -> range:
         return self.moments[::-_MINUTES_PER_SLOW_PASS][::-1]

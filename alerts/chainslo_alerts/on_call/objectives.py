@@ -11,7 +11,7 @@ from chainslo_alerts.rule.burn_rate import DAY, HOUR, budget_left, is_too_thin
 from chainslo_analysis.text import wording
 from chainslo_storage.alerting.counts import Counts, Slices, count_slices
 from chainslo_storage.alerting.incidents import Incident, latest_incidents
-from chainslo_storage.alerting.judged_runs import Series
+from chainslo_storage.alerting.judged_runs import FEEDBACK_OBJECTIVE, Series, feedback_name
 from chainslo_storage.clock import microseconds
 from chainslo_storage.database import Database
 
@@ -29,6 +29,10 @@ class Slo:
     chain: str
     environment: str
     objective: str
+
+    feedback: str | None
+    """For the objective `feedback`, its name."""
+
     target: float
 
     under: float | None
@@ -57,6 +61,11 @@ class Slo:
 
     note: str | None
     """What a reader must know before trusting these figures."""
+
+    @property
+    def name(self) -> str:
+        """Tells a chain's objectives apart, as in `cost` and `feedback:thumbs`."""
+        return FEEDBACK_OBJECTIVE + self.feedback if self.feedback else self.objective
 
 
 @dataclass(frozen=True)
@@ -168,7 +177,8 @@ def _slo(
     return Slo(
         chain=series.chain,
         environment=series.environment,
-        objective=objective.name,
+        objective=objective.kind,
+        feedback=feedback_name(objective.name),
         target=objective.target,
         under=objective.under,
         window_seconds=chain.window.total_seconds(),

@@ -1,6 +1,6 @@
 """What receivers are sent, and what the API returns."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import date, datetime
 from typing import Any
 
@@ -34,6 +34,9 @@ class Alert:
 
     escalated: bool
     """It began as a ticket."""
+
+    feedback: str | None = field(default=None, kw_only=True)
+    """The name of the feedback whose objective it is about."""
 
     @property
     def headline(self) -> str:
@@ -95,7 +98,7 @@ def describe(incident: Incident, base_url: str, runbook: str | None) -> Alert:
         id=incident.id,
         chain=incident.chain,
         environment=incident.environment,
-        kind=incident.kind,
+        kind=incident.topic.family,
         rule=incident.rule,
         severity=incident.severity,
         status="firing" if incident.firing else "resolved",
@@ -107,6 +110,7 @@ def describe(incident: Incident, base_url: str, runbook: str | None) -> Alert:
         url=base_url + incident.link,
         runbook=runbook,
         escalated=incident.escalated,
+        feedback=incident.topic.feedback,
     )
 
 

@@ -23,6 +23,7 @@ from chainslo_alerts.rule.burn_rate import (
 from chainslo_alerts.rule.streaks import find_streak, has_ended, may_hold_streak
 from chainslo_analysis.text import wording
 from chainslo_storage.alerting.counts import Counts, RecentRun
+from chainslo_storage.alerting.judged_runs import feedback_name
 
 
 class SeriesView(NamedTuple):
@@ -131,6 +132,8 @@ def counts_sentence(objective: Objective, counts: Counts, period: str) -> str:
 
 
 def _missed(objective: Objective) -> str:
+    if name := feedback_name(objective.name):
+        return f"failed the feedback {wording.name(name)}"
     if objective.under is None:
         return "did not complete"
     if objective.name == AlertKind.COST:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from chainslo_alerts.on_call.objectives import Slo
-from chainslo_alerts.policy import AlertKind
+from chainslo_alerts.policy import AlertKind, missed_filter
 from chainslo_analysis.text import wording
 from chainslo_dashboard import parts, tables, times
 from chainslo_dashboard.address import Address
@@ -36,6 +36,8 @@ def goal(slo: Slo) -> str:
     target = wording.target(slo.target)
     if slo.objective == AlertKind.COMPLETION:
         return f"{target} complete"
+    if slo.feedback:
+        return f"{target} pass {slo.feedback}"
     if slo.objective == AlertKind.COST:
         return f"{target} cost under {wording.dollars(slo.under or 0)}"
     return f"{target} take under {wording.duration(slo.under)}"
@@ -58,11 +60,7 @@ def _row(visit: Visit, slo: Slo) -> list[Node]:
     window = timedelta(seconds=slo.window_seconds)
     scope = Address("/chain").set(chain=slo.chain, environment=slo.environment)
     runs = Address("/runs", scope.query).set(since=(visit.now - window).replace(microsecond=0))
-    missed = (
-        runs.set(outcome="bad")
-        if slo.objective == AlertKind.COMPLETION
-        else runs.set(sort=slo.objective)
-    )
+    missed = runs.set(**missed_filter(slo.name))
     ends = slo.exhausted_at
     return [
         [

@@ -77,7 +77,7 @@ def _runs(services: Services) -> Iterator[Metric]:
 def _slos(services: Services) -> Iterator[Metric]:
     slos = objectives.slos(services.database, services.policy(), services.clock())
     for field, meaning in _SLO_GAUGES.items():
-        samples = ((slo.chain, slo.environment, slo.objective, getattr(slo, field)) for slo in slos)
+        samples = ((slo.chain, slo.environment, slo.name, getattr(slo, field)) for slo in slos)
         yield _gauge(f"slo_{field}", meaning, "chain environment objective", samples)
 
 

@@ -16,6 +16,7 @@ from chainslo_server.config import receivers
 from chainslo_server.config.chains import Chain, MaxSpend, SloSettings
 from chainslo_server.config.file import ConfigFile
 from chainslo_server.config.model import Config
+from chainslo_storage.alerting.judged_runs import FEEDBACK_OBJECTIVE
 
 
 class CurrentPolicy:
@@ -59,6 +60,9 @@ def _chain(chain: Chain) -> ChainPolicy:
     if slo.duration:
         seconds = slo.duration.under.total_seconds()
         objectives.append(Objective("duration", slo.duration.target, seconds))
+    for name, target in (slo.feedback or {}).items():
+        if target:
+            objectives.append(Objective(FEEDBACK_OBJECTIVE + name, target))
     return ChainPolicy(
         objectives={objective.name: objective for objective in objectives},
         window=slo.window,

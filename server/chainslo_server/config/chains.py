@@ -91,6 +91,9 @@ class SloSettings(Section):
     cost: CostObjective | None = None
     duration: DurationObjective | None = None
 
+    feedback: dict[Name, Share | None] | None = None
+    """By name of feedback: the share that must pass, of the runs that got it."""
+
 
 class Severities(Section):
     """Whether each kind of alert is a page, a ticket or off."""
@@ -103,6 +106,9 @@ class Severities(Section):
 
     duration: Level = "page"
     """A fast burn of the duration objective."""
+
+    feedback: Level = "page"
+    """A fast burn of a feedback objective."""
 
     slow_burn: Level = "ticket"
     """A slow burn of any objective."""

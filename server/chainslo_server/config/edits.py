@@ -16,6 +16,7 @@ NEVER_HELD = ("auth", "retention", "timezone", "evaluate_every")
 _TIGHTENING = {
     ("required_steps",),
     ("required_tools",),
+    ("required_feedback",),
     ("no_data_after",),
     ("page_after_failures",),
     ("runbook",),
@@ -60,8 +61,14 @@ def _only_adds(key: Key, old: Any, new: Any) -> bool:
     if old is None:
         match key:
             case ("defaults", *within) | ("chains", _, *within):
-                return tuple(within) in _TIGHTENING
+                return tuple(within) in _TIGHTENING or within[:2] == ["slo", "feedback"]
         return key[0] != "receivers" or len(key) <= 2
-    if key[0] == "prices" or key[-1] in ("required_steps", "required_tools", "notify"):
+    if key[0] == "prices" or key[-1] in (
+        "required_steps",
+        "required_tools",
+        "required_feedback",
+        "notify",
+    ):
         return all(each in new for each in old)
-    return key[-1] in ("completion", "target") and isinstance(new, float) and new > old
+    is_target = key[-1] in ("completion", "target") or key[-3:-1] == ("slo", "feedback")
+    return is_target and isinstance(new, float) and new > old

@@ -15,6 +15,10 @@ _COUNTS = ", ".join(
     ] AS {name}"""
     for name in OBJECTIVES
 )
+_FEEDBACK_COUNTS = ", ".join(
+    f"sumMap({column}, arrayMap(name -> 1, {column})) AS {column}_runs"
+    for column in ("feedback_judged", "feedback_missed")
+)
 
 
 class Counts(NamedTuple):
@@ -41,7 +45,9 @@ class Slices(dict[int, ByObjective]):
     """One series' counts between neighbouring cuts, by the earlier cut."""
 
     def between(self, objective: str, since: int, until: int) -> Counts:
-        within = (counts[objective] for cut, counts in self.items() if since <= cut < until)
+        within = (
+            counts.get(objective, Counts()) for cut, counts in self.items() if since <= cut < until
+        )
         return Counts(*map(sum, zip(*within, strict=True)))
 
 
@@ -56,7 +62,8 @@ def count_slices(
     ordered = sorted(set(cuts))
     rows = database.rows(
         f"""
-        SELECT chain, environment, roundDown(placed - 1, {{cuts:Array(Int64)}}) AS cut, {_COUNTS}
+        SELECT chain, environment, roundDown(placed - 1, {{cuts:Array(Int64)}}) AS cut,
+            {_counts(thresholds)}
         FROM {JUDGED_RUNS}
         WHERE placed > {{oldest:Int64}} AND placed <= {{until:Int64}}
             {"" if chain is None else "AND chain = {only:String}"}
@@ -78,7 +85,7 @@ def count_ranges(
         return {}
     rows = database.rows(
         f"""
-        SELECT chain, environment, since, until, {_COUNTS}
+        SELECT chain, environment, since, until, {_counts(thresholds)}
         FROM {JUDGED_RUNS} AS runs JOIN (
             SELECT range.1 AS of_chain, range.2 AS of_environment,
                 range.3 AS since, range.4 AS until
@@ -153,5 +160,14 @@ def recent_runs(
     }
 
 
+def _counts(thresholds: Thresholds) -> str:
+    return f"{_COUNTS}, {_FEEDBACK_COUNTS}" if thresholds.feedback else _COUNTS
+
+
 def _by_objective(row: Row) -> ByObjective:
-    return {name: Counts(*row[name]) for name in OBJECTIVES}
+    judged, missed = (
+        dict(zip(*row.get(column, ()), strict=True))
+        for column in ("feedback_judged_runs", "feedback_missed_runs")
+    )
+    by_feedback = {name: Counts(runs, missed.get(name, 0)) for name, runs in judged.items()}
+    return {name: Counts(*row[name]) for name in OBJECTIVES} | by_feedback

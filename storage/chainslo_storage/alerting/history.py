@@ -4,6 +4,7 @@ from collections import defaultdict
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from chainslo._judging.runaways import COSTLY_LOOP_USD, LONG_LOOP_ROUNDS
 from chainslo_storage.alerting.counts import Range
 from chainslo_storage.alerting.judged_runs import JUDGED_RUNS, Series, Thresholds, per_objective
 from chainslo_storage.database import Database
@@ -81,16 +82,28 @@ def activity(database: Database, since: datetime, until: datetime, chain: str | 
     )
 
 
-def flagged(database: Database, since: datetime, until: datetime, chain: str | None) -> Periods:
-    """Return each runaway's time from its flag to its last span, by the agent's clock."""
+def flagged(
+    database: Database, since: datetime, until: datetime, chain: str | None, *, paging: bool = False
+) -> Periods:
+    """Return each runaway's time from its flag to its last span, by the agent's clock.
+
+    With `paging`, return only the time in which it deserved a page: a long loop's ends with it.
+    """
+    end, which = "ended_at", "runaway_severity != '' OR runaway != '' AND toUInt64(progress_at) = 0"
+    if paging:
+        end = "if(runaway = 'loop' AND toUInt64(loop_ended_at) != 0, loop_ended_at, ended_at)"
+        which = (
+            "runaway IN ('calls', 'cost') OR runaway = 'loop' "
+            f"AND (loop_count >= {LONG_LOOP_ROUNDS} OR loop_cost_usd >= {COSTLY_LOOP_USD})"
+        )
     return _periods(
         database,
         f"""
         SELECT chain, environment,
             subtractMicroseconds(ended_at, age('microsecond', flagged_at, received_at)) AS start,
-            ended_at AS end
+            {end} AS end
         FROM current_runs
-        WHERE runaway != '' AND ended_at > {{since:{STAMP}}} AND start <= {{until:{STAMP}}}
+        WHERE ({which}) AND ended_at > {{since:{STAMP}}} AND start <= {{until:{STAMP}}}
             AND {_OF_CHAIN}
         ORDER BY start
         """,

@@ -6,6 +6,7 @@ from datetime import datetime
 from enum import IntEnum
 from typing import NamedTuple
 
+from chainslo_storage.alerting.judged_runs import feedback_name
 from chainslo_storage.database import Database, Parameters, Row
 from chainslo_storage.native import STAMP
 
@@ -42,9 +43,21 @@ class Topic(NamedTuple):
     """What an incident is about. A topic has one open incident at most."""
 
     kind: str
+    """For a burn, its objective: `completion`, say, or `feedback:thumbs`."""
+
     rule: str = ""
     chain: str = ""
     environment: str = ""
+
+    @property
+    def family(self) -> str:
+        """The kind that users know, which is `feedback` for any name of feedback."""
+        return self.kind.partition(":")[0]
+
+    @property
+    def feedback(self) -> str | None:
+        """A spent budget has its objective as its rule."""
+        return feedback_name(self.kind) or feedback_name(self.rule)
 
 
 @dataclass(frozen=True)

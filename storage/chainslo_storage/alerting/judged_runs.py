@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 OBJECTIVES = ("completion", "cost", "duration")
+"""There is also one for each name of feedback, such as `feedback:thumbs`."""
+
+FEEDBACK_OBJECTIVE = "feedback:"
 
 # An agent whose clock runs ahead must not keep a run in every window until the server catches up.
 PLACED = """toUnixTimestamp64Micro(
@@ -24,7 +27,12 @@ PLACED_RUNS = f"""(
         active_seconds >= {{duration_under:Array(Float64)}}[own] AS duration_missed,
         true AS completion_judged,
         cost_missed OR unpriced_calls = 0 AS cost_judged,
-        true AS duration_judged
+        true AS duration_judged,
+        arrayMap(name -> concat('{FEEDBACK_OBJECTIVE}', name), feedback.name) AS feedback_of,
+        arrayFilter((_, passed) -> passed IS NOT NULL, feedback_of, feedback.passed)
+            AS feedback_judged,
+        arrayFilter((_, passed) -> ifNull(NOT passed, 0), feedback_of, feedback.passed)
+            AS feedback_missed
     FROM current_runs
     WHERE placed_at > fromUnixTimestamp64Micro({{oldest:Int64}}, 'UTC')
 )"""
@@ -53,6 +61,9 @@ class Thresholds:
     behind: bool = False
     """The rollup is behind, so an abandoned run may only have heartbeats still in the queue."""
 
+    feedback: tuple[str, ...] = ()
+    """The feedback objectives of all chains."""
+
     def parameters(self, oldest: int) -> dict[str, Any]:
         """Return the values that `JUDGED_RUNS` needs, to read runs placed after `oldest`."""
         each = (self.defaults, *self.chains.values())
@@ -65,9 +76,16 @@ class Thresholds:
         }
 
 
+def feedback_name(objective: str) -> str | None:
+    """Return `thumbs` for `feedback:thumbs`, and None for an objective of another kind."""
+    name = objective.removeprefix(FEEDBACK_OBJECTIVE)
+    return None if name == objective else name
+
+
 def per_objective(column: str, objective: str) -> str:
     """Return SQL for `missed` or `judged`, by the objective that the SQL `objective` names."""
     return (
         f"multiIf({objective} = 'cost', cost_{column}, "
-        f"{objective} = 'duration', duration_{column}, completion_{column})"
+        f"{objective} = 'duration', duration_{column}, "
+        f"{objective} = 'completion', completion_{column}, has(feedback_{column}, {objective}))"
     )

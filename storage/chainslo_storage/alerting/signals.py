@@ -24,6 +24,8 @@ class FlaggedRun:
     heard_at: datetime
     running: bool
     reason: str
+    severity: str
+    """The most that it deserves."""
     block: list[str]
     repeats: int
     calls: int
@@ -50,17 +52,17 @@ def change_marker(database: Database) -> tuple[int, ...]:
 
 
 def runaways(database: Database, since: datetime) -> list[FlaggedRun]:
-    """Return the flagged runs that have been heard from since a moment.
+    """Return the flagged runs that deserve an alert, and have been heard from since a moment.
 
     One whose heartbeats are coming is news, whatever its agent's clock says.
     """
     rows = database.rows(
         f"""
         SELECT chain, environment, run_id, flagged_at, received_at, (outcome = 'running')::Bool,
-            runaway, loop_block, loop_count, model_calls + model_errors + tool_calls, cost_usd,
-            open_step
+            runaway, runaway_severity, loop_block, loop_count,
+            model_calls + model_errors + tool_calls, cost_usd, open_step
         FROM current_runs
-        WHERE runaway != '' AND received_at > {{since:{STAMP}}}
+        WHERE runaway_severity != '' AND received_at > {{since:{STAMP}}}
             AND ({_ENDED} > {{ended:{STAMP}}} OR outcome = 'running' AND source = '{OWN_SOURCE}')
         """,
         {"since": since, "ended": since - _BACKFILL},

@@ -42,7 +42,7 @@ class Silence:
             moment < self.ends_at
             and self.chain in (None, topic.chain)
             and self.environment in (None, topic.environment)
-            and self.kind in (None, topic.kind)
+            and self.kind in (None, topic.kind, topic.family)
             and self.rule in (None, topic.rule)
         )
 

@@ -52,6 +52,9 @@ _TEXTS = {
     "model_set": f"{MODEL_SET} = $text",
     "tool": "has(tools.name, $text)",
     "repeated_effect": "has(repeated_effects, $text)",
+    "feedback": "(has(feedback.name, $text) OR $text = '' AND empty(feedback))",
+    "feedback_passed": "arrayExists(each -> each.name = $text AND each.passed = true, feedback)",
+    "feedback_failed": "arrayExists(each -> each.name = $text AND each.passed = false, feedback)",
 }
 _FLAGS = {
     "runaway": "runaway != ''",
@@ -86,6 +89,9 @@ class Selection:
     model_set: str | None = None
     tool: str | None = None
     repeated_effect: str | None = None
+    feedback: str | None = None
+    feedback_passed: str | None = None
+    feedback_failed: str | None = None
     search: str | None = None
     """A whole run id, user's run id or conversation id."""
     runaway: bool | None = None
