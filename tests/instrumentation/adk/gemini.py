@@ -17,7 +17,7 @@ def chunk(*parts, reason=None, **counts):
 
 
 @contextmanager
-def gemini(*script):
+def gemini(*script, vertex=False):
     """Each entry answers one request: a body, a list of chunks to stream, or an error status."""
     replies = iter(script)
 
@@ -46,7 +46,7 @@ def gemini(*script):
             yield Gemini(
                 model=MODEL,
                 base_url=f"http://127.0.0.1:{server.server_port}",
-                client_kwargs={"api_key": "dummy", "enterprise": False},
+                client_kwargs={"api_key": "dummy", "enterprise": vertex},
             )
         finally:
             server.shutdown()

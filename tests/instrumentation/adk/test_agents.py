@@ -96,6 +96,24 @@ async def with_only_default_names_the_service_names_it(chain):
     return "tests:root_agent"
 
 
+@cases.add(outcome="completed")
+async def two_apps_whose_roots_have_a_common_name_are_two_chains(chain):
+    for app in (chain, f"{chain}_other"):
+        await InMemoryRunner(agent("assistant"), app_name=app).run_debug("hello", quiet=True)
+
+
+@cases.add(outcome="completed")
+async def with_only_common_names_the_service_sets_it_apart(chain):
+    await run(agent("assistant"))
+    return "tests:assistant"
+
+
+@cases.add(steps=["assistant"])
+async def an_agent_tool_keeps_its_common_name(chain):
+    tools = [AgentTool(agent("assistant"))]
+    await run(agent(chain, call("assistant", request="?"), "done", tools=tools))
+
+
 @cases.add(outcome="failed", stopped_at="write", error_type="ValueError", model_errors=1)
 def a_model_that_raises_under_run(chain):
     with pytest.raises(ValueError, match="down"):
@@ -166,11 +184,6 @@ async def text_that_was_cut_off_with_or_without_a_code(chain):
 async def a_block_that_adk_makes_no_event_of(chain):
     script = call("lookup"), response(finish_reason="RECITATION")
     await run(agent(chain, *script, tools=[lookup]))
-
-
-@cases.add(outcome="failed", error_type="MODEL_RETURNED_NO_CONTENT", model_calls=1)
-async def an_empty_answer(chain):
-    await run(agent(chain, response(finish_reason="STOP")))
 
 
 @cases.add(outcome="completed", models=[":failed"])

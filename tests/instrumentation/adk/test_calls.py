@@ -22,6 +22,7 @@ import chainslo
 from tests.instrumentation.adk.gemini import chunk, gemini
 from tests.instrumentation.adk.scripted import (
     Chat,
+    Hang,
     Model,
     agent,
     blocked,
@@ -88,6 +89,27 @@ async def an_answer_from_a_callback_is_no_model_call(chain):
 async def a_stream_that_breaks_after_one_chunk(chain):
     with pytest.raises(OSError, match="reset"):
         await run(agent(chain, [text("do", partial=True), OSError("reset")]), **SSE)
+
+
+@cases.add(
+    runs=[
+        {"outcome": "completed", "input_tokens": 1000, "output_tokens": 20},
+        {"outcome": "cancelled", "input_tokens": 1000, "output_tokens": 19, "unpriced_calls": 0},
+    ]
+)
+async def a_stream_that_repeats_its_usage_so_far_ends_or_is_left(chain):
+    chunks = [text(f"{n} ", partial=True, usage_metadata=usage(1000, n)) for n in range(1, 20)]
+    script = [*chunks, text("done", usage_metadata=usage(1000, 20))]
+    await run(agent(chain, script), **SSE)
+
+    class Stalling(Model):
+        async def generate_content_async(self, llm_request, stream=False):
+            for each in chunks:
+                yield each
+            await hang()
+
+    hang = Hang()
+    await hang.cancel(run(Agent(name=chain, model=Stalling()), **SSE))
 
 
 @cases.add(model_calls=2, tool_calls=1, input_tokens=250, output_tokens=70, unpriced_calls=0)
@@ -268,3 +290,11 @@ async def test_a_model_span_follows_the_conventions_and_ends_before_its_tool(wir
     assert tool["gen_ai.tool.name"] == "lookup"
     assert tool["gen_ai.tool.call.id"]
     assert len(tool["chainslo.fingerprint"]) == 16
+
+
+@pytest.mark.parametrize(("vertex", "provider"), [(False, "gcp.gemini"), (True, "gcp.vertex_ai")])
+async def test_geminis_client_says_who_the_provider_is(wire, vertex, provider):
+    with gemini(chunk({"text": "done"}, reason="STOP", prompt=9), vertex=vertex) as client:
+        await run(Agent(name="one", model=client))
+
+    assert [span["gen_ai.provider.name"] for span in wire.spans("model")] == [provider]

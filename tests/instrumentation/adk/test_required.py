@@ -31,7 +31,7 @@ def choose(route):
     rules={"required_steps": ["send"]},
 )
 async def a_route_with_no_edge_skips_a_required_step(chain):
-    for route in ("keep", "misspelt"):
+    for route in ("keep", "skip"):
         await run(workflow(chain, choose(route), {"keep": send}))
 
 

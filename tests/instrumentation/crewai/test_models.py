@@ -91,6 +91,50 @@ def truncated_structured_output_raises_but_is_billed(chain):
             crew(chain, write).kickoff()
 
 
+@cases.add(runs=[{"cost_usd": pytest.approx(0.015), "unpriced_calls": 0}] * 2)
+def the_model_that_answers_for_an_alias_is_priced(chain):
+    counts = {"prompt_tokens": 100_000, "completion_tokens": 0}
+    *deltas, last = chunks("done")
+    with provider(completion(usage=counts), [*deltas, {**last, "usage": counts}]) as api:
+        for streams in (False, True):
+            solo(chain, LLM("gpt-4", base_url=api.url, api_key="none", stream=streams)).kickoff()
+
+
+@cases.add(**priced(1))
+def a_stream_that_repeats_its_usage_so_far(chain):
+    so_far = [{**USAGE, "completion_tokens": n, "total_tokens": 1000 + n} for n in (60, 120, 180)]
+    *deltas, last = chunks("do", "ne")
+    running = [{**each, "usage": used} for each, used in zip(deltas, so_far, strict=True)]
+    with provider([*running, last]) as api:
+        solo(chain, openai(api.url, stream=True)).kickoff()
+
+
+@cases.add(cost_usd=pytest.approx(0.60))
+def a_cache_write_for_an_hour(chain):
+    written = {"cache_creation": {"ephemeral_1h_input_tokens": 100_000}}
+    counts = {"input_tokens": 0, "output_tokens": 0, "cache_creation_input_tokens": 100_000}
+    answer = {**claude_message([{"type": "text", "text": "done"}]), "usage": counts | written}
+    with provider(answer) as api:
+        solo(chain, LLM("anthropic/claude-sonnet-4-5", base_url=api.url, api_key="none")).kickoff()
+
+
+@cases.add(outcome="failed", model_errors=1, input_tokens=1000, unpriced_calls=0)
+def a_stream_that_fails_after_reporting_its_input(chain):
+    overloaded = {"type": "error", "error": {"type": "api_error", "message": "Broken"}}
+    with (
+        provider([*CLAUDE_EVENTS[:3], overloaded]) as api,
+        pytest.raises(Exception, match="Broken"),
+    ):
+        solo(chain, anthropic(api.url, None, stream=True), max_retry_limit=0).kickoff()
+
+
+@cases.add(outcome="limited", ending="answer_cut_off")
+def the_responses_api_says_apart_why_it_stopped(chain):
+    cut_off = {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
+    with provider(response() | cut_off) as api:
+        solo(chain, responses_api(api.url, None)).kickoff()
+
+
 @cases.add(**priced(2, outcome="completed"))
 def a_conversion_to_json_goes_round_the_client(chain):
     replies = completion(), completion(use("Verdict", valid=True))
@@ -245,6 +289,11 @@ CLAUDE_EVENTS = [
     {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
     {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": "done"}},
     {"type": "content_block_stop", "index": 0},
+    {
+        "type": "message_delta",
+        "delta": {"stop_reason": "end_turn"},
+        "usage": {"output_tokens": 200},
+    },
     {"type": "message_stop"},
 ]
 

@@ -52,7 +52,7 @@ def a_replay_is_a_new_run_that_counts_the_tasks_it_skips(chain):
     rules={"required_steps": ["notify"]},
 )
 def a_label_with_no_listener(chain):
-    for label in ("send", "sned"):
+    for label in ("send", "skip"):
         Routed(name=chain).kickoff({"label": label})
 
 

@@ -4,4 +4,4 @@ It wraps methods rather than adding a plugin: plugins see no function nodes, can
 model calls, one that returns a value hides the next, and an error in one fails the user's run.
 """
 
-from chainslo._frameworks.adk import models, nodes, runner, tools  # noqa: F401
+from chainslo._frameworks.adk import live, models, nodes, runner, tools  # noqa: F401

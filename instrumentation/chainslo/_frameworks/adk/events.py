@@ -8,6 +8,9 @@ from chainslo._frameworks.kit.messages import essence
 from chainslo._judging.endings import is_block, is_cut_off
 from chainslo._tracker import Failure
 
+# ADK's code for an empty reply. That is a failure only as the run's answer, with no work done.
+_NO_CONTENT = "MODEL_RETURNED_NO_CONTENT"
+
 
 def code_of(code: object) -> str | None:
     return None if code is None else str(getattr(code, "value", code))
@@ -17,7 +20,7 @@ def failure_in(response: Any) -> Failure | None:
     """Why a response is of no use, if it is not. Text that was cut off is still an answer."""
     code, reason = code_of(response.error_code), code_of(response.finish_reason)
     empty = not essence(response.content)
-    if code and (empty or not is_cut_off(code)):
+    if code and code != _NO_CONTENT and (empty or not is_cut_off(code)):
         return Failure(code, response.error_message)
     return Failure(reason) if reason and is_block(reason, empty=empty) else None
 

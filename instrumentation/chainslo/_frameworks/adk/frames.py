@@ -10,10 +10,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from chainslo._frameworks.adk import structure
+from chainslo._frameworks.adk.answers import answer_in
 from chainslo._frameworks.adk.events import failure_in, says_something
 from chainslo._frameworks.adk.session import SessionTurn
-from chainslo._judging.vocabulary import STEP_SEPARATOR, Outcome
-from chainslo._tracker import Failure, Observer, Scope
+from chainslo._frameworks.kit.handed_back import HandedBack
+from chainslo._judging.vocabulary import STEP_SEPARATOR, Ending, Kind, Outcome
+from chainslo._tracker import Failure, Invocation, Observer, Scope
 
 _ORCHESTRATORS = frozenset({"SequentialAgent", "ParallelAgent", "LoopAgent", "Workflow"})
 
@@ -29,6 +31,14 @@ class Frame(Observer):
     """It has gone on since that event."""
     was_blocked = False
     error: BaseException | None = None
+    answer: HandedBack | None = None
+    """What it came to, once it has ended without an error."""
+    reply = ""
+    """The text of its model's last reply."""
+    last_act: str | None = None
+    """The id of the tool call that ended its turn."""
+    has_acted = False
+    """A tool has succeeded in here."""
     _asked = _saw_request = _saw_exit = False
     _rounds = 0
 
@@ -43,8 +53,16 @@ class Frame(Observer):
         self._open: dict[Frame, None] = {}
         self._latest: dict[str, Frame] = {}
         """The last frame of each name in here, in order of start."""
+        self.called: dict[Scope, Frame] = {}
+        """The agent that each of its `AgentTool` calls ran."""
         if outer is not None:
             outer._add(self)
+        if (
+            scope.parent
+            and scope.parent.kind is Kind.TOOL
+            and (caller := Frame.around(scope.parent))
+        ):
+            caller.called[scope.parent] = self
 
     def _add(self, child: "Frame") -> None:
         name = child.node.name
@@ -99,7 +117,8 @@ class Frame(Observer):
         # A reader that stops at an error event never gets the exception behind it.
         left_at_failure = self._failure() is not None and self.turn.is_with_reader
         has_failed = self.is_own_event or any(c.scope.outcome is Outcome.FAILED for c in children)
-        if error is not None and (self._only_relays or left_at_failure):
+        # Hanging up is how a live session ends.
+        if self.turn.is_live or (error is not None and (self._only_relays or left_at_failure)):
             self._end(error)
         elif (left_at_failure and has_failed) or self._asked or (cut is None and self._is_done()):
             self._end(None)
@@ -139,8 +158,30 @@ class Frame(Observer):
             scope.mark(Outcome.LIMITED, cap="max_iterations")
         elif "Workflow" in self.kinds or not self._only_relays:
             self._forgive_fallbacks()
+        if error is None and not self.turn.is_live:
+            self.answer = self._find_answer()
+        if isinstance(scope, Invocation) and scope.outcome is None and self.answer is not None:
+            self.answer.report(scope)
         scope.end()
         self._close()
+
+    def _find_answer(self) -> HandedBack | None:
+        children, event = list(self._latest.values()), self.event
+        if "Workflow" in self.kinds and children and not self._is_wrapper:
+            routes = {child.node.name: getattr(child.context, "route", None) for child in children}
+            if name := structure.dead_end(self.node, routes):
+                return HandedBack(ending=Ending.DEAD_END, step=self.scope.path_of(name))
+        if self.is_own_event and event is not None:
+            if event.partial:
+                return HandedBack(self.reply)
+            if found := answer_in(event, self.node, self.scope.blame, self.last_act):
+                return found
+        if "LlmAgent" in self.kinds and not children:
+            return HandedBack("")
+        answers = [child.answer for child in children if child.answer is not None]
+        if "ParallelAgent" in self.kinds:  # no branch is the last, so go by the fullest
+            return max(answers, key=lambda each: len(str(each.value or "")), default=None)
+        return answers[-1] if answers else None
 
     def _forgive_fallbacks(self) -> None:
         """An agent that answers in place of one that failed makes up for it."""
@@ -154,8 +195,10 @@ class Frame(Observer):
 
     def _close(self) -> None:
         self._latest.clear()
+        self.called.clear()
         if self.outer is not None:
             self.outer._open.pop(self, None)
+            self.outer.has_acted |= self.has_acted
 
     def _failure(self) -> Failure | None:
         if self.event is None or self.event.partial or self.event.get_function_calls():

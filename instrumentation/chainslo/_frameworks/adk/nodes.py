@@ -42,7 +42,12 @@ def _open(node: Any, invocation_context: Any, *, key: str | None) -> Frame | Non
     return Frame(scope, node, outer.turn, outer)
 
 
-@ADK.observe("google.adk.agents:BaseAgent.run_async", kind=async_stream, lost="agents are no steps")
+@ADK.observe(
+    "google.adk.agents:BaseAgent.run_async",
+    "google.adk.agents:BaseAgent.run_live",
+    kind=async_stream,
+    lost="agents are no steps",
+)
 def _run_agent(call: FunctionCall) -> Frame | None:
     context = call.argument(0, "parent_context")
     return _open(call.instance, context, key=context.branch)

@@ -1,4 +1,4 @@
-"""One call of `Runner.run_async`, through which every way to run an agent goes but a live one."""
+"""One call of `Runner.run_async` or `run_live`, through which every way to run an agent goes."""
 
 from typing import Any
 
@@ -6,16 +6,34 @@ from chainslo._frameworks.adk.events import open_requests
 from chainslo._frameworks.adk.frames import Frame
 from chainslo._frameworks.adk.session import SessionTurn
 from chainslo._frameworks.adk.structure import kinds_of, path_between
+from chainslo._frameworks.kit.fields import field
 from chainslo._frameworks.supported import ADK
 from chainslo._judging.vocabulary import Outcome
-from chainslo._tracker import FunctionCall, Invocation
+from chainslo._tracker import FunctionCall, Invocation, current
 from chainslo._tracker.wrappers import async_stream
 
 # What ADK's project template calls every root agent, and its runner every app.
 _DEFAULT_NAMES = ("root_agent", "InMemoryRunner")
+# Names that many apps share, and that would make one chain of them.
+_COMMON_NAMES = frozenset(
+    {"agent", "agents", "app", "assistant", "bot", "chatbot", "coordinator", "main", "root"}
+    | {"main_agent", "my_agent", "my_app", "orchestrator", "pipeline", "workflow"}
+)
 
 
-@ADK.observe("google.adk.runners:Runner.run_async", kind=async_stream, lost="ADK runs go unseen")
+def _name(root: str, app: str) -> str | None:
+    # Inside a run it names a step, which its chain sets apart.
+    if root.lower() in _COMMON_NAMES and current() is None:
+        return None if app in _DEFAULT_NAMES or app.lower() in _COMMON_NAMES else app
+    return next((name for name in (root, app) if name not in _DEFAULT_NAMES), None)
+
+
+@ADK.observe(
+    "google.adk.runners:Runner.run_async",
+    "google.adk.runners:Runner.run_live",
+    kind=async_stream,
+    lost="ADK runs go unseen",
+)
 class _RunnerCall(Frame):
     _speaker: Frame | None = None
     """The node that sent the event which the reader has, and that works on once it is read."""
@@ -24,9 +42,10 @@ class _RunnerCall(Frame):
         root, app = call.instance.agent, call.instance.app_name
         invocation = Invocation(
             ADK.name,
-            next((name for name in (root.name, app) if name not in _DEFAULT_NAMES), None),
+            _name(root.name, app),
             entry_point=root.name,
-            conversation_id=call.kwargs.get("session_id"),
+            conversation_id=call.kwargs.get("session_id")
+            or field(call.kwargs.get("session"), "id"),
             is_agent="LlmAgent" in kinds_of(root),
             identity_pending=True,
         )
@@ -65,7 +84,7 @@ class _RunnerCall(Frame):
         turn, ran_nothing = self.turn, not self.turn.is_identified
         turn.identify()
         context = turn.context
-        if turn.is_aborted or (self.last_child and self.last_child.was_cancelled):
+        if turn.is_live or turn.is_aborted or (self.last_child and self.last_child.was_cancelled):
             self.on_leave()  # ADK swallows a cancellation that comes from inside
         elif context and (asked := open_requests(context.session.events, context.invocation_id)):
             # A resume that answers only some of the requests may end without an event.

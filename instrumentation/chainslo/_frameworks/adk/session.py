@@ -19,6 +19,9 @@ class SessionTurn:
 
     def __init__(self, invocation: Invocation, runner: Any, arguments: Mapping[str, Any]) -> None:
         self._invocation, self._runner, self._arguments = invocation, runner, arguments
+        self.is_live = "live_request_queue" in arguments
+        self.transfer_tools = {"transfer_to_agent"}
+        """The tools that have been seen to hand the run to another agent."""
         self.open_nodes: dict[str, Any] = {}
         """The frames of workflow nodes, by ADK's path."""
         self.answered_nodes: set[str] = set()

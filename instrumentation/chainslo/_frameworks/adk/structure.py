@@ -4,11 +4,12 @@ import ast
 import functools
 import inspect
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from types import CodeType, FunctionType
 from typing import Any
 
 from chainslo._frameworks.kit.fields import class_names, field
+from chainslo._frameworks.kit.routes import is_dead_end
 from chainslo._judging.vocabulary import STEP_SEPARATOR
 
 _DEFAULT_ROUTE = "__DEFAULT__"
@@ -46,6 +47,26 @@ def successors(workflow: Any, name: str, route: object) -> list[str]:
     chosen = [edge for edge in edges if _routes(edge.route) & _routes(route)]
     chosen = chosen or [edge for edge in edges if edge.route == _DEFAULT_ROUTE]
     return [edge.to_node.name for edge in chosen + [edge for edge in edges if edge.route is None]]
+
+
+def dead_end(workflow: Any, routes: Mapping[str, object]) -> str | None:
+    """The node whose route names nothing, or the join at which every branch stopped.
+
+    `routes` holds each node that ran, with the route that it last chose.
+    """
+    following = {name: successors(workflow, name, route) for name, route in routes.items()}
+    for name, route in routes.items():
+        edges = [edge for edge in workflow.graph.edges if edge.from_node.name == name]
+        if edges and not following[name]:
+            awaited = set().union(*(_routes(edge.route) for edge in edges))
+            code = [field(edges[0].from_node, "_func")]
+            if any(is_dead_end(label, awaited, code) for label in _routes(route)):
+                return name
+    if not all(following.values()):
+        return None  # that branch came to its end
+    due = {name for names in following.values() for name in names} - routes.keys()
+    joins = (node.name for node in workflow.graph.nodes if "JoinNode" in kinds_of(node))
+    return next((name for name in joins if name in due), None)
 
 
 def _routes(route: object) -> set[object]:

@@ -5,9 +5,11 @@ from typing import Any
 from chainslo._frameworks.adk.frames import Frame
 from chainslo._frameworks.adk.structure import cause_of, kinds_of
 from chainslo._frameworks.kit.fields import field
+from chainslo._frameworks.kit.messages import has_other_parts
 from chainslo._frameworks.kit.tools import end_tool_call
+from chainslo._frameworks.kit.transfers import TransferCall
 from chainslo._frameworks.supported import ADK
-from chainslo._judging.vocabulary import Outcome
+from chainslo._judging.vocabulary import Ending, Outcome
 from chainslo._tracker import (
     Failure,
     FunctionCall,
@@ -26,36 +28,77 @@ _AGENT_ERRORS = ("Error running sub-agent:", "Error validating input:", "Error: 
 class _ToolExecution(Observer):
     scope: ToolCall
 
-    def __init__(self, parent: Scope, tool: Any, arguments: object, context: Any) -> None:
+    def __init__(self, parent: Scope, tool: Any, arguments: Any, context: Any) -> None:
         self.identity = (tool.name, id(context))
         self._context, self._is_agent = context, "AgentTool" in kinds_of(tool)
-        call = ToolCall(
-            parent,
-            tool.name,
-            arguments=arguments,
-            call_id=field(context, "function_call_id"),
-            tool_type="extension" if "McpTool" in kinds_of(tool) else "function",
-        )
-        super().__init__(call)
+        self._arguments, self._frame = arguments, Frame.around(parent)
+        options = {
+            "arguments": arguments,
+            "call_id": field(context, "function_call_id"),
+            "tool_type": "extension" if "McpTool" in kinds_of(tool) else "function",
+        }
+        if self._frame is not None and tool.name in self._frame.turn.transfer_tools:
+            targets = _agents_named_in(arguments, self._frame.node)
+            super().__init__(TransferCall(parent, tool.name, essentials=targets, **options))
+        else:
+            super().__init__(ToolCall(parent, tool.name, **options))
 
     def on_error(self, error: BaseException) -> None:
         end_tool_call(self.scope, error=cause_of(error))
 
     def on_return(self, result: Any) -> None:
-        call, actions = self.scope, field(self._context, "actions")
+        call, frame, actions = self.scope, self._frame, field(self._context, "actions")
         if actions and (actions.requested_tool_confirmations or actions.requested_auth_configs):
             call.end(outcome=Outcome.WAITING)  # its result says "error", but it has only asked
             return
-        failed = self._is_agent and isinstance(result, str) and result.startswith(_AGENT_ERRORS)
-        error = Failure("TOOL_ERROR", result) if failed else None
-        end_tool_call(call, result, error=error)
+        target = field(actions, "transfer_to_agent")
+        if isinstance(call, TransferCall):
+            call.compare_also(target or (self._arguments, result))
+        call.set_result(result)
+        if self._is_agent and not self._said_nothing():
+            self._end_agent(result, is_answer=bool(field(actions, "skip_summarization")))
+        elif self._is_agent:
+            call.set_error_result(Ending.EMPTY_ANSWER.value)
+        call.end()
+        if frame is None:
+            return
+        if target:
+            frame.turn.transfer_tools.add(call.name)
+        frame.has_acted |= call.outcome is Outcome.COMPLETED and not target
+        if field(actions, "skip_summarization"):
+            frame.last_act = field(self._context, "function_call_id")
+
+    @property
+    def _inner_agent(self) -> Frame | None:
+        return self._frame.called.get(self.scope) if self._frame else None
+
+    def _said_nothing(self) -> bool:
+        if (inner := self._inner_agent) is None or inner.scope.outcome is not Outcome.COMPLETED:
+            return False
+        is_empty = inner.answer is not None and inner.answer.value == ""
+        return is_empty and not (inner.has_acted or has_other_parts(field(inner.event, "content")))
+
+    def _end_agent(self, result: Any, *, is_answer: bool) -> None:
+        call, frame = self.scope, self._frame
+        failed = isinstance(result, str) and result.startswith(_AGENT_ERRORS)
+        inner = self._inner_agent
+        broke = failed or inner is None or inner.scope.outcome is not Outcome.COMPLETED
+        call.end(Failure("TOOL_ERROR", result) if failed else None)
         # No model reads this result, so what went wrong inside is the caller's own answer.
-        is_answer = self._is_agent and field(actions, "skip_summarization")
-        conclusion, frame = call.conclusion, Frame.around(call)
-        if is_answer and frame and conclusion and conclusion.outcome is not Outcome.COMPLETED:
+        conclusion = call.conclusion
+        if is_answer and broke and frame and conclusion and call.outcome is not Outcome.COMPLETED:
             frame.scope.mark(
-                conclusion.outcome, error=conclusion.failure, cap=conclusion.cap, at=call.name
+                conclusion.outcome,
+                error=conclusion.failure,
+                cap=conclusion.cap,
+                at=call.name,
+                tool=call.name,
             )
+
+
+def _agents_named_in(arguments: Any, agent: Any) -> list[str]:
+    root, texts = field(agent, "root_agent"), (arguments or {}).values()
+    return [text for text in texts if isinstance(text, str) and root and root.find_agent(text)]
 
 
 @ADK.observe(

@@ -4,7 +4,7 @@ import asyncio
 import weakref
 from typing import Any
 
-from chainslo._frameworks.crewai import checkpoints, events
+from chainslo._frameworks.crewai import checkpoints, events, outputs
 from chainslo._frameworks.kit.fields import clean_name
 from chainslo._frameworks.supported import CREWAI
 from chainslo._judging.vocabulary import Outcome
@@ -33,6 +33,8 @@ class Assignment(Observer):
     """What forced the answer of the latest try."""
     tool_error: BaseException | Failure | None = None
     """What the latest tool call failed with."""
+    response_format: object = None
+    """What a lone agent is asked to return."""
     delegation_error: BaseException | None = None
     """What the latest coworker raised. The agent only gets to read it."""
 
@@ -45,6 +47,9 @@ class Assignment(Observer):
     def on_return(self, result: Any) -> None:
         if self.cap is not None:
             self.scope.mark(Outcome.LIMITED, cap=self.cap)
+        outputs.note(self.scope, result, self.subject, self.response_format)
+        if isinstance(self.scope, Invocation):
+            outputs.hand_back(self.scope, result)
         self.scope.end()
 
     def on_error(self, error: BaseException) -> None:
@@ -78,13 +83,17 @@ def _kickoff_async(call: FunctionCall) -> Assignment | None:
     invocation = Invocation(CREWAI.name, role, is_agent=True, inline=inline, identity_pending=True)
     if _restored.pop(id(agent), None) and agent.checkpoint_kickoff_event_id:
         invocation.identify(checkpoints.run_key(agent.checkpoint_kickoff_event_id))
-    return Assignment(invocation, agent)
+    assignment = Assignment(invocation, agent)
+    assignment.response_format = call.argument(1, "response_format")
+    return assignment
 
 
 @CREWAI.observe("crewai.lite_agent:LiteAgent.kickoff", lost=_LOST)
 def _kickoff_lite(call: FunctionCall) -> Assignment:
-    role = clean_name(call.instance.role) or None
-    return Assignment(Invocation(CREWAI.name, role, is_agent=True), None)
+    role = clean_name((agent := call.instance).role) or None
+    assignment = Assignment(Invocation(CREWAI.name, role, is_agent=True), agent)
+    assignment.response_format = call.argument(1, "response_format") or agent.response_format
+    return assignment
 
 
 @events.on("lite_agent_execution_started")

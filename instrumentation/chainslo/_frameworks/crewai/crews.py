@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from chainslo._frameworks.crewai import checkpoints, events
+from chainslo._frameworks.crewai import checkpoints, events, outputs
 from chainslo._frameworks.crewai.agents import Assignment
 from chainslo._frameworks.kit.fields import clean_name
 from chainslo._frameworks.supported import CREWAI
@@ -41,6 +41,8 @@ class _CrewCall(Observer):
     def on_return(self, result: Any) -> None:
         if self._skips_tasks:  # all of them
             self.scope.discard()
+        else:
+            outputs.hand_back(self.scope, result)
         self.scope.end()
 
 

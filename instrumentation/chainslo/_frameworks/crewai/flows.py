@@ -4,12 +4,12 @@ import asyncio
 from contextlib import suppress
 from typing import Any
 
-from chainslo._frameworks.crewai import checkpoints, errors, events
+from chainslo._frameworks.crewai import checkpoints, errors, events, outputs, routing
 from chainslo._frameworks.crewai.agents import Assignment
 from chainslo._frameworks.kit.fields import clean_name, field
 from chainslo._frameworks.kit.saved_runs import saved_key, with_key
 from chainslo._frameworks.supported import CREWAI
-from chainslo._judging.vocabulary import Outcome
+from chainslo._judging.vocabulary import Ending, Outcome
 from chainslo._tracker import FunctionCall, Invocation, Observer, StepScope
 
 _FLOW = "crewai.flow.flow:Flow."
@@ -25,6 +25,7 @@ class _FlowCall(Observer):
         self.flow, self.key, self.skipped = flow, key, skipped
         self.errors: dict[str, BaseException | None] = {}
         """How each method last ended."""
+        self.results: dict[str, object] = {}
         definition = CREWAI.read(flow, _FLOW + "_definition", lost="a flow has its class's name")
         name = flow.name or name or field(definition, "name") or type(flow).__name__
         super().__init__(Invocation(CREWAI.name, clean_name(name), identity_pending=True))
@@ -36,7 +37,17 @@ class _FlowCall(Observer):
             self.scope.discard()
         elif not isinstance(result, BaseException) and (method := self._swallowed_failure()):
             self.scope.mark(Outcome.FAILED, error=self.errors[method], at=clean_name(method))
+        elif self.scope.is_outermost and not isinstance(result, BaseException):
+            self._hand_back(result)
         self.scope.end()
+
+    def _hand_back(self, result: Any) -> None:
+        lost = "a resumed flow may seem to have stopped at a join"
+        done = CREWAI.read(self.flow, _FLOW + "_completed_methods", (), lost=lost)
+        if method := routing.dead_end(self.flow, {*done, *self.errors}, self.results):
+            self.scope.end_quietly(Ending.DEAD_END, at=clean_name(method))
+        else:
+            outputs.hand_back(self.scope, result)
 
     def _swallowed_failure(self) -> str | None:
         """Where listeners race for an `or_`, CrewAI drops the errors of all that start together."""
@@ -68,6 +79,8 @@ class _FlowMethod(Observer):
 
     def on_return(self, result: Any) -> None:
         self.flow_call.errors[self._name] = None
+        # A method's result comes with the id of its event.
+        self.flow_call.results[self._name] = result[0] if isinstance(result, tuple) else None
         self.scope.end()
 
     def on_error(self, error: BaseException) -> None:

@@ -9,9 +9,11 @@ from typing import Any
 
 from chainslo._frameworks.crewai import events
 from chainslo._frameworks.crewai.agents import Assignment
+from chainslo._frameworks.crewai.outputs import tool_name
 from chainslo._frameworks.kit.fields import field
-from chainslo._frameworks.kit.tools import end_tool_call
+from chainslo._frameworks.kit.transfers import TransferCall
 from chainslo._frameworks.supported import CREWAI
+from chainslo._judging.vocabulary import Outcome
 from chainslo._tracker import (
     UNKNOWN,
     Failure,
@@ -26,6 +28,10 @@ _DELEGATIONS = ("delegate_work_to_coworker", "ask_question_to_coworker")
 # These take the tool's name from the model's prose. CrewAI accepts a name this close to a tool's.
 _PROSE_READERS = ("ToolUsage", "StepExecutor")
 _LIKENESS = 0.85
+_FORMAT = "crewai.tools:BaseTool.format_output_for_agent"
+_NO_SUCH_COWORKER = "Error executing tool. coworker mentioned not found"
+# With these the tool ran, and returned an error.
+_RETURNED_FAILURES = ("tool_reported", "mcp_error")
 
 _recorded_failure: ContextVar[object] = ContextVar("chainslo_tool_failure", default=None)
 
@@ -35,6 +41,8 @@ class _ToolRun(Observer):
 
     scope: ToolCall
     failure: Failure | None = None
+    raw: object = UNKNOWN
+    """What the tool returned, before CrewAI made text of it."""
 
     def __init__(self, call: ToolCall, source: object) -> None:
         super().__init__(call)
@@ -48,8 +56,25 @@ class _ToolRun(Observer):
         if (assignment := self._assignment) is not None:
             if self.scope.name in _DELEGATIONS:
                 error = error or assignment.delegation_error
+                if isinstance(result, str) and result.lstrip().startswith(_NO_SUCH_COWORKER):
+                    error = Failure("unknown_coworker")
             assignment.tool_error = error
-        end_tool_call(self.scope, result, error=error)
+        _end(self.scope, error, result, self.raw)
+        if assignment is not None and self.scope.outcome is Outcome.FAILED and error is None:
+            assignment.tool_error = Failure(_RETURNED_FAILURES[0])
+
+
+def _end(
+    call: ToolCall,
+    error: BaseException | Failure | None,
+    result: object = UNKNOWN,
+    raw: object = UNKNOWN,
+) -> None:
+    call.set_result(result, raw=raw)
+    if isinstance(error, Failure) and error.type in _RETURNED_FAILURES:
+        call.set_error_result(error.type, error.message)
+        error = None
+    call.end(error)
 
 
 def _running() -> _ToolRun | None:
@@ -65,16 +90,18 @@ def _open(name: str, arguments: object, *, replayed: bool = False) -> ToolCall |
     if isinstance(arguments, str):
         with suppress(ValueError, RecursionError):
             arguments = json.loads(arguments)
-    parent = current_or_late()
-    return ToolCall(parent, name, arguments=arguments, replayed=replayed) if parent else None
+    if (parent := current_or_late()) is None:
+        return None
+    if name in _DELEGATIONS and isinstance(arguments, dict):
+        asked = {key: value for key, value in arguments.items() if key != "context"}
+        return TransferCall(parent, name, essentials=asked, arguments=arguments, replayed=replayed)
+    return ToolCall(parent, name, arguments=arguments, replayed=replayed)
 
 
 def _known_name(written: str, tools: Any) -> str:
     """The tool that the model meant. What it wrote may be any text, which must not be sent."""
-    lost = "a tool may be known by two spellings"
-    spell = CREWAI.find("crewai.utilities.string_utils:sanitize_tool_name", lost=lost) or str.lower
-    names: list[str] = [spell(tool.name) for tool in tools or ()]
-    return next(iter(difflib.get_close_matches(spell(written), names, 1, _LIKENESS)), "unknown")
+    names = [tool_name(tool.name) for tool in tools or ()]
+    return next(iter(difflib.get_close_matches(tool_name(written), names, 1, _LIKENESS)), "unknown")
 
 
 def _failure(reported: Any) -> Failure | None:
@@ -124,7 +151,7 @@ def _note_failure(agent: Any, event: Any) -> None:
         owners = agent, field(assignment, "subject")
         tools = [tool for owner in owners for tool in field(owner, "tools") or ()]
         if (call := _open(_known_name(event.tool_name, tools), event.tool_args)) is not None:
-            end_tool_call(call, error=_failure(event.failure))
+            _end(call, _failure(event.failure))
 
 
 @CREWAI.before(
@@ -150,7 +177,15 @@ def _record_repeat(check: FunctionCall, is_refused: bool) -> None:
         asked = check.argument(0, "calling")
         name = _known_name(asked.tool_name, check.instance.tools)
         if (call := _open(name, asked.arguments, replayed=True)) is not None:
-            end_tool_call(call, error=field(Assignment.nearest(), "tool_error"))
+            _end(call, field(Assignment.nearest(), "tool_error"))
+
+
+@CREWAI.before(_FORMAT, lost="an error that a tool returns as a dict counts as a success")
+@CREWAI.before(_FORMAT, in_subclasses=True, lost=None)
+@CREWAI.before("crewai.tools.structured_tool:CrewStructuredTool.format_output_for_agent", lost=None)
+def _keep_raw_result(call: FunctionCall) -> None:
+    if (run := _running()) is not None and run.raw is UNKNOWN:
+        run.raw = call.argument(0, "raw_result")
 
 
 @CREWAI.after("crewai.agents.cache.cache_handler:CacheHandler.read", lost="cache hits look fresh")
