@@ -17,8 +17,9 @@ from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResu
 import chainslo
 from chainslo._tracker import current
 from tests.instrumentation.adk import scripted as adk
-from tests.instrumentation.crewai.provider import chunks, completion, openai, provider
+from tests.instrumentation.crewai.clients import openai
 from tests.instrumentation.langgraph import graphs
+from tests.instrumentation.provider import chunks, completion, provider
 
 pytestmark = pytest.mark.filterwarnings("ignore::Warning")
 

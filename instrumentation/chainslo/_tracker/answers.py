@@ -10,7 +10,7 @@ from chainslo._judging.quiet_endings import QuietEnding
 from chainslo._judging.replies import is_aside
 from chainslo._judging.vocabulary import NO_ENDING, Ending
 
-_SOUND = QuietEnding(NO_ENDING)
+SOUND = QuietEnding(NO_ENDING)
 _REMEMBERED = 16
 # Programs trim a reply, or put words around it, so only its start is looked for.
 _MATCHED_CHARACTERS = 40
@@ -68,28 +68,28 @@ class Answers:
             return None
         replies = list(self._replies)
         if not any(reply.flaw for reply in replies):
-            return _SOUND
-        if not (texts := list(islice(_texts_in(_answer_in(result), 2), _MOST_VALUES))):
+            return SOUND
+        if not (texts := list(islice(_texts_in(named_answer(result), 2), _MOST_VALUES))):
             return None
         handed = [reply for reply in replies if any(_holds(text, reply) for text in texts)]
         longest = max((len(reply.text) for reply in handed), default=0)
         answer = next((r for r in reversed(handed) if not is_aside(len(r.text), longest)), None)
-        return QuietEnding(answer.flaw, answer.step) if answer and answer.flaw else _SOUND
+        return QuietEnding(answer.flaw, answer.step) if answer and answer.flaw else SOUND
 
     def of_message(self, text: str) -> QuietEnding:
         """Judge the message that a framework calls the final one."""
         for reply in reversed(list(self._replies)):
             if _holds(text, reply):
-                return QuietEnding(reply.flaw, reply.step) if reply.flaw else _SOUND
+                return QuietEnding(reply.flaw, reply.step) if reply.flaw else SOUND
             if not reply.flaw and len(reply.text) > _TITLE_CHARACTERS:
                 break  # A later answer went elsewhere, so the messages were only working notes.
-        return _SOUND
+        return SOUND
 
     def of_tool_call(self, call_id: str) -> QuietEnding:
         for error in list(self._errors):
             if error.call_id == call_id:
                 return QuietEnding(Ending.TOOL_ERROR_AS_ANSWER, error.step, error.tool)
-        return _SOUND
+        return SOUND
 
 
 def _is_same(error: object, result: object) -> bool:
@@ -104,7 +104,7 @@ def _holds(text: str, reply: _Reply) -> bool:
     return is_its_end or reply.text[:_MATCHED_CHARACTERS] in text
 
 
-def _answer_in(result: object) -> object:
+def named_answer(result: object) -> object:
     """Of a state with many fields, the one that is named as the answer."""
     if isinstance(result, Mapping):
         return next((result[key] for key in _ANSWER_KEYS if result.get(key) is not None), result)

@@ -14,6 +14,7 @@ from chainslo._export.span import Span, Value, new_span_id
 from chainslo._guard import guard
 from chainslo._judging.quiet_endings import QuietEnding
 from chainslo._judging.vocabulary import PLAIN, STEP_SEPARATOR, Attribute, Ending, Kind, Outcome
+from chainslo._tracker.answers import SOUND
 from chainslo._tracker.attempt import Attempt, hashed_trace_id
 from chainslo._tracker.conclusion import Conclusion
 from chainslo._tracker.context import current
@@ -154,6 +155,11 @@ class Invocation(Scope):
         """Say that the call's answer is a message with this text, which may be empty."""
         if self.is_outermost:
             self.attempt.answers.ending = self.attempt.answers.of_message(text)
+
+    def hand_back_data(self) -> None:
+        """Say that the call's answer is structured output, which the framework has checked."""
+        if self.is_outermost:
+            self.attempt.answers.ending = SOUND
 
     def hand_back_tool_result(self, call_id: str) -> None:
         """Say that the call's answer is the result of this tool call."""

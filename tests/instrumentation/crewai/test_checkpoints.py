@@ -15,9 +15,10 @@ from crewai.events import crewai_event_bus
 
 import chainslo
 from tests.instrumentation.cases import Cases
+from tests.instrumentation.crewai.clients import openai
 from tests.instrumentation.crewai.flows import Approval, Publishing, hazards
-from tests.instrumentation.crewai.provider import completion, openai, provider
 from tests.instrumentation.crewai.scripts import agent, crew, task
+from tests.instrumentation.provider import completion, provider
 from tests.support.waiting import wait_for
 
 cases = Cases()

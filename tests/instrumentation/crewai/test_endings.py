@@ -12,8 +12,8 @@ from pydantic import BaseModel
 
 from chainslo import BudgetExceeded
 from tests.instrumentation.cases import Cases
+from tests.instrumentation.crewai.clients import openai
 from tests.instrumentation.crewai.flows import Routed
-from tests.instrumentation.crewai.provider import chunks, completion, openai, provider
 from tests.instrumentation.crewai.scripts import (
     agent,
     capped,
@@ -27,6 +27,7 @@ from tests.instrumentation.crewai.scripts import (
     use,
     write_use,
 )
+from tests.instrumentation.provider import chunks, completion, provider
 
 cases = Cases()
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 import chainslo
 from tests.instrumentation.cases import Cases
-from tests.instrumentation.crewai.provider import USAGE, chunks, completion, openai, provider
+from tests.instrumentation.crewai.clients import openai
 from tests.instrumentation.crewai.scripts import (
     Scripted,
     agent,
@@ -23,6 +23,7 @@ from tests.instrumentation.crewai.scripts import (
     task,
     use,
 )
+from tests.instrumentation.provider import USAGE, chunks, completion, provider
 
 cases = Cases()
 

@@ -39,6 +39,15 @@ def is_dead_end(label: object, awaited: Collection[object], routers: Iterable[ob
     return not others.issubset(text for router in routers for text in _texts_in(router))
 
 
+def means_the_end(label: object, awaited: Collection[str]) -> bool:
+    """Whether the whole `label` is a word for the end, and no misspelling of an `awaited` one."""
+    text = _spelling(label).strip("_")
+    is_near = difflib.get_close_matches(
+        text, [_spelling(each) for each in awaited], 1, _MISSPELLING
+    )
+    return bool(_MEANS_THE_END.fullmatch(text)) and not is_near
+
+
 def _spelling(label: object) -> str:
     return str(getattr(label, "value", label)).strip().lower()
 

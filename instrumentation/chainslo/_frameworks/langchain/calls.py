@@ -1,5 +1,6 @@
 """Turns LangChain's model and tool callbacks into calls."""
 
+import asyncio
 import weakref
 from contextvars import ContextVar
 from typing import Any
@@ -9,10 +10,25 @@ from langchain_core.callbacks.base import BaseCallbackHandler
 
 from chainslo._frameworks.kit.fields import field
 from chainslo._frameworks.kit.tools import end_tool_call
-from chainslo._frameworks.langchain.results import ModelRun, tool_result
+from chainslo._frameworks.langchain.results import (
+    Chunks,
+    ModelRun,
+    is_error_message,
+    is_message,
+    tool_result,
+)
 from chainslo._frameworks.supported import LANGCHAIN
 from chainslo._guard import guarded
-from chainslo._tracker import Failure, FunctionCall, ModelCall, Observer, Scope, ToolCall, Visitor
+from chainslo._tracker import (
+    UNKNOWN,
+    Failure,
+    FunctionCall,
+    ModelCall,
+    Observer,
+    Scope,
+    ToolCall,
+    Visitor,
+)
 from chainslo._tracker.context import ambient, current, current_or_late
 from chainslo._tracker.wrappers import async_call, async_stream, sync_call, sync_stream
 
@@ -21,6 +37,7 @@ scopes: weakref.WeakValueDictionary[int, Scope] = weakref.WeakValueDictionary()
 
 _latest_model_run = ContextVar("chainslo_model_run", default=0)
 _CHAT = "langchain_core.language_models.chat_models:BaseChatModel"
+_TOOLS = "langchain_core.tools.base"
 
 
 class Caller(Observer):
@@ -31,6 +48,18 @@ class Caller(Observer):
         self.failed_call: tuple[ModelCall, BaseException] | None = None
         """The latest model call, if it raised."""
         self.tool_call_ids: set[str | None] = set()
+        self.asked_for_tools: bool | None = None
+        """Whether the latest reply did. None before the first."""
+
+    def tools(self) -> list[Any]:
+        """Those that its models can call, where a request does not list them."""
+        return []
+
+
+class _ToolRun(ToolCall):
+    raw: object = UNKNOWN
+    """What the tool's own code returned, before LangChain made text of it."""
+    has_raised = is_mcp_error = False
 
 
 def _parent(event: dict[str, Any]) -> Scope | None:
@@ -65,6 +94,8 @@ class CallHandler(BaseCallbackHandler):
             call.observer.on_return(response)
             if caller := _caller_of(call):
                 caller.failed_call = None
+                replies = (field(each, "message") for each in response.generations[0])
+                caller.asked_for_tools = any(field(each, "tool_calls") for each in replies)
 
     @guarded
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **event: Any) -> None:
@@ -81,7 +112,7 @@ class CallHandler(BaseCallbackHandler):
             return
         name = field(serialized, "name") or event.get("name") or "tool"
         arguments = input_str if event.get("inputs") is None else event["inputs"]
-        call = ToolCall(parent, name, arguments=arguments, call_id=event.get("tool_call_id"))
+        call = _ToolRun(parent, name, arguments=arguments, call_id=event.get("tool_call_id"))
         call.ends_itself = True
         scopes[event["run_id"].int] = call
         ambient.set(call)
@@ -90,11 +121,15 @@ class CallHandler(BaseCallbackHandler):
 
     @guarded
     def on_tool_end(self, output: Any, *, run_id: UUID, **event: Any) -> None:
-        if isinstance(call := scopes.pop(run_id.int, None), ToolCall):
-            # A tool with `handle_tool_error`, as MCP tools have, returns its error as a message.
-            failed = type(output).__name__ == "ToolMessage" and field(output, "status") == "error"
-            error = Failure("ToolException", str(output.content)) if failed else None
-            end_tool_call(call, tool_result(output), error=error)
+        if isinstance(call := scopes.pop(run_id.int, None), _ToolRun):
+            call.set_result(result := tool_result(output), raw=call.raw)
+            call.raw = UNKNOWN
+            if call.has_raised and not call.is_mcp_error:
+                call.end(Failure("ToolException", str(result)))
+                return
+            if is_error_message(output):
+                call.set_error_result("ToolException", str(result))
+            call.end()
 
     @guarded
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **event: Any) -> None:
@@ -108,21 +143,76 @@ def _start_model(prompt: list[Any], operation: str, event: dict[str, Any]) -> No
     metadata, params = event.get("metadata"), event.get("invocation_params")
     names = (field(metadata, "ls_model_name"), field(params, "model"), field(params, "model_name"))
     model = next((name for name in names if name and isinstance(name, str)), None)
-    run = ModelRun(parent, model, field(metadata, "ls_provider"), prompt, operation=operation)
+    caller = parent.observer
+    run = ModelRun(
+        parent,
+        model,
+        field(metadata, "ls_provider"),
+        prompt,
+        operation=operation,
+        max_tokens=field(metadata, "ls_max_tokens"),
+        tools=field(params, "tools") or (caller.tools() if isinstance(caller, Caller) else ()),
+    )
     run.scope.ends_itself = True
     scopes[event["run_id"].int] = run.scope
     _latest_model_run.set(event["run_id"].int)
 
 
-@LANGCHAIN.observe(f"{_CHAT}._generate_with_cache", lazy=True, lost=None)
-@LANGCHAIN.observe(f"{_CHAT}._agenerate_with_cache", lazy=True, lost=None)
-def _enter_model(call: FunctionCall) -> Observer | None:
-    """Make a model call current. A callback cannot: it would stay so for a stream's reader."""
+@LANGCHAIN.before(f"{_TOOLS}:_format_output", lost="an exception in a tool's result goes unseen")
+def _keep_raw_result(call: FunctionCall) -> None:
+    if isinstance(tool := current(), _ToolRun):
+        content = call.argument(0, "content")
+        tool.raw = UNKNOWN if is_message(content) else content
+        # With `handle_tool_error`, what it raised comes back as a message.
+        tool.has_raised = call.argument(4, "status") == "error"
+
+
+@LANGCHAIN.before(f"{_TOOLS}:_handle_tool_error", lost=None)
+def _note_mcp_error(call: FunctionCall) -> None:
+    """MCP's error form is a result, though the adapter raises it."""
+    if isinstance(tool := current(), _ToolRun):
+        tool.is_mcp_error = type(call.argument(0, "e")).__module__.startswith("langchain_mcp")
+
+
+class _Request(Visitor):
+    """LangChain fires no callback for a call that is cancelled."""
+
+    def on_error(self, error: BaseException) -> None:
+        if isinstance(error, asyncio.CancelledError) and self.scope.conclusion is None:
+            self.scope.observer.read_stream()
+            self.scope.observer.on_error(error)
+
+
+class _StreamReader(Visitor):
+    def on_item(self, item: Any) -> None:
+        self.scope.observer.stream.read(item)
+
+
+def _model_run(call: FunctionCall) -> ModelRun | None:
     # Without a run manager, as from `stream()`, the call is the one that was announced last.
     if run_id := field(call.kwargs.get("run_manager"), "run_id"):
         _latest_model_run.set(run_id.int)
-    scope = scopes.get(_latest_model_run.get())
-    return Visitor(scope) if isinstance(scope, ModelCall) else None
+    run = getattr(scopes.get(_latest_model_run.get()), "observer", None)
+    return run if isinstance(run, ModelRun) else None
+
+
+@LANGCHAIN.observe(f"{_CHAT}._generate_with_cache", lazy=True, lost=None)
+@LANGCHAIN.observe(f"{_CHAT}._agenerate_with_cache", lazy=True, lost=None)
+def _enter_request(call: FunctionCall) -> Observer | None:
+    return None if (run := _model_run(call)) is None else _Request(run.scope)
+
+
+def _enter_model(call: FunctionCall) -> Observer | None:
+    """Make a model call current. A callback cannot: it would stay so for a stream's reader."""
+    if (run := _model_run(call)) is None:
+        return None
+    if url := getattr(call.instance, "openai_api_base", None):
+        run.read_host(url)
+    # A model's stream may be made of its base class's, whose chunks must not count again.
+    if run.stream is None and call.function.__name__ in ("_stream", "_astream"):
+        run.stream = Chunks(call.instance)
+        return _StreamReader(run.scope)
+    return Visitor(run.scope)
 
 
 # The methods in which a model class does its work.

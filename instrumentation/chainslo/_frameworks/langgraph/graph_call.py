@@ -8,12 +8,13 @@ from langchain_core.runnables.config import var_child_runnable_config
 from chainslo._frameworks.kit.saved_runs import SavedRun, with_run
 from chainslo._frameworks.langchain import source
 from chainslo._frameworks.langchain.calls import Caller
-from chainslo._frameworks.langgraph import loop, names
+from chainslo._frameworks.langgraph import answers, loop, names
 from chainslo._frameworks.langgraph.checkpoints import Checkpoints, checkpoint_id, is_edit
+from chainslo._frameworks.langgraph.routes import Routes
 from chainslo._frameworks.supported import LANGGRAPH
 from chainslo._guard import guard
-from chainslo._judging.vocabulary import Outcome
-from chainslo._tracker import FunctionCall, Invocation, Observer, current
+from chainslo._judging.vocabulary import Ending, Outcome
+from chainslo._tracker import FunctionCall, Invocation, Observer, Scope, current
 from chainslo._tracker.wrappers import async_stream, run_now, sync_stream
 
 # LangGraph's own server compiles graphs without a checkpointer, and passes one in under this key.
@@ -31,6 +32,10 @@ class GraphCall(Observer):
     last_step: str | None = None
     superstep: tuple[object, int] = (None, 0)
     """The number of the round of nodes that is running, and when it began."""
+    last_scope: Scope | None = None
+    dropped_at: str | None = None
+    """The step whose model asked for tools, if none has run since."""
+    routes: Routes | None = None
     _loop: Any = None
     _began_at: tuple[Any, Any] | None = None
     _checkpoints: Checkpoints | None = None
@@ -41,6 +46,7 @@ class GraphCall(Observer):
         self.entrypoint = names.entrypoint_of(graph)
         self._config = config = dict(call.argument(1, "config") or {})
         layers = [var_child_runnable_config.get() or {}, graph.config or {}, config]
+        self._streamed = answers.StreamedAnswer()
         self._options: dict[str, Any] = {}
         for layer in layers:
             self._options |= {**(layer.get("configurable") or {}), **layer}
@@ -91,6 +97,8 @@ class GraphCall(Observer):
         """The loop has loaded its checkpoint, so looking at that costs no second read."""
         if self._loop is None:
             self._loop, self._began_at = its_loop, loop.unfinished_checkpoint(its_loop)
+            if self.scope.is_outermost:
+                self.routes = Routes(self.graph, its_loop)
 
     async def cancel_replaced_run(self) -> None:
         began_at, self._began_at = self._began_at, None
@@ -109,6 +117,7 @@ class GraphCall(Observer):
     def on_item(self, item: Any) -> None:
         chunk = item[-1] if type(item) is tuple and item else item
         self._saw_interrupt |= type(chunk) is dict and "__interrupt__" in chunk
+        self._streamed.read(item)
 
     def on_return(self, result: Any) -> None:
         self._end(None)
@@ -120,13 +129,24 @@ class GraphCall(Observer):
         self._end(None, was_left=True)
 
     def _end(self, error: BaseException | None, *, was_left: bool = False) -> None:
-        invocation, progress, self._loop = self.scope, loop.progress_of(self._loop), None
+        try:
+            self._conclude(loop.progress_of(self._loop), error, was_left)
+        finally:
+            self._loop = self.routes = self.last_scope = None
+
+    def _conclude(
+        self, progress: loop.GraphProgress, error: BaseException | None, was_left: bool
+    ) -> None:
+        invocation = self.scope
         error = progress.error if was_left else error
         # The tasks of an `@entrypoint` are steps beside it, not inside it.
         nodes = () if self.entrypoint else progress.due or ()
         due = next(filter(None, map(names.visible_name, nodes)), None)
         ran_nothing = self._may_run_nothing and not self.has_run_a_node and not due
-        if was_left and self._has_work_left(progress):
+        if was_left and self.last_scope is not None and self._has_streamed_its_answer(progress):
+            self.last_scope.end()
+            invocation.end()
+        elif was_left and self._has_work_left(progress):
             cap = "recursion_limit" if progress.is_out_of_steps else None
             invocation.end(outcome=Outcome.CANCELLED, cap=cap, at=due)
         elif ran_nothing and (error is None or type(error).__name__ == "UnknownInterruptError"):
@@ -137,8 +157,27 @@ class GraphCall(Observer):
             # A node's time-out names the late node itself, and that may be a task.
             at = None if hasattr(error, "node") else due or self.last_step
             invocation.end(error, cap=cap, at=at)
+        elif self._is_paused(progress):
+            invocation.end(outcome=Outcome.WAITING, at=due)
         else:
-            invocation.end(outcome=Outcome.WAITING if self._is_paused(progress) else None, at=due)
+            if self.routes is not None and not self._saw_interrupt:
+                with guard, loop.reading():
+                    self._read_ending(self.routes, was_left)
+            invocation.end(at=due)
+
+    def _read_ending(self, routes: Routes, was_left: bool) -> None:
+        if (step := routes.dead_end(is_resume=self._is_resume or was_left)) is not None:
+            self.scope.end_quietly(Ending.DEAD_END, at=step or None)
+        elif self.dropped_at is not None and routes.is_on_its_last_steps():
+            self.scope.end_quietly(Ending.LAST_STEP, at=self.dropped_at)
+        elif not was_left:  # or there is no output yet
+            answers.hand_back(self.scope, self.graph, self._loop.output)
+
+    def _has_streamed_its_answer(self, progress: loop.GraphProgress) -> bool:
+        node = self._streamed.node
+        if node is None or self.routes is None or progress.error is not None:
+            return False
+        return progress.due == [node] and self.routes.may_end_after(node)
 
     def is_finished(self) -> bool:
         is_interrupted = self._saw_interrupt and not self.scope.open_step()

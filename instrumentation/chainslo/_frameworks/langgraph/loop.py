@@ -15,7 +15,7 @@ LOST = (
     "a stream that is left after its last result counts as cancelled, new input does not cancel "
     "a paused run, and a breakpoint is seen only in the `updates` stream mode"
 )
-_SENDS, _ERROR, _INTERRUPT = "__pregel_tasks", "__error__", "__interrupt__"
+SENDS, _ERROR, _INTERRUPT = "__pregel_tasks", "__error__", "__interrupt__"
 
 
 class GraphProgress(NamedTuple):
@@ -30,7 +30,7 @@ class GraphProgress(NamedTuple):
 
 
 @contextmanager
-def _reading() -> Iterator[None]:
+def reading() -> Iterator[None]:
     try:
         yield
     except (AttributeError, KeyError, TypeError):
@@ -39,9 +39,9 @@ def _reading() -> Iterator[None]:
 
 def unfinished_checkpoint(loop: Any) -> tuple[Any, Any] | None:
     """The metadata and config of the checkpoint that the loop has loaded, if work may be due."""
-    with _reading():
+    with reading():
         updated = loop.checkpoint.get("updated_channels") or ()
-        is_due = any(name == _SENDS or name in loop.trigger_to_nodes for name in updated)
+        is_due = any(name == SENDS or name in loop.trigger_to_nodes for name in updated)
         if is_due or is_edit(loop.checkpoint_metadata):
             return dict(loop.checkpoint_metadata), loop.checkpoint_config
     return None
@@ -64,7 +64,7 @@ def watch_caches() -> None:
 
 def progress_of(loop: Any) -> GraphProgress:
     if loop is not None:
-        with _reading():
+        with reading():
             tasks = list(getattr(loop, "tasks", {}).values())
             nodes = [task for task in tasks if task.name in loop.nodes]
             running = [task.name for task in nodes if not _is_finished(loop, task)]
@@ -98,7 +98,7 @@ def _next_nodes(loop: Any, tasks: list[Any]) -> Iterator[str]:
     """Those that the tasks' writes will trigger, then the deferred ones."""
     for task in tasks:
         for channel, value in list(task.writes):
-            yield from [value.node] if channel == _SENDS else loop.trigger_to_nodes.get(channel, ())
+            yield from [value.node] if channel == SENDS else loop.trigger_to_nodes.get(channel, ())
     running = {task.name for task in tasks}
     for name, nodes in loop.trigger_to_nodes.items():
         channel = loop.channels[name]

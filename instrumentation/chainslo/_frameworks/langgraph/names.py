@@ -2,7 +2,7 @@
 
 from typing import Any
 
-START = "__start__"
+START, END = "__start__", "__end__"
 _DEFAULT_NAME = "LangGraph"
 _ERROR_HANDLER = "__error_handler__"
 # A middleware hook is a node of its own. What happens there is blamed on the step it guards.

@@ -8,6 +8,7 @@ from uuid import UUID
 from chainslo._frameworks.kit.tools import end_tool_call
 from chainslo._frameworks.langchain.calls import Caller, CallHandler, scopes
 from chainslo._frameworks.langchain.results import is_message
+from chainslo._frameworks.langgraph import loop
 from chainslo._frameworks.langgraph.graph_call import GraphCall
 from chainslo._frameworks.langgraph.names import START, visible_name
 from chainslo._guard import guarded
@@ -58,13 +59,20 @@ class GraphHandler(CallHandler):
 class _NodeRun(Caller):
     """A node or a `@task` at work."""
 
-    def __init__(self, scope: Scope, name: str, namespace: object, graph: Any) -> None:
+    def __init__(self, scope: Scope, name: str, namespace: object, call: GraphCall) -> None:
         super().__init__(scope)
-        self.name, self.namespace, self.graph = name, namespace, graph
+        self.name, self.namespace, self.call = name, namespace, call
+
+    def tools(self) -> list[Any]:
+        runnable = getattr(self.call.graph.nodes.get("tools"), "bound", None)
+        return list(getattr(runnable, "tools_by_name", {}).values())
 
     def note_result(self, result: Any) -> None:
         if self.failed_call is not None and _was_swallowed(self.failed_call[1]):
             self.failed_call[0].swallowed()
+        if self.tool_call_ids or self.asked_for_tools is not None:
+            is_dropped = self.asked_for_tools and not self.tool_call_ids
+            self.call.dropped_at = self.name if is_dropped else None
         if self.scope.kind is None:
             if (cap := _middleware_cap(self.name, result)) is not None:
                 self.scope.mark(Outcome.LIMITED, cap=cap)
@@ -75,7 +83,7 @@ class _NodeRun(Caller):
 
     def _record_unknown_tools(self, result: Any) -> None:
         """A call of a tool that does not exist fires no callback; the tool node just answers it."""
-        runnable = getattr(self.graph.nodes.get(self.name), "bound", None)
+        runnable = getattr(self.call.graph.nodes.get(self.name), "bound", None)
         if (tools := getattr(runnable, "tools_by_name", None)) is None:
             return
         for message in _messages(result):
@@ -95,6 +103,11 @@ def _take_node(run_id: UUID) -> _NodeRun | None:
 
 
 def _start_node(call: GraphCall, name: str, metadata: dict[str, Any]) -> _NodeRun | None:
+    if call.superstep[0] != (number := metadata.get("langgraph_step")):
+        call.superstep = (number, time.time_ns())
+        if call.routes is not None:
+            with loop.reading():
+                call.routes.next_round()
     if name == START:
         return None
     if not call.has_run_a_node:
@@ -102,12 +115,10 @@ def _start_node(call: GraphCall, name: str, metadata: dict[str, Any]) -> _NodeRu
         call.scope.identify()
     namespace, step = metadata.get("langgraph_checkpoint_ns"), visible_name(name)
     if step != name or name == call.entrypoint:
-        return _NodeRun(Scope(call.scope, at=step or None), name, namespace, call.graph)
-    if call.superstep[0] != (number := metadata.get("langgraph_step")):
-        call.superstep = (number, time.time_ns())
+        return _NodeRun(Scope(call.scope, at=step or None), name, namespace, call)
     scope = StepScope(call.scope, name, key=namespace, due_since=call.superstep[1])
-    call.last_step = name
-    return _NodeRun(scope, name, namespace, call.graph)
+    call.last_step, call.last_scope = name, scope
+    return _NodeRun(scope, name, namespace, call)
 
 
 def _start_task(caller: Scope, name: str, metadata: dict[str, Any]) -> _NodeRun | None:
@@ -117,7 +128,7 @@ def _start_task(caller: Scope, name: str, metadata: dict[str, Any]) -> _NodeRun 
     if around is None or around.namespace == namespace:
         return None
     step = StepScope(caller, name, key=namespace, due_since=caller.start)
-    return _NodeRun(step, name, namespace, around.graph)
+    return _NodeRun(step, name, namespace, around.call)
 
 
 def _was_swallowed(error: BaseException) -> bool:
@@ -128,6 +139,8 @@ def _was_swallowed(error: BaseException) -> bool:
 
 
 def _middleware_cap(name: str, result: Any) -> str | None:
+    if isinstance(result, dict) and result.get("_rubric_status") == "max_iterations_reached":
+        return "max_iterations"
     if not isinstance(result, dict) or result.get("jump_to") != "end":
         return None
     # A subclass has a name of its own, so what it returns must tell too.

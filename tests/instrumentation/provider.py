@@ -1,12 +1,10 @@
-"""A model provider on loopback, for CrewAI's real clients."""
+"""A model provider on loopback, for real clients."""
 
 import json
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from uuid import uuid4
-
-from crewai import LLM
 
 USAGE = {
     "prompt_tokens": 1000,
@@ -19,7 +17,7 @@ USAGE = {
 
 @contextmanager
 def provider(*replies):
-    """Serves `replies`, the last for ever: a body, a list of events, a status or a function."""
+    """Serves `replies`, the last for ever: a body, events, a status, both, or a function."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -49,6 +47,8 @@ def provider(*replies):
 def _encode(reply):
     if isinstance(reply, int):
         return reply, "application/json", b'{"error": {"message": "refused"}}'
+    if isinstance(reply, tuple):
+        return reply[0], "application/json", json.dumps(reply[1]).encode()
     if isinstance(reply, list):
         events = (
             (f"event: {each['type']}\n" if "type" in each else "") + f"data: {json.dumps(each)}\n\n"
@@ -56,10 +56,6 @@ def _encode(reply):
         )
         return 200, "text/event-stream", "".join(events).encode()
     return 200, "application/json", json.dumps(reply).encode()
-
-
-def openai(url, **options):
-    return LLM(model="openai/gpt-4o-mini", base_url=url, api_key="none", max_retries=0, **options)
 
 
 def completion(content="done", finish="stop", usage=USAGE):
