@@ -2,12 +2,23 @@
 
 from chainslo_analysis.chains.comparisons import Comparison, Group, compare, narrowed
 from chainslo_analysis.chains.costs import Cost, cost
-from chainslo_analysis.chains.failures import ErrorClass, ModelUse, ToolUse, errors, models, tools
+from chainslo_analysis.chains.failures import (
+    EndingCount,
+    ErrorClass,
+    ModelUse,
+    ToolUse,
+    endings,
+    errors,
+    models,
+    tools,
+)
+from chainslo_analysis.chains.feedback import FeedbackSummary, feedback
 from chainslo_analysis.chains.gate import GateAnswer, check
 from chainslo_analysis.chains.notices import Notice, notices
 from chainslo_analysis.chains.overviews import ChainWeek, Overview, overview
 from chainslo_analysis.chains.recoveries import RecoveryReport, recovery
 from chainslo_analysis.chains.summaries import ChainSummary, chains
+from chainslo_analysis.chains.suspects import Suspect, suspects
 from chainslo_analysis.chains.trends import Bucket, completion, version_markers
 from chainslo_analysis.chains.weakest_link import Funnel, FunnelStep, funnels, steps
 from chainslo_analysis.questions.errors import BadQuestion
@@ -28,8 +39,10 @@ __all__ = [
     "ChainWeek",
     "Comparison",
     "Cost",
+    "EndingCount",
     "ErrorClass",
     "ExportFormat",
+    "FeedbackSummary",
     "Funnel",
     "FunnelStep",
     "GateAnswer",
@@ -46,6 +59,7 @@ __all__ = [
     "RunawayList",
     "Selection",
     "Sort",
+    "Suspect",
     "ToolUse",
     "TreeSpan",
     "VersionSeen",
@@ -56,8 +70,10 @@ __all__ = [
     "compare",
     "completion",
     "cost",
+    "endings",
     "errors",
     "export",
+    "feedback",
     "funnels",
     "models",
     "narrowed",
@@ -68,6 +84,7 @@ __all__ = [
     "runaways",
     "runs",
     "steps",
+    "suspects",
     "tools",
     "version_markers",
 ]

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from chainslo_collector import limits
 from chainslo_collector.errors import Overloaded, Unavailable
 from chainslo_storage.clock import Clock, utc_now
 from chainslo_storage.database import Database
+from chainslo_storage.feedback import SentFeedback, write_feedback
 from chainslo_storage.uptime import record_uptime
 from chainslo_storage.writer import EncodedSpans, HealthReport, write_health, write_spans
 
@@ -37,10 +38,11 @@ class Submission(NamedTuple):
 
     spans: EncodedSpans
     health: list[HealthReport]
+    feedback: Sequence[SentFeedback] = ()
 
     @property
     def size(self) -> int:
-        return self.spans.count + len(self.health)
+        return self.spans.count + len(self.health) + len(self.feedback)
 
 
 _Waiting = tuple[Submission, Future[str | None]]
@@ -119,7 +121,9 @@ class Committer:
             now = self._clock()
             write_spans(self._database, [each.spans for each in submissions], now)
             write_health(self._database, [row for each in submissions for row in each.health], now)
-            self._on_stored(sum(each.spans.count for each in submissions))
+            feedback = [row for each in submissions for row in each.feedback]
+            write_feedback(self._database, feedback, now)
+            self._on_stored(sum(each.spans.count for each in submissions) + len(feedback))
 
         return self._write(write)
 

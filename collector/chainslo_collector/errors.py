@@ -70,8 +70,7 @@ class BadSpan(Exception):
     """One span is refused. The rest of its request is kept."""
 
 
-def only_traces(signal: str) -> NotServed:
-    return NotServed(
-        f"chainslo takes traces only, not {signal}. Set OTEL_{signal.upper()}_EXPORTER=none, "
-        f"or send {signal} elsewhere with OTEL_EXPORTER_OTLP_{signal.upper()}_ENDPOINT."
-    )
+NO_METRICS = (
+    "chainslo takes no metrics. Set OTEL_METRICS_EXPORTER=none, "
+    "or send metrics elsewhere with OTEL_EXPORTER_OTLP_METRICS_ENDPOINT."
+)

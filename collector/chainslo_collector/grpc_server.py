@@ -83,8 +83,8 @@ class GrpcServer:
             server.add_generic_rpc_handlers(
                 [
                     _service("trace", self._export),
-                    _service("logs", partial(_other_signal, "logs")),
-                    _service("metrics", partial(_other_signal, "metrics")),
+                    _service("logs", partial(self._export, is_logs=True)),
+                    _service("metrics", _refuse_metrics),
                 ]
             )
             if tls:
@@ -98,14 +98,14 @@ class GrpcServer:
         listening.set_result(port)
         await server.stop(await asyncio.wrap_future(self._grace))
 
-    async def _export(self, _: object, context: _Context) -> bytes:
+    async def _export(self, _: object, context: _Context, *, is_logs: bool = False) -> bytes:
         try:
             metadata: dict[str, Any] = dict(context.invocation_metadata() or ())
             self._authorise(metadata.get("authorization", ""))
             with self._intake.reserve() as room:
                 body = await self._read(context)
                 room.resize(len(body))
-                payload = Payload(body, PROTOBUF, compressed=body.startswith(_COMPRESSED))
+                payload = Payload(body, PROTOBUF, body.startswith(_COMPRESSED), is_logs=is_logs)
                 return (await self._intake.take(payload, room)).SerializeToString()
         except errors.Refusal as refusal:
             await _refuse(refusal, context)
@@ -152,8 +152,8 @@ def _service(
     return grpc.method_handlers_generic_handler(name, {"Export": handler})
 
 
-async def _other_signal(signal: str, _: object, context: _Context) -> bytes:
-    await _refuse(errors.only_traces(signal), context)
+async def _refuse_metrics(_: object, context: _Context) -> bytes:
+    await _refuse(errors.NotServed(errors.NO_METRICS), context)
 
 
 async def _refuse(refusal: errors.Refusal, context: _Context) -> NoReturn:

@@ -5,6 +5,7 @@ import asyncio
 from google.protobuf import json_format
 from google.protobuf.message import Message
 from google.rpc import status_pb2
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -17,8 +18,7 @@ from chainslo_collector.intake import Intake, Payload
 from chainslo_collector.wire import JSON, PROTOBUF
 
 PREFIX = "/v1/"
-_TRACES = "/v1/traces"
-_OTHER_SIGNALS = ("logs", "metrics")
+_TRACES, _LOGS, _METRICS = "/v1/traces", "/v1/logs", "/v1/metrics"
 _HEADERS = {
     errors.Unauthenticated: {"WWW-Authenticate": "Bearer"},
     errors.WrongMethod: {"Allow": "POST"},
@@ -41,7 +41,7 @@ class OtlpApp:
         await response(scope, receive, send)
 
     async def _take(self, request: Request) -> Message:
-        _check_target(request.method, request.scope["path"])
+        _check_target(request.method, path := request.scope["path"].rstrip("/"))
         if self._intake is None:
             raise errors.NotServed("This process takes no spans. Send them to a collector.")
         media_type = _media_type(request.headers)
@@ -53,8 +53,15 @@ class OtlpApp:
         with self._intake.reserve() as room:
             body = await _body(request, room)
             sent_at = request.headers.get(SENT_AT_HEADER, "")
-            payload = Payload(body, media_type, encoding in ("gzip", "deflate"), sent_at)
-            return await self._intake.take(payload, room)
+            compressed = encoding in ("gzip", "deflate")
+            payload = Payload(body, media_type, compressed, sent_at, is_logs=path == _LOGS)
+            answer = await self._intake.take(payload, room)
+        # The two answers differ only in the name of a field.
+        return (
+            ExportLogsServiceResponse.FromString(answer.SerializeToString())
+            if payload.is_logs
+            else answer
+        )
 
 
 def refuse(refusal: errors.Refusal, request_headers: Headers) -> Response:
@@ -68,9 +75,9 @@ def refuse(refusal: errors.Refusal, request_headers: Headers) -> Response:
 
 
 def _check_target(method: str, path: str) -> None:
-    if (signal := path.removeprefix(PREFIX)) in _OTHER_SIGNALS:
-        raise errors.only_traces(signal)
-    if path.rstrip("/") != _TRACES:
+    if path == _METRICS:
+        raise errors.NotServed(errors.NO_METRICS)
+    if path not in (_TRACES, _LOGS):
         raise errors.NotServed(f"Spans go to {_TRACES}. Check the exporter's endpoint.")
     if method != "POST":
         raise errors.WrongMethod(f"Send spans to {_TRACES} with POST.")

@@ -11,14 +11,14 @@ from typing import Protocol
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from chainslo._judging.vocabulary import OVERFLOW_CHAIN
-from chainslo_collector import counters, limits, size_checks, wire
+from chainslo_collector import counters, evaluations, limits, size_checks, wire
 from chainslo_collector.clocks import SenderClocks, SentAt, unknown
 from chainslo_collector.committer import Committer, PendingWrite, Submission
 from chainslo_collector.errors import Overloaded, Refusal, TooLarge, Unavailable
 from chainslo_collector.in_flight import InFlight, Reservation
 from chainslo_collector.normalise import DecodedRequest, normalise
 from chainslo_collector.quotas import ChainNames, SpansPerRun, spans_by_trace
-from chainslo_storage.clock import Clock, utc_now
+from chainslo_storage.clock import Clock, microseconds, utc_now
 from chainslo_storage.writer import encode_spans
 
 _log = logging.getLogger(__name__)
@@ -44,6 +44,7 @@ class Payload:
     compressed: bool
     sent_at: str = ""
     """The value of `SENT_AT_HEADER`."""
+    is_logs: bool = False
 
 
 def decode(
@@ -55,7 +56,24 @@ def decode(
     else:
         request = wire.read_protobuf(body)
     normalise(request, decoded, clock(), sent_at, store_content=store_content)
+    if evaluations.EVENT.encode() in body:
+        decoded.feedback += _evaluations(decoded, clock, store_content).in_spans(request)
     return decoded
+
+
+def _decode_logs(
+    payload: Payload, body: bytes, clock: Clock, store_content: bool
+) -> DecodedRequest:
+    decoded, request = DecodedRequest(), wire.read_logs(body, payload.media_type)
+    decoded.feedback += _evaluations(decoded, clock, store_content).in_logs(request)
+    return decoded
+
+
+def _evaluations(
+    decoded: DecodedRequest, clock: Clock, store_content: bool
+) -> evaluations.Evaluations:
+    now = microseconds(clock()) * 1000
+    return evaluations.Evaluations(now, decoded.rejected, store_content=store_content)
 
 
 class Intake:
@@ -89,7 +107,8 @@ class Intake:
             self._report(str(refusal))
             raise
         if answer.partial_success.error_message:
-            counters.REJECTED_SPANS.inc(answer.partial_success.rejected_spans)
+            if not payload.is_logs:
+                counters.REJECTED_SPANS.inc(answer.partial_success.rejected_spans)
             self._report(answer.partial_success.error_message)
         return answer
 
@@ -133,23 +152,27 @@ class Intake:
         if payload.media_type == wire.JSON:
             size_checks.check_json(body)
         else:
-            size_checks.check_protobuf(body)
+            size_checks.check_protobuf(body, is_logs=payload.is_logs)
         return self._queue(body, payload, room)
 
     def _queue(self, body: bytes, payload: Payload, room: Reservation) -> _Queued:
         settings = self._settings()
         sent_at = self._sender_clocks.of_request(payload.sent_at, self._clock().timestamp())
-        decoded = decode(
-            body, payload.media_type, self._clock, sent_at, store_content=settings.store_content
-        )
+        if payload.is_logs:
+            decoded = _decode_logs(payload, body, self._clock, settings.store_content)
+        else:
+            decoded = decode(
+                body, payload.media_type, self._clock, sent_at, store_content=settings.store_content
+            )
         room.resize(max(len(body), decoded.weight))
         answer = self._apply_quotas(decoded, settings.chains)
-        if not (decoded.rows or decoded.health):
+        if not (decoded.rows or decoded.health or decoded.feedback):
             return answer, None
         # The rows end here. What waits for the commit must not keep them alive.
         counts = spans_by_trace(decoded.rows)
         try:
-            pending = self.committer.submit(Submission(encode_spans(decoded.rows), decoded.health))
+            spans = encode_spans(decoded.rows)
+            pending = self.committer.submit(Submission(spans, decoded.health, decoded.feedback))
         except Refusal:
             self._spans_per_run.refund(counts)
             raise

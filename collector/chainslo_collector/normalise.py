@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from chainslo._judging.vocabulary import Attribute, Kind, ResourceAttribute
-from chainslo_collector import limits
+from chainslo_collector import evaluations, limits
 from chainslo_collector.attributes import (
     CUT_MARK,
     Attributes,
@@ -24,12 +24,14 @@ from chainslo_collector.errors import BadSpan
 from chainslo_collector.size_checks import too_large
 from chainslo_collector.wire import LazyRequest
 from chainslo_storage.clock import microseconds
+from chainslo_storage.feedback import SentFeedback
 from chainslo_storage.writer import HealthReport
 
 _NO_TRACE = bytes(16)
 _NO_SPAN = bytes(8)
 _KIND = Attribute.KIND
-_HEALTH = Kind.HEALTH.value
+_HEALTH, _FEEDBACK = Kind.HEALTH.value, Kind.FEEDBACK.value
+_NOT_OF_A_RUN = (_HEALTH, _FEEDBACK)
 _BAD_TIME = (
     f"times must be nanoseconds since 1970, at most {limits.MAX_AGE.days} days ago "
     f"and {limits.MAX_AHEAD.days} day ahead"
@@ -53,6 +55,7 @@ class DecodedRequest:
 
     rows: list[tuple[Any, ...]] = field(default_factory=list)
     health: list[HealthReport] = field(default_factory=list)
+    feedback: list[SentFeedback] = field(default_factory=list)
     rejected: Counter[str] = field(default_factory=Counter)
     """How many spans were refused, by cause."""
 
@@ -124,8 +127,12 @@ def _add_scope(
                 raise BadSpan(_BAD_TIME)
             if _KIND not in attributes:
                 reading, attributes = foreign.read(span, attributes, scope_name, store_content)
-            elif attributes[_KIND] != _HEALTH:
+            elif attributes[_KIND] not in _NOT_OF_A_RUN:
                 reading = own.read(span, attributes)
+            elif attributes[_KIND] == _FEEDBACK:
+                given = evaluations.of_own_span(_number(span_id), start, attributes, environment)
+                decoded.feedback.append(given)
+                continue
             else:
                 decoded.health.append(_health_report(_number(span_id), attributes, resource))
                 continue

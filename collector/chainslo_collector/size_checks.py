@@ -6,6 +6,7 @@ A parser's memory grows with the number of values, so these count values as well
 import zlib
 
 from google.protobuf.descriptor import Descriptor
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
@@ -36,6 +37,7 @@ def _shape(message: Descriptor) -> _Shape:
 
 
 _REQUEST = _shape(ExportTraceServiceRequest.DESCRIPTOR)
+_LOGS_REQUEST = _shape(ExportLogsServiceRequest.DESCRIPTOR)
 _SPAN = _shape(Span.DESCRIPTOR)
 
 
@@ -80,9 +82,9 @@ def check_json(body: bytes) -> None:
             raise _too_many_values()
 
 
-def check_protobuf(body: bytes) -> None:
+def check_protobuf(body: bytes, *, is_logs: bool = False) -> None:
     try:
-        _walk(body)
+        _walk(body, _LOGS_REQUEST if is_logs else _REQUEST)
     except IndexError:
         raise Undecodable("The body is not an OTLP trace request: it is cut short.") from None
 
@@ -104,9 +106,9 @@ def _count(body: bytes, marks: bytes) -> int:
     return len(body) - len(body.translate(None, marks))
 
 
-def _walk(body: bytes) -> None:
+def _walk(body: bytes, shape: _Shape) -> None:
     """Count the fields of each message without building any."""
-    at, end, shape = 0, len(body), _REQUEST
+    at, end = 0, len(body)
     around: list[tuple[int, _Shape]] = []
     # A plain field takes no memory, but does take time.
     spans, room = 0, 4 * limits.MAX_VALUES_PER_REQUEST

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from base64 import b64encode
 from collections import Counter
 from contextlib import suppress
 from typing import Any
@@ -9,12 +10,13 @@ from typing import Any
 import orjson
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
 from google.protobuf.message import DecodeError
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2
 from opentelemetry.proto.common.v1 import common_pb2
 from opentelemetry.proto.resource.v1 import resource_pb2
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-from chainslo_collector.errors import BadSpan, Undecodable, only_traces
+from chainslo_collector.errors import NO_METRICS, BadSpan, Undecodable
 from chainslo_collector.size_checks import check_span_count
 
 PROTOBUF = "application/x-protobuf"
@@ -53,7 +55,6 @@ _IDS = {
     )
     for spelling in (field, camel)
 }
-_OTHER_SIGNALS = {"resourceLogs": "logs", "resourceMetrics": "metrics"}
 
 
 def read_protobuf(body: bytes) -> LazyRequest:
@@ -92,6 +93,23 @@ def read_json(body: bytes, rejected: Counter[str]) -> LazyRequest:
     return request
 
 
+def read_logs(body: bytes, media_type: str) -> ExportLogsServiceRequest:
+    request = ExportLogsServiceRequest()
+    try:
+        if media_type == PROTOBUF:
+            request.ParseFromString(body)
+            return request
+        for group in _items(document := _load(body), "resourceLogs", "resource_logs"):
+            for scope in _items(group, "scopeLogs", "scope_logs"):
+                for record in _items(scope, "logRecords", "log_records"):
+                    for key in _IDS.keys() & record:
+                        record[key] = b64encode(bytes.fromhex(record[key] or "")).decode()
+        _parse(document, request)
+    except (DecodeError, BadSpan, TypeError, ValueError):
+        raise Undecodable("The body is not an OTLP logs request.") from None
+    return request
+
+
 def _load(body: bytes) -> Any:
     body = body.removeprefix(codecs.BOM_UTF8)
     if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
@@ -109,9 +127,10 @@ def _load(body: bytes) -> Any:
 
 def _check_not_misdirected(document: dict[str, Any]) -> None:
     """Unknown keys are ignored, but a 200 for a document of nothing else would hide a mistake."""
-    for key, signal in _OTHER_SIGNALS.items():
-        if key in document:
-            raise Undecodable(str(only_traces(signal)))
+    if "resourceMetrics" in document:
+        raise Undecodable(NO_METRICS)
+    if "resourceLogs" in document:
+        raise Undecodable("These are log records, which go to /v1/logs.")
     if document and not document.keys() & {"resourceSpans", "resource_spans"}:
         raise Undecodable('Expected an object that holds "resourceSpans".')
 

@@ -9,8 +9,9 @@ from dash import ALL, ClientsideFunction, Dash, Input, Output, _dash_renderer, n
 from dash.exceptions import DependencyException
 
 from chainslo_analysis.reports import Calendar
-from chainslo_dashboard import parts, paths, routing, shell
+from chainslo_dashboard import caller, parts, paths, routing, shell
 from chainslo_dashboard.address import Address
+from chainslo_dashboard.pages.run import feedback
 from chainslo_dashboard.sources import Sources
 from chainslo_dashboard.visit import Visit
 
@@ -33,6 +34,7 @@ def build(sources: Sources) -> flask.Flask:
     )
     app.layout = shell.frame()
     _add_callbacks(app, sources)
+    feedback.add_callback(app, sources)
     server: flask.Flask = app.server
     server.after_request(_finish)
     server.register_error_handler(DependencyException, lambda error: ("No such file.", 404))
@@ -54,11 +56,10 @@ def _add_callbacks(app: Dash, sources: Sources) -> None:
         calendar = Calendar(sources.clock(), policy.zone)
         visit = Visit(sources, address, policy, calendar, asked["origin"], asked["narrow"])
         page, controls = routing.draw(visit, asked["showing"])
-        signed_in = flask.request.environ["asgi.scope"].get("chainslo.signed_in", False)
         updated = f"Updated {calendar.now.astimezone(calendar.zone):%H:%M:%S %Z}"
         return (
             shell.sections(address),
-            shell.session(updated, signed_in),
+            shell.session(updated, caller.is_signed_in()),
             page.heading,
             no_update if controls is None else controls,
             parts.present(page.body),
@@ -69,6 +70,7 @@ def _add_callbacks(app: Dash, sources: Sources) -> None:
         "drawn": Input("drawn", "data"),
         "chosen": Input({"choice": ALL, "shown": ALL, "cleared": ALL}, "value"),
         "pointClicked": Input({"chart": ALL}, "clickData"),
+        "marked": Input({"review": ALL}, "children"),
     }.items():
         script = ClientsideFunction("chainslo", function)
         app.clientside_callback(script, source)  # type: ignore[no-untyped-call]

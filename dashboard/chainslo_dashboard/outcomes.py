@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from dash import html
 
+from chainslo._judging.vocabulary import Ending
 from chainslo_dashboard.visit import Node
 
 
@@ -38,3 +39,17 @@ def outcome(name: str, text: Node = None) -> Node:
     return html.Span(
         text or name.capitalize(), className=f"outcome is-{name}", title=LOOKS[name].meaning
     )
+
+
+ENDINGS: dict[str, str] = {
+    Ending.EMPTY_ANSWER: "The last reply was empty.",
+    Ending.BROKEN_TOOL_CALL: "The last reply was a tool call that never ran.",
+    Ending.MISSING_OUTPUT: "Structured output was asked for, and none came.",
+    Ending.TOOL_ERROR_AS_ANSWER: "A tool's error was the final answer.",
+    Ending.BROKEN_ANSWER: "The final answer broke off.",
+    Ending.NO_MODEL_ANSWER: "Every model call failed, and the errors were caught.",
+    Ending.ANSWER_CUT_OFF: "The final answer stopped at the token limit.",
+    Ending.LAST_STEP: "It dropped work on the last step allowed.",
+    Ending.DEAD_END: "A hand-off or a join led nowhere.",
+    Ending.LAST_MODEL_ERROR: "The last model call failed, and the error was caught.",
+}

@@ -1,11 +1,13 @@
 """What the server hands the dashboard."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from chainslo._judging.facts import Feedback
 from chainslo_alerts.policy import Policy
 from chainslo_storage.clock import Clock
 from chainslo_storage.database import Database
+from chainslo_storage.feedback import Subject
 
 
 @dataclass(frozen=True)
@@ -18,3 +20,5 @@ class Sources:
     """Why the config file on disk is not the one in force."""
 
     ingest_needs_token: Callable[[], bool]
+
+    give_feedback: Callable[[Sequence[tuple[Subject, Feedback]]], None]

@@ -6,6 +6,7 @@ Call `instrument()` once, and every LangGraph, CrewAI and ADK run is reported wi
 from chainslo._api import Run, Tool, chain, current_run, record_model_call, step, tool
 from chainslo._budget import Budget
 from chainslo._errors import BudgetExceeded
+from chainslo._feedback import feedback
 from chainslo._setup import flush, instrument, uninstrument
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "Tool",
     "chain",
     "current_run",
+    "feedback",
     "flush",
     "instrument",
     "record_model_call",

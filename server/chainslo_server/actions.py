@@ -1,11 +1,13 @@
-"""What an admin can change. Each function is the whole action, so a route or a page only calls it.
+"""What callers can change. Each function is the whole action, so a route or a page only calls it.
 
 They raise `BadQuestion`, with a message that is fit to show.
 """
 
+import secrets
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
+from chainslo._judging.facts import Feedback
 from chainslo_alerts.on_call import incidents, silences
 from chainslo_alerts.receivers.messages import Alert
 from chainslo_analysis.questions.errors import BadQuestion
@@ -13,6 +15,8 @@ from chainslo_analysis.questions.selections import parse_labels
 from chainslo_server.services import Services
 from chainslo_storage import deletion
 from chainslo_storage.alerting.silences import Silence
+from chainslo_storage.clock import microseconds
+from chainslo_storage.feedback import SentFeedback, Subject, write_feedback
 
 
 def silence(
@@ -46,6 +50,17 @@ def resolve(services: Services, alert_id: str) -> Alert:
     alert = incidents.resolve(services.database, services.policy(), services.clock(), alert_id)
     services.pager.wake()
     return alert
+
+
+def give_feedback(services: Services, given: Sequence[tuple[Subject, Feedback]]) -> None:
+    """Of two in the list with the same run and name, the later counts."""
+    now = services.clock()
+    sent = [
+        SentFeedback(secrets.randbits(64), subject, said._replace(given_at=microseconds(now) + at))
+        for at, (subject, said) in enumerate(given)
+    ]
+    write_feedback(services.database, sent, now)
+    services.pace.look_within(0)
 
 
 def delete_runs(

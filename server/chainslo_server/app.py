@@ -11,7 +11,7 @@ from chainslo_collector.http import PREFIX, OtlpApp
 from chainslo_collector.intake import Intake
 from chainslo_server.access.gate import Gate
 from chainslo_server.access.middleware import Access
-from chainslo_server.api import alerts, data, metrics, reports, runs, sql
+from chainslo_server.api import alerts, data, feedback, metrics, reports, runs, sql
 from chainslo_server.api.dependencies import Bearer
 from chainslo_server.api.health import health_router
 from chainslo_server.dashboard import mount_dashboard
@@ -46,6 +46,8 @@ def build_app(
     # These are served in every role.
     app.include_router(health_router(intake.committer if intake else None))
     app.include_router(metrics.router)
+    if intake or Role.WEB in roles:
+        app.include_router(feedback.router, prefix="/api/v1", dependencies=[Bearer])
     if Role.WEB in roles:
         _add_web(app, services)
     otlp = OtlpApp(intake)

@@ -1,6 +1,7 @@
 """Serves the dashboard at `/`, on threads of its own so that a slow page never delays ingest."""
 
 import threading
+from functools import partial
 from typing import Any
 
 from a2wsgi import WSGIMiddleware
@@ -10,6 +11,7 @@ from starlette.types import Receive, Scope, Send
 
 from chainslo_dashboard.paths import is_served
 from chainslo_dashboard.sources import Sources
+from chainslo_server import actions
 from chainslo_server.services import Services
 
 _THREADS = 6
@@ -40,6 +42,7 @@ def mount_dashboard(app: FastAPI, services: Services) -> None:
         services.policy,
         config_error=lambda: services.config.error,
         ingest_needs_token=lambda: bool(services.config.current.auth.ingest_token),
+        give_feedback=partial(actions.give_feedback, services),
     )
     dashboard: Any = WSGIMiddleware(_OnFirstRequest(sources), workers=_THREADS)
     not_found = app.router.default

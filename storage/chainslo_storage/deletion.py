@@ -1,4 +1,4 @@
-"""Removes chosen runs and their spans from disk.
+"""Removes chosen runs, with their spans and feedback, from disk.
 
 A deletion is written down before it begins, and stays so until the rollup has done it once more.
 So a crash leaves none half done, and a pass in another process cannot bring a run back.
@@ -59,6 +59,8 @@ def delete_runs(
             one = f"SELECT trace_id, hour, 1 AS spans FROM {_RECORD} LIMIT 1"
             queue.requeue(database, one, record, now)
             _erase(database, record)
+        if run_ids and not (labels or dry_run):
+            database.delete("sent_feedback", "user_run_id IN {ids:Array(String)}", chosen)
     return count
 
 
@@ -80,6 +82,18 @@ def finish_deletions(database: Database, now: datetime) -> None:
 
 
 def _erase(database: Database, record: dict[str, Any]) -> None:
+    its_runs = f"FROM runs WHERE {_DOOMED}"
+    its_feedback = f"trace_id IN (SELECT trace_id FROM {_RECORD})"
+    # This includes what has yet to be matched. What another run has of it is a copy, and stays.
+    database.delete(
+        "sent_feedback",
+        f"id IN (SELECT id FROM run_feedback WHERE {its_feedback}) "
+        f"OR left(run_id, 32) IN (SELECT lower(hex(trace_id)) FROM {_RECORD}) "
+        f"OR user_run_id != '' AND user_run_id IN (SELECT user_run_id {its_runs}) "
+        f"OR conversation_id != '' AND conversation_id IN (SELECT conversation_id {its_runs})",
+        record,
+    )
+    database.delete("run_feedback", its_feedback, record)
     database.delete("runs", _DOOMED, record)
     database.delete("span_places", _DOOMED, record)
     until = "received_at <= {received_until:DateTime64(6, 'UTC')}"

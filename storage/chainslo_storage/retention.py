@@ -43,7 +43,9 @@ def apply_retention(database: Database, now: datetime, spans: timedelta, runs: t
     )
     last_day = {"day": (now - min(runs, now - EPOCH)).astimezone(UTC).date()}
     database.delete("runs", old.format(time="started_at"), last_day)
+    database.delete("run_feedback", old.format(time="started_at"), last_day)
     database.delete("trace_hours", old.format(time="hour"), last_day)
+    database.delete("sent_feedback", "toDate(received_at) < {day:Date}", {"day": horizon.date()})
 
 
 def _seal(database: Database, day: date, horizon: datetime, now: datetime) -> None:

@@ -28,9 +28,10 @@ def test_it_lists_what_would_have_fired_and_when_it_could_have_known(rig):
     def at(minutes):
         return start + timedelta(minutes=minutes, seconds=-30)
 
-    loop = Run("loops", at(50))
+    loop, polling = Run("loops", at(50)), Run("polls", at(50))
     for _ in range(4):
         loop.tool("search", fingerprint=1)
+        polling.tool("status", fingerprint=1)
     rig.store(
         rig.runs(good=100, at=at(-9999)),
         *(rig.runs(good=5, at=at(minute)) for minute in (*range(100), *range(110, 150))),
@@ -38,7 +39,8 @@ def test_it_lists_what_would_have_fired_and_when_it_could_have_known(rig):
         *(Run("hangs", at(200)).step("a", seconds=1800).end("failed").spans for _ in range(9)),
         *(rig.runs(1 - bad, bad, "nightly", at(m)) for m, bad in ((10, 1), (70, 1), (500, 0))),
         Run("dear", at(300)).model(input_tokens=11 * 10**6).end().spans,
-        loop.end().spans,
+        loop.end("limited").spans,
+        polling.end().spans,
     )
 
     def fired(**options):

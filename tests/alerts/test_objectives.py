@@ -51,3 +51,16 @@ def test_each_objective_says_how_it_stands(rig):
     assert [left[days].budget_remaining for days in (28, 2, 0.5, 0)] == pytest.approx(
         [-19, 1 - 55 / 47.5, 1 - 5 / 45, 0.7]
     )
+
+
+def test_a_feedback_objective_is_over_the_runs_that_got_it(rig):
+    rig.configure("chains: {triage: {slo: {feedback: {thumbs: 90%}}}}")
+    runs = [Run("triage", rig.ago(seconds=20)).end() for _ in range(200)]
+    for number, run in enumerate(runs[:30]):
+        run.feedback("thumbs", passed=number < 10).feedback("other", passed=False)
+    rig.store(*(run.spans for run in runs)).turn()
+
+    [page] = [each for each in rig.hook.bodies if each["severity"] == "page"]
+    assert (page["kind"], page["feedback"]) == ("feedback", "thumbs")
+    assert "20 of 30 runs in the last hour failed the feedback thumbs" in page["summary"]
+    assert "feedback_failed=thumbs" in page["url"]

@@ -83,14 +83,13 @@ def test_a_storage_fault_is_unavailable_with_a_delay(channel, collector):
     assert export(body) == b""
 
 
-@pytest.mark.parametrize("signal", ["logs", "metrics"])
-def test_logs_and_metrics_are_told_how_to_stop(channel, signal):
-    method = f"/opentelemetry.proto.collector.{signal}.v1.{signal.title()}Service/Export"
+def test_metrics_are_told_how_to_stop(channel):
+    method = "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export"
 
     error = refusal(channel.unary_unary(method), b"")
 
     assert error.code().name == "UNIMPLEMENTED"
-    assert f"OTEL_{signal.upper()}_EXPORTER=none" in error.details()
+    assert "OTEL_METRICS_EXPORTER=none" in error.details()
 
 
 def test_a_call_whose_message_never_comes_is_cut_off(channel, monkeypatch):

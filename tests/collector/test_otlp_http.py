@@ -76,7 +76,7 @@ def test_undecodable_protobuf_gets_400_with_the_cause(post, body, encoding, caus
         (b"[]", "Expected an object"),
         ("{}".encode("utf-16"), "Send JSON as UTF-8"),
         ({"spans": [json_span()]}, 'holds "resourceSpans"'),
-        ({"resourceLogs": []}, "traces only, not logs"),
+        ({"resourceLogs": []}, "go to /v1/logs"),
         ({"resourceSpans": {}}, '"resourceSpans" must be an array'),
         ({"resourceSpans": [{"resource": {"attributes": 1}}]}, '"resource" is not valid'),
     ],
@@ -88,12 +88,11 @@ def test_undecodable_json_gets_400_with_the_cause(post, body, cause):
     assert cause in response.json()["message"]
 
 
-@pytest.mark.parametrize("signal", ["logs", "metrics"])
-def test_logs_and_metrics_are_told_how_to_stop(post, signal):
-    response = post(b"\n\0", path=f"/v1/{signal}")
+def test_metrics_are_told_how_to_stop(post):
+    response = post(b"\n\0", path="/v1/metrics")
 
     assert response.status_code == 404
-    assert f"OTEL_{signal.upper()}_EXPORTER=none" in Status.FromString(response.content).message
+    assert "OTEL_METRICS_EXPORTER=none" in Status.FromString(response.content).message
 
 
 def test_a_wrong_path_or_method_is_told_the_right_one(collector):

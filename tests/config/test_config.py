@@ -116,7 +116,10 @@ def test_a_model_has_one_price_or_dated_ones():
         ("defaults: {slo: {completion: 95}}", "('95') has no percent sign. Write 95% or 0.95."),
         ("defaults: {slo: {completion: 0.95%}}", "Write 95% or 0.95."),
         ("defaults: {slo: {completion: 100%}}", "leaves no error budget"),
-        ("defaults: {slo: 95%}", "Its keys are: window, environment, completion, cost, duration."),
+        (
+            "defaults: {slo: 95%}",
+            "Its keys are: window, environment, completion, cost, duration, feedback.",
+        ),
         ("defaults: {slo: {cost: {under: 1}}}", "defaults.slo.cost.target is missing."),
         ("defaults: {slo: {window: 90d}}\nretention: {runs: 60d}", "longer than runs are kept"),
         ("defaults: {slo: {completion: 9%}}\nretention: {runs: 7d}", "(28d by default) is longer"),

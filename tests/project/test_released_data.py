@@ -89,17 +89,23 @@ def contents(server):
     }
 
 
-def holds(found, expected):
+def differences(found, expected, at=""):
     """Later releases may add fields."""
     if isinstance(expected, dict):
-        return all(key in found and holds(found[key], value) for key, value in expected.items())
-    if isinstance(expected, list):
-        return len(found) == len(expected) and all(map(holds, found, expected))
-    return found == expected
+        for key, value in expected.items():
+            yield from differences(found.get(key, "missing"), value, f"{at}/{key}")
+    elif isinstance(expected, list) and len(found) == len(expected):
+        for index, pair in enumerate(zip(found, expected, strict=True)):
+            yield from differences(*pair, f"{at}/{index}")
+    elif found != expected:
+        yield f"{at} is {found}, not {expected}"
 
 
 def assert_whole(server, expected):
-    wait_for(lambda: holds(contents(server), expected), lambda: f"{contents(server)}\n{expected}")
+    def changes():
+        return list(differences(contents(server), expected))
+
+    wait_for(lambda: not changes(), changes)
 
 
 @pytest.fixture(scope="module")

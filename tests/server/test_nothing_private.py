@@ -167,8 +167,12 @@ def test_what_is_stored(planted):
 def test_a_reader_cannot_test_a_guess_and_repeats_still_show(planted):
     server = planted.server
     [run] = server.runs("checkout")
-    guess = digest("verify_pin", {"pin": "4821"}) + digest(False)
-    sent = hashlib.blake2b(guess, key=bytes.fromhex(run["run_id"]), digest_size=8).digest()
+    guess, key = digest("verify_pin", {"pin": "4821"}), bytes.fromhex(run["run_id"])
+    halves = [
+        hashlib.blake2b(each, key=key, digest_size=4).digest()
+        for each in (guess, guess + digest(False))
+    ]
+    sent = b"".join(halves)
     detail = server.http.get(f"{server.url}/api/v1/runs/{run['run_id']}").text
     table = server.http.post(f"{server.url}/api/v1/sql", json={"query": TABLES[1]}).text
     backup = server.folder / "for-its-owner.zip"
@@ -176,5 +180,5 @@ def test_a_reader_cannot_test_a_guess_and_repeats_still_show(planted):
 
     with ZipFile(backup) as tables:
         assert sent[::-1] in tables.read("spans.native"), "the guess is what the agent sent"
-    assert sent.hex() not in detail + table
+    assert [half for half in halves if half.hex() in detail + table] == []
     assert (run["loop_block"], run["repeated_effects"]) == (["verify_pin"], ["pay"])

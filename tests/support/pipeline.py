@@ -2,13 +2,16 @@
 
 import os
 from datetime import timedelta
+from uuid import uuid4
 
+from chainslo._judging.facts import Feedback
 from chainslo._judging.prices import Rate
 from chainslo._judging.rules import Rules
 from chainslo_collector.intake import decode
 from chainslo_collector.wire import PROTOBUF
-from chainslo_storage.clock import utc_now
+from chainslo_storage.clock import microseconds, utc_now
 from chainslo_storage.database import Database
+from chainslo_storage.feedback import SentFeedback, Subject, write_feedback
 from chainslo_storage.rollup.job import Rollup
 from chainslo_storage.schema import migrate
 from chainslo_storage.uptime import record_uptime
@@ -58,7 +61,14 @@ class Pipeline:
         export = decode(body, PROTOBUF, self.clock, store_content=self.store_content)
         assert not export.rejected
         write_spans(self.database, [encode_spans(export.rows)], self.clock())
+        write_feedback(self.database, export.feedback, self.clock())
         write_health(self.database, export.health, self.clock())
+        return self
+
+    def give(self, name, passed, **subject):
+        said = Feedback(name, passed, given_at=microseconds(self.clock()))
+        sent = SentFeedback(uuid4().int >> 64, Subject(**subject), said)
+        write_feedback(self.database, [sent], self.clock())
         return self
 
     def roll(self):

@@ -9,17 +9,22 @@ from typing import NamedTuple
 from chainslo_alerts.checks.base import Situation, dashboard_link
 from chainslo_alerts.policy import AlertKind, missed_filter
 from chainslo_alerts.rule.burn_rate import HOUR
+from chainslo_analysis.chains.suspects import Suspect, sentence, suspects
 from chainslo_analysis.text import wording
 from chainslo_storage.alerting import evidence
 from chainslo_storage.alerting.evidence import Case, MissedRuns, SharedError, Version
 from chainslo_storage.alerting.judged_runs import feedback_name
 from chainslo_storage.clock import EPOCH, microseconds
 from chainslo_storage.errors import StorageError
+from chainslo_storage.queries.selection import Selection
 
 _log = logging.getLogger(__name__)
 
 # One stray failure elsewhere is no sign of a shared cause.
 _FEWEST_SHARED = 2
+_COMPARED_WITH = timedelta(hours=6)
+# Each costs a query, which must not hold up the pages when everything fails at once.
+_MOST_SUSPECTED = 10
 
 
 class Diagnosis(NamedTuple):
@@ -34,11 +39,16 @@ def diagnose(situation: Situation, cases: Sequence[Case]) -> dict[Case, Diagnosi
     stops: dict[Case, list[MissedRuns]] = {}
     versions: dict[Case, list[Version]] = {}
     shared: list[SharedError] = []
+    suspected: dict[Case, list[Suspect]] = {}
     try:
         stops = evidence.stops(*asked)
         versions = evidence.versions(*asked)
         if errors := {_main_error(each) for each in stops.values()} - {""}:
             shared = evidence.shared_errors(*asked, sorted(errors))
+        for case in [each for each in cases if each.objective == AlertKind.COMPLETION][
+            :_MOST_SUSPECTED
+        ]:
+            suspected[case] = suspects(situation.database, _compared(case))
     except StorageError as error:
         _log.warning("An alert goes out with less detail than usual: %s", error)
     found = {}
@@ -46,12 +56,19 @@ def diagnose(situation: Situation, cases: Sequence[Case]) -> dict[Case, Diagnosi
         own = stops.get(case, [])
         details = (
             *_where(case, own),
+            *map(sentence, suspected.get(case, [])[:1]),
             *_new_version(case, versions.get(case, []), microseconds(situation.now)),
             *_elsewhere(case, _main_error(own), shared),
             *_lost_heartbeats(case, own),
         )
         found[case] = Diagnosis(details, _link(case, own))
     return found
+
+
+def _compared(case: Case) -> Selection:
+    """The alert's own runs, and enough earlier ones to compare them with."""
+    since = EPOCH + timedelta(microseconds=case.since) - _COMPARED_WITH
+    return Selection(since=since, chain=case.chain, environment=case.environment)
 
 
 def _main_step(stops: Sequence[MissedRuns]) -> tuple[str, list[MissedRuns]]:

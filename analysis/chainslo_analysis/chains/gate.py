@@ -1,6 +1,6 @@
 """Whether a chain is fit to deploy. Too little data never passes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
@@ -11,6 +11,7 @@ from chainslo_analysis.questions.errors import BadQuestion
 from chainslo_analysis.questions.periods import Calendar
 from chainslo_analysis.text import wording
 from chainslo_storage.database import Database
+from chainslo_storage.queries.feedback import unconfirmed
 from chainslo_storage.queries.selection import Selection
 from chainslo_storage.queries.totals import Totals, chain_totals, group_stops
 from chainslo_storage.rollup.queue import BEHIND, backlog
@@ -53,8 +54,12 @@ def check(
     not_worse_than: str | None = None,
     min_runs: int | None = None,
     confident: bool = False,
+    require_feedback: Sequence[str] = (),
 ) -> GateAnswer:
-    """Check the selected runs. With `confident`, the whole 95% interval must pass."""
+    """Check the selected runs. With `confident`, the whole 95% interval must pass.
+
+    A run that failed any of `require_feedback` is bad, and one that lacks any is still open.
+    """
     chain, version = selection.chain, selection.version
     if chain is None:
         raise BadQuestion("A check needs a chain.")
@@ -63,19 +68,26 @@ def check(
     if not_worse_than is not None and version in (None, not_worse_than):
         raise BadQuestion(f"Name another version to compare with {not_worse_than!r}.")
     waiting = backlog(database, calendar.now)
-    totals = chain_totals(database, selection).get(chain, Totals())
+    totals, awaited = _confirmed(database, selection, require_feedback)
 
     conditions = []
     if min_completion is not None:
         at_least = partial(_at_least, min_completion, min_runs or 1, confident)
         conditions.append(_however_they_end(at_least, totals))
     if not_worse_than is not None and version is not None:
-        other = chain_totals(database, replace(selection, version=not_worse_than))
+        other, _ = _confirmed(
+            database, replace(selection, version=not_worse_than), require_feedback
+        )
         versions = [version, not_worse_than]
         stops = group_stops(database, replace(selection, version=None), "version", versions)
         by_version = {value: stops.get((chain, value), {}) for value in versions}
         not_worse = partial(_not_worse, by_version, min_runs or _RUNS_TO_COMPARE, confident)
-        conditions.append(_however_they_end(not_worse, totals, other.get(chain, Totals())))
+        conditions.append(_however_they_end(not_worse, totals, other))
+    if awaited:
+        lack = (
+            f"Still without {wording.listed(require_feedback)}: {wording.counted(awaited, 'run')}."
+        )
+        conditions = [_pending(c, lack) if c.pending else c for c in conditions]
     if waiting > BEHIND:
         lag = f"The figures are {waiting.total_seconds():,.0f} seconds behind."
         conditions = [_pending(c, lag) if c.result == "passed" else c for c in conditions]
@@ -93,6 +105,16 @@ def check(
         conditions=conditions,
         backlog_seconds=waiting.total_seconds(),
     )
+
+
+def _confirmed(
+    database: Database, selection: Selection, names: Sequence[str]
+) -> tuple[Totals, int]:
+    """Return the totals as this feedback leaves them, and how many runs still lack it."""
+    totals = next(iter(chain_totals(database, selection).values()), Totals())
+    failed, awaited = unconfirmed(database, selection, names) if names else (0, 0)
+    good, bad = totals.good - failed - awaited, totals.bad + failed
+    return replace(totals, good=good, bad=bad, finished=totals.finished - awaited), awaited
 
 
 def _however_they_end(decide: Callable[..., Condition], own: Totals, *others: Totals) -> Condition:

@@ -37,6 +37,8 @@ FILTERS = {
     "model": Filter("Model"),
     "model_set": Filter("Models", "A group's `value` in a comparison by model."),
     "tool": Filter("Tool"),
+    "tool_failed": Filter("Failed tool", "A tool that failed at least once in the run."),
+    "ending": Filter("Ending", "A quiet ending, whether or not it counted."),
     "conversation": Filter("Thread"),
     "search": Filter("Id", "A whole run, user's run or conversation id."),
     "repeated_effect": Filter("Repeated side effect", "A side-effect tool that ran twice."),

@@ -25,5 +25,5 @@ def _cell(value: object) -> object:
     if isinstance(value, datetime):
         return rfc3339(value)
     if isinstance(value, bool | list | dict):
-        return json.dumps(value, ensure_ascii=False)
+        return json.dumps(value, ensure_ascii=False, default=rfc3339)
     return value

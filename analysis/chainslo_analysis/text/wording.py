@@ -87,6 +87,10 @@ def dollars(amount: float | None, unpriced_calls: int = 0) -> str:
     return f"{sign}${whole}.{fraction.rstrip('0'):0<2}"
 
 
+def score(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:.3g}"
+
+
 def duration(seconds: float | None) -> str:
     """The short form, for tables: 42ms, 1.5s, 1h 2m."""
     if seconds is None:

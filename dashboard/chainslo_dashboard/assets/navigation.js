@@ -52,8 +52,9 @@
       return;
     }
     const due = shown.refresh_seconds && Date.now() - shownAt > shown.refresh_seconds * 1000;
-    // Redrawing would take away text that the reader is about to copy.
-    if (due && getSelection().isCollapsed) ask(true);
+    // Redrawing would take away text that the reader is about to copy, or is typing.
+    const typing = document.activeElement?.matches("#body input");
+    if (due && getSelection().isCollapsed && !typing) ask(true);
   }
 
   function restoreScroll(top, framesLeft = 60) {
@@ -125,6 +126,12 @@
         const control = JSON.parse(prop_id.slice(0, prop_id.lastIndexOf(".")));
         if ((value ?? "") !== control.shown) return go(value || control.cleared);
       }
+    },
+
+    marked() {
+      // The rollup needs a moment to put the mark on its run.
+      if (!triggers().some(({ value }) => value?.startsWith?.("Marked"))) return;
+      for (const wait of [1500, 5000]) setTimeout(() => ask(true), wait);
     },
 
     pointClicked() {

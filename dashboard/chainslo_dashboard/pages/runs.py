@@ -14,7 +14,15 @@ from chainslo_dashboard.visit import Node, Page, Visit
 
 _PAGE_SIZE = 50
 _SORTS = {"newest": "Newest", "oldest": "Oldest", "cost": "Costliest", "duration": "Slowest"}
-_OWN_CONTROLS = ("chain", "outcome", "stopped_at", "error", "version", "environment")
+_OWN_CONTROLS = (
+    "chain",
+    "outcome",
+    "stopped_at",
+    "error",
+    "version",
+    "environment",
+    "feedback_failed",
+)
 _COLUMNS = (
     grids.column("outcome", "Outcome", 136),
     grids.column("started", "Started", 150),
@@ -93,6 +101,7 @@ def _controls(visit: Visit, selection: reports.Selection) -> list[Node]:
         controls.choice(visit, "error", choices.errors),
         controls.choice(visit, "version", choices.versions),
         controls.choice(visit, "environment", choices.environments),
+        controls.choice(visit, "feedback_failed", choices.feedback),
         controls.label_choice(visit, choices.labels),
     ]
     search = controls.search(visit, "search", "Run, thread or session id")
@@ -161,8 +170,11 @@ def _summary(visit: Visit, run: reports.RunRecord) -> list[Node]:
 
 
 def _why(run: reports.RunRecord) -> str | None:
-    return run.error_type or run.cap or run.reason or run.abandoned_by
+    error = run.error if run.error_code and run.error else run.error_type
+    return error or run.cap or run.reason or run.abandoned_by
 
 
 def _marks(run: reports.RunRecord) -> str:
+    if any(each["passed"] is False for each in run.feedback) and not run.runaway:
+        return "failed feedback"
     return "runaway" if run.runaway else f"{run.attempts:,} attempts" if run.attempts > 1 else ""

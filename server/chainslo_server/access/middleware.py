@@ -23,6 +23,9 @@ SIGNED_IN = "chainslo.signed_in"
 TOKEN_KNOWN = "chainslo.token_known"
 """The scope's key for whether the role rests on a token, and not on the server being open."""
 
+MAY_REVIEW = "chainslo.may_review"
+"""The scope's key for whether the caller may give feedback."""
+
 _READING = ("GET", "HEAD")
 _PROBES = ("/healthz", "/readyz")
 _MAX_BODY_MIB = 16
@@ -82,6 +85,7 @@ class Access:
             require(needed, proven)
         request.scope[ROLE] = next(right.value for right in reversed(Right) if right in rights)
         request.scope[SIGNED_IN], request.scope[TOKEN_KNOWN] = bool(session), bool(proven)
+        request.scope[MAY_REVIEW] = not rights.isdisjoint((Right.INGEST, Right.ADMIN))
         declared = headers.get("content-length", "")
         if declared.isdecimal() and _is_capped(path) and int(declared) > _MAX_BODY_MIB * 2**20:
             return JSONResponse({"detail": _TOO_LARGE}, 413)
@@ -93,7 +97,7 @@ def _is_capped(path: str) -> bool:
 
 
 def _needed(method: str, path: str) -> Right:
-    if path.startswith(otlp.PREFIX):
+    if path.startswith(otlp.PREFIX) or (method, path) == ("POST", "/api/v1/feedback"):
         return Right.INGEST
     # The dashboard reads by POST, so its callbacks check `ROLE` themselves.
     return Right.ADMIN if path.startswith("/api/") and method not in _READING else Right.READ

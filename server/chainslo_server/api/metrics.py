@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from datetime import timedelta
 
 from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, generate_latest
@@ -13,6 +14,8 @@ from chainslo_server.api.dependencies import ServicesDep
 from chainslo_server.services import Services
 from chainslo_storage.alerting.signals import outcome_counts
 from chainslo_storage.errors import StorageError
+from chainslo_storage.queries.feedback import feedback_totals
+from chainslo_storage.queries.selection import Selection
 from chainslo_storage.rollup.queue import backlog
 
 router = APIRouter(tags=["health"])
@@ -66,6 +69,21 @@ def _runs(services: Services) -> Iterator[Metric]:
             (row.chain, row.environment, row.outcome, window, runs)
             for row in outcome_counts(services.database, now)
             for window, runs in (("1h", row.hour), ("24h", row.day))
+        ),
+    )
+    given = feedback_totals(services.database, Selection(since=now - timedelta(days=1)))
+    yield _gauge(
+        "feedback_runs",
+        "Runs that started in the last 24 hours, by their latest feedback of each name.",
+        "chain name result",
+        (
+            (each.chain, each.name, result, runs)
+            for each in given
+            for result, runs in (
+                ("passed", each.passed),
+                ("failed", each.failed),
+                ("scored", each.runs - each.passed - each.failed),
+            )
         ),
     )
     waited = backlog(services.database, now).total_seconds()

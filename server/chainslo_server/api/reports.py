@@ -49,6 +49,24 @@ def errors(services: ServicesDep, selection: SelectionDep) -> Listing:
     return {"errors": reports.errors(services.database, selection)}
 
 
+@router.get("/endings", response_model=listing("endings", reports.EndingCount))
+def endings(services: ServicesDep, selection: SelectionDep) -> Listing:
+    """Runs that returned normally with a quiet ending, whether or not it counted."""
+    return {"endings": reports.endings(services.database, selection)}
+
+
+@router.get("/feedback", response_model=listing("feedback", reports.FeedbackSummary))
+def feedback(services: ServicesDep, selection: SelectionDep) -> Listing:
+    """How many runs got each name of feedback, and how many passed."""
+    return {"feedback": reports.feedback(services.database, selection)}
+
+
+@router.get("/suspects", response_model=listing("suspects", reports.Suspect))
+def suspects(services: ServicesDep, selection: SelectionDep) -> Listing:
+    """What is associated with a chain's bad runs beyond chance, most harmful first."""
+    return {"suspects": reports.suspects(services.database, selection)}
+
+
 @router.get("/models", response_model=listing("models", reports.ModelUse))
 def models(services: ServicesDep, selection: SelectionDep) -> Listing:
     """Calls, failures, tokens and cost by model."""
@@ -95,6 +113,7 @@ def check(
     services: ServicesDep,
     calendar: CalendarDep,
     selection: SelectionDep,
+    require_feedback: Annotated[list[str], Query(default_factory=list)],
     min_completion: Annotated[float | None, Query(ge=0, le=1)] = None,
     not_worse_than: str | None = None,
     min_runs: Annotated[int | None, Query(ge=1)] = None,
@@ -109,6 +128,7 @@ def check(
         not_worse_than=not_worse_than,
         min_runs=min_runs,
         confident=confident,
+        require_feedback=require_feedback,
     )
 
 

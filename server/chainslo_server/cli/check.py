@@ -39,6 +39,10 @@ def check(
     confident: Annotated[
         bool, typer.Option("--confident", help="Pass only if the whole 95% interval passes.")
     ] = False,
+    require_feedback: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Count a run as good only once it has passed this."),
+    ] = None,
     wait: Annotated[
         float, typer.Option(min=0, help="Seconds to wait for open runs and uncounted spans.")
     ] = 30,
@@ -53,6 +57,7 @@ def check(
         "not_worse_than": not_worse_than,
         "min_runs": min_runs,
         "confident": confident,
+        "require_feedback": require_feedback,
         **filters,
     }
     answer = _settled(api, question, wait)

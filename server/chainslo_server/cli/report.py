@@ -24,11 +24,14 @@ class _Report(NamedTuple):
 
 
 _REPORTS = {
-    "summary": _Report(["/chains", "/steps"], "chains", layouts.summary),
+    "summary": _Report(["/chains", "/steps", "/feedback", "/suspects"], "chains", layouts.summary),
     "chains": _Report(["/chains"], "chains", layouts.chains),
     "completion": _Report(["/completion"], "buckets", layouts.completion, ["bucket"]),
     "steps": _Report(["/steps"], "steps", layouts.steps),
     "errors": _Report(["/errors"], "errors", layouts.errors),
+    "endings": _Report(["/endings"], "endings", layouts.endings),
+    "feedback": _Report(["/feedback"], "feedback", layouts.feedback),
+    "suspects": _Report(["/suspects"], "suspects", layouts.suspects),
     "tools": _Report(["/tools"], "tools", layouts.tools),
     "models": _Report(["/models"], "models", layouts.models),
     "cost": _Report(["/cost"], "chains", layouts.cost, ["by", "limit"]),

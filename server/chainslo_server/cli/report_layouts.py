@@ -4,7 +4,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
-from chainslo_analysis.text.wording import UNKNOWN, dollars, duration, interval, percent, points
+from chainslo_analysis.chains.suspects import runs_that
+from chainslo_analysis.text.wording import (
+    UNKNOWN,
+    dollars,
+    duration,
+    interval,
+    percent,
+    points,
+    score,
+)
 from chainslo_server.cli.tables import Table, minute
 
 Row = Mapping[str, Any]
@@ -104,7 +113,42 @@ def steps(answer: Row) -> list[Table]:
 
 
 def summary(answer: Row) -> list[Table]:
-    return [*chains(answer), *steps(answer)]
+    return [*chains(answer), *steps(answer), *feedback(answer), *suspects(answer)]
+
+
+def endings(answer: Row) -> list[Table]:
+    columns = {
+        **_CHAIN,
+        "Ending": _field("ending"),
+        **_RUNS,
+        "Counted as bad": _field("counted", _count),
+        "To change that": _field("to_change"),
+    }
+    return [_table("Quiet endings", columns, answer["endings"])]
+
+
+def feedback(answer: Row) -> list[Table]:
+    columns = {
+        **_CHAIN,
+        "Name": _field("name"),
+        **_RUNS,
+        "Passed": _field("pass_rate", percent),
+        "Coverage": _field("coverage", percent),
+        "Mean score": _field("mean_score", score),
+    }
+    return [_table("Feedback", columns, answer["feedback"])]
+
+
+def suspects(answer: Row) -> list[Table]:
+    columns = {
+        **_CHAIN,
+        "Suspect": lambda row: runs_that(row["kind"], row["name"]),
+        **_RUNS,
+        "Completion": _field("completion_with", percent),
+        "Of the others": _field("completion_without", percent),
+    }
+    notes = ["These are associations beyond chance, and need not be causes."]
+    return [_table("Suspects", columns, answer["suspects"], notes)]
 
 
 def completion(answer: Row) -> list[Table]:
@@ -127,6 +171,7 @@ def errors(answer: Row) -> list[Table]:
         **_RUNS,
         "Of bad runs": _field("share", percent),
         "At": _field("steps", _commonest),
+        "Commonest message": lambda row: next(iter(row["messages"]), UNKNOWN),
         "Latest run": _field("last_run_id"),
     }
     return [_table("Errors", columns, answer["errors"])]

@@ -1,4 +1,4 @@
-"""Twelve made-up weeks of four chains: a bad release, an outage, approvals and a loop."""
+"""Twelve made-up weeks of five chains: a bad release, an outage, approvals, a loop, a grader."""
 
 import json
 import random
@@ -14,6 +14,7 @@ INVOICES = "invoice-intake (synthetic)"
 REFUNDS = "refund-approval (synthetic)"
 RESEARCH = "research-agent (synthetic)"
 ONBOARDING = "customer-onboarding (synthetic)"
+TRAVEL = "travel-agent (synthetic)"
 
 _DAYS = 84
 _TENANTS = ("tenant-a", "tenant-b", "tenant-c")
@@ -182,11 +183,24 @@ def _onboarding(story: _Story) -> SyntheticRun:
     return run
 
 
+def _travel(story: _Story) -> SyntheticRun:
+    """It raises nothing, and often rebooks the wrong flight."""
+    run, rng = story.begin(TRAVEL, "langgraph", {_DAYS: "1.2.0"}), story.rng
+    rebooks = rng.random() < 0.4
+    for tool in ("find_booking", "change_flight" if rebooks else "send_itinerary"):
+        story.goes_through(run, _Task("model", 0, "", _SMALL), _Task("tools", 0, "", tool=tool))
+    story.goes_through(run, _Task("model", 0, "", _SMALL))
+    if rng.random() < (0.65 if rebooks else 0.04):
+        return run.end().feedback("grader", passed=False, note="This is not the flight asked for.")
+    return run.end().feedback("grader", passed=True)
+
+
 _RUNS_A_DAY: dict[Callable[[_Story], SyntheticRun], int] = {
     _invoice: 50,
     _refund: 25,
     _research: 15,
     _onboarding: 35,
+    _travel: 12,
 }
 
 RUNS = _DAYS * sum(_RUNS_A_DAY.values()) + 1

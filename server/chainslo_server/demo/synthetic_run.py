@@ -154,6 +154,15 @@ class SyntheticRun:
         }
         return self._add(Kind.ATTEMPT, self._attempt_start, attributes, span_id=self._attempt_id)
 
+    def feedback(self, name: str, *, passed: bool, note: str | None = None) -> Self:
+        attributes: Attributes = {
+            Attribute.FEEDBACK_RUN: self.id,
+            Attribute.FEEDBACK_NAME: name,
+            Attribute.FEEDBACK_LABEL: "pass" if passed else "fail",
+            Attribute.FEEDBACK_NOTE: note,
+        }
+        return self._add(Kind.FEEDBACK, self.now, attributes)
+
     def _child(
         self,
         kind: Kind,

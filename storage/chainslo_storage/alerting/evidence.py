@@ -11,6 +11,8 @@ from chainslo_storage.database import Database
 
 # How far back to look for the version that a new one replaced.
 _VERSION_MEMORY = 7 * 86_400 * 10**6
+# The provider's code says more than the class of the exception that carried it.
+_ERROR = "toString(if(error_code = '' OR error_type IN ('', ending), error_type, error_code))"
 _MISSED = per_objective("missed", "objective")
 _CASES = f"""
 {JUDGED_RUNS} AS runs JOIN (
@@ -72,9 +74,10 @@ def stops(
                 objective = 'duration', steps.name[indexOf(steps.seconds, arrayMax(steps.seconds))],
                 stopped_at
             ) AS step,
-            outcome, error_type, abandoned_by, count() AS runs, min(started_at) AS first_started_at
+            outcome, {_ERROR} AS error, abandoned_by, count() AS runs,
+            min(started_at) AS first_started_at
         FROM {_CASES} WHERE placed > since AND {_MISSED}
-        GROUP BY ALL ORDER BY runs DESC, step, error_type LIMIT 200 BY {_CASE}
+        GROUP BY ALL ORDER BY runs DESC, step, error LIMIT 200 BY {_CASE}
         """,
         _parameters(thresholds, cases),
     )
@@ -110,16 +113,16 @@ def shared_errors(
     cuts = sorted({case.since for case in cases})
     rows = database.rows(
         f"""
-        SELECT chain, environment, error_type,
+        SELECT chain, environment, {_ERROR} AS error,
             roundDown(placed - 1, {{cuts:Array(Int64)}}) AS since, count() AS runs
         FROM {JUDGED_RUNS}
         WHERE completion_missed AND placed > {{oldest:Int64}}
-            AND error_type IN {{errors:Array(String)}}
+            AND error IN {{errors:Array(String)}}
         GROUP BY ALL
         """,
         {**thresholds.parameters(cuts[0]), "cuts": cuts, "errors": list(errors)},
     )
-    return [SharedError(**row) for row in rows]
+    return [SharedError(*row.values()) for row in rows]
 
 
 def _parameters(

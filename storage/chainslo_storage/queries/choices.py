@@ -12,6 +12,7 @@ _VALUES = {
     "versions": "[toString(version)]",
     "steps": "arrayPushBack(CAST(steps.name, 'Array(String)'), toString(stopped_at))",
     "errors": f"[{ERROR}]",
+    "feedback": "CAST(feedback.name, 'Array(String)')",
     "label_keys": "CAST(mapKeys(labels), 'Array(String)')",
     "labels": "arrayMap((key, value) -> concat(toString(key), ':', value), "
     "mapKeys(labels), mapValues(labels))",
@@ -27,6 +28,7 @@ class Choices:
     versions: list[str]
     steps: list[str]
     errors: list[str]
+    feedback: list[str]
     label_keys: list[str]
     labels: list[str]
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, fields, replace
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
+from typing_extensions import TypedDict
+
 from chainslo._judging.vocabulary import RUN_ID
 from chainslo_storage.database import Database, Row
 from chainslo_storage.queries.selection import ERROR, Selection, dollars, read
@@ -20,6 +22,16 @@ _RANKS: dict[Sort, str] = {
     "duration": "toInt64(round(active_seconds * 1e6))",
 }
 _RUNS_PER_READ = 5_000
+
+
+class GivenFeedback(TypedDict):
+    name: str
+    passed: bool | None
+    score: float | None
+    by: str | None
+    note: str | None
+    step: str | None
+    given_at: datetime
 
 
 @dataclass(frozen=True)
@@ -72,6 +84,7 @@ class RunRecord:
     framework: str | None
     source: str
     labels: dict[str, str]
+    feedback: list[GivenFeedback]
 
 
 RUN_COLUMNS = {
@@ -87,6 +100,16 @@ RUN_COLUMNS = {
     "runaway_reason": "nullIf(toString(runaway), '')",
     "loop_started_at": "if(loop_count = 0, NULL, loop_started_at)",
     "loop_ended_at": "if(toUInt64(loop_ended_at) = 0, NULL, loop_ended_at)",
+    "feedback": """CAST(
+        arrayMap(each -> (
+            each.name, each.passed, each.score, nullIf(each.given_by, ''), nullIf(each.note, ''),
+            nullIf(each.step, ''), each.given_at
+        ), feedback)
+        AS Array(Tuple(
+            name String, passed Nullable(Bool), score Nullable(Float64), `by` Nullable(String),
+            note Nullable(String), step Nullable(String), given_at DateTime64(6, 'UTC')
+        ))
+    )""",
 }
 
 

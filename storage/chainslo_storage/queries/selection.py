@@ -31,9 +31,9 @@ def undated(model: str) -> str:
     return f"replaceRegexpOne({model}, '[-@]20[0-9][0-9]-?[0-9][0-9]-?[0-9][0-9]$', '')"
 
 
-_MODELS = f"arrayMap(model -> {undated('model')}, models.name)"
+MODELS = f"arrayMap(model -> {undated('model')}, models.name)"
 MODEL_SEPARATOR = " + "
-MODEL_SET = f"arrayStringConcat(arraySort(arrayDistinct({_MODELS})), '{MODEL_SEPARATOR}')"
+MODEL_SET = f"arrayStringConcat(arraySort(arrayDistinct({MODELS})), '{MODEL_SEPARATOR}')"
 RETRIED = "arrayExists(ending -> ending != 'waiting', arrayPopBack(attempts.outcome))"
 PAUSED = "has(attempts.outcome, 'waiting')"
 
@@ -48,9 +48,11 @@ _TEXTS = {
     "OR verdict = 'bad' AND startsWith(concat(stopped_at, '/'), concat($text, '/')))",
     "stopped_at": "stopped_at = $text",
     "error": f"(error_type = $text OR error_code = $text AND $text != '' OR {ERROR} = $text)",
-    "model": f"(has(models.name, $text) OR has({_MODELS}, $text))",
+    "model": f"(has(models.name, $text) OR has({MODELS}, $text))",
     "model_set": f"{MODEL_SET} = $text",
     "tool": "has(tools.name, $text)",
+    "tool_failed": "arrayExists(each -> each.name = $text AND each.errors > 0, tools)",
+    "ending": "ending = $text",
     "repeated_effect": "has(repeated_effects, $text)",
     "feedback": "(has(feedback.name, $text) OR $text = '' AND empty(feedback))",
     "feedback_passed": "arrayExists(each -> each.name = $text AND each.passed = true, feedback)",
@@ -88,6 +90,8 @@ class Selection:
     model: str | None = None
     model_set: str | None = None
     tool: str | None = None
+    tool_failed: str | None = None
+    ending: str | None = None
     repeated_effect: str | None = None
     feedback: str | None = None
     feedback_passed: str | None = None

@@ -14,6 +14,7 @@ from chainslo_storage.database import Database
 from chainslo_storage.deletion import finish_deletions
 from chainslo_storage.errors import OUT_OF_MEMORY, StorageError
 from chainslo_storage.rollup import queue
+from chainslo_storage.rollup.feedback import FeedbackMatcher
 from chainslo_storage.rollup.rates import RatesInUse
 from chainslo_storage.rollup.recompute import Recomputation
 from chainslo_storage.rollup.tables import RunTables
@@ -39,6 +40,7 @@ class Rollup:
         self._settings: tuple[Rules, str] | None = None
         self._tables = RunTables(database)
         self._rates = RatesInUse(database)
+        self._feedback = FeedbackMatcher(database)
         self._swept_at: datetime | None = None
         self._pending_since = EPOCH
         self._most_spans = queue.SPANS_PER_PASS
@@ -61,15 +63,19 @@ class Rollup:
             self._settings = (rules, rates_edition)
         if self._swept_at is None or abs(now - self._swept_at) >= _SWEEP_EVERY:
             self._sweep(now)
+        if self._feedback.is_stale(now):
+            with queue.ONE_WRITER:
+                self._feedback.reload(self._revisions.next(), now)
 
         # Read before the queue: whatever came by `listened_until` is then in this pass or behind.
         if checked_deadlines := self._next_deadline <= now:
             self._requeue_overdue(now)
         pending = queue.next_batches(self._database, self._pending_since, self._most_spans)
+        has_requeued = False
         if pending.batches:
             try:
                 with queue.ONE_WRITER:
-                    self._recompute(pending.batches, rules)
+                    has_requeued = self._recompute(pending.batches, rules)
             except StorageError as error:
                 if error.code == OUT_OF_MEMORY:
                     self._most_spans = sum(batch.spans for batch in pending.batches) // 2
@@ -77,22 +83,26 @@ class Rollup:
             queue.mark_rolled(self._database, pending.batches)
         if not pending.more:
             self._pending_since, self._most_spans = now - _QUICK_REACH, queue.SPANS_PER_PASS
-        return pending.more or (self._next_deadline <= now and not checked_deadlines)
+        is_overdue = self._next_deadline <= now and not checked_deadlines
+        return pending.more or has_requeued or is_overdue
 
-    def _recompute(self, batches: list[queue.QueuedBatch], rules: Rules) -> None:
+    def _recompute(self, batches: list[queue.QueuedBatch], rules: Rules) -> bool:
+        """Return whether feedback has put runs in the queue again."""
         database, requeued = self._database, any(batch.requeued for batch in batches)
         if requeued:
             finish_deletions(database, self._clock())
         queue.index_traces(database, batches)
         # Between these two, so that of two jobs the one with the higher revision knows of more.
         revision = self._revisions.next()
-        work = Recomputation(self._tables, queue.traces_of(database, batches), rules, self._uptime)
+        traces, feedback = queue.traces_of(database, batches), self._feedback.attached_to(batches)
+        work = Recomputation(self._tables, traces, feedback, rules, self._uptime)
         work.from_spans(database, self._rates.look_up)
         if requeued:
             work.from_facts()
         self._rates.store(revision)
         work.write(revision)
         self._next_deadline = min(self._next_deadline, work.first_deadline or _NEVER)
+        return self._feedback.follow(batches, work.runs, revision, self._clock())
 
     def _requeue_overdue(self, now: datetime) -> None:
         uptime = read_uptime(self._database, now)

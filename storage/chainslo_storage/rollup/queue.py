@@ -5,7 +5,7 @@ until `rolled_batches` lists it.
 """
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -13,7 +13,13 @@ from uuid import UUID
 
 from chainslo_storage.clock import EPOCH
 from chainslo_storage.database import Database, Parameters
-from chainslo_storage.traces import Trace, find_traces
+from chainslo_storage.traces import (
+    IN_TRACE_HOURS,
+    Trace,
+    TraceHour,
+    find_traces,
+    trace_hour_parameters,
+)
 
 ONE_WRITER = threading.Lock()
 """Held by a pass and by a deletion, lest the pass write back a run that was just deleted."""
@@ -44,6 +50,10 @@ class QueuedBatch:
     received_at: datetime
     spans: int
     requeued: bool
+
+    @property
+    def is_feedback(self) -> bool:
+        return not (self.spans or self.requeued)
 
 
 @dataclass(frozen=True)
@@ -89,8 +99,13 @@ def index_traces(database: Database, batches: Sequence[QueuedBatch]) -> None:
 
 def traces_of(database: Database, batches: Sequence[QueuedBatch]) -> list[Trace]:
     """The batches must have been indexed."""
-    named = f"trace_id IN (SELECT arrayJoin(trace_ids) FROM batches WHERE {_CHOSEN})"
-    return find_traces(database, named, _chosen(batches))
+    return find_traces(database, *named_traces(batches))
+
+
+def named_traces(batches: Sequence[QueuedBatch]) -> tuple[str, Parameters]:
+    """Return a condition on `trace_id`, and its parameters."""
+    where = f"trace_id IN (SELECT arrayJoin(trace_ids) FROM batches WHERE {_CHOSEN})"
+    return where, _chosen(batches)
 
 
 def _chosen(batches: Sequence[QueuedBatch]) -> dict[str, Any]:
@@ -129,6 +144,15 @@ def requeue(database: Database, pieces: str, parameters: Parameters, now: dateti
         """,
         {**parameters, "queued_at": now},
     )
+
+
+def requeue_traces(database: Database, traces: Collection[TraceHour], now: datetime) -> None:
+    pieces = (
+        "SELECT trace_id, toStartOfHour(started_at) AS hour, spans "
+        f"FROM current_runs WHERE {IN_TRACE_HOURS}"
+    )
+    if traces:
+        requeue(database, pieces, trace_hour_parameters(list(traces)), now)
 
 
 def requeue_spans(database: Database, where: str, parameters: Parameters, now: datetime) -> None:

@@ -1,9 +1,9 @@
 """Makes the runs of some traces again, whole."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 
-from chainslo._judging.facts import Facts
+from chainslo._judging.facts import Facts, Feedback
 from chainslo._judging.outcome import Judgement, judge, judge_again
 from chainslo._judging.prices import RateSource
 from chainslo._judging.rules import Rules
@@ -11,6 +11,7 @@ from chainslo._judging.spans import OWN_SOURCE
 from chainslo._judging.summary import summarise
 from chainslo_storage.clock import EPOCH, microseconds
 from chainslo_storage.database import Database
+from chainslo_storage.rollup.feedback import Attached
 from chainslo_storage.rollup.tables import JudgedRun, RunTables, place_rows
 from chainslo_storage.traces import Trace, TraceHour, read_traces
 from chainslo_storage.uptime import Uptime
@@ -20,9 +21,14 @@ class Recomputation:
     """Call `from_spans`, perhaps `from_facts`, and then `write`."""
 
     def __init__(
-        self, tables: RunTables, traces: Sequence[Trace], rules: Rules, uptime: Uptime
+        self,
+        tables: RunTables,
+        traces: Sequence[Trace],
+        feedback: Mapping[bytes, Sequence[Attached]],
+        rules: Rules,
+        uptime: Uptime,
     ) -> None:
-        self._tables, self._rules = tables, rules
+        self._tables, self._feedback, self._rules = tables, feedback, rules
         self._traces = {trace.id: trace for trace in traces}
         self._now = microseconds(uptime.listened_until)
         self._outages = [(microseconds(start), microseconds(end)) for start, end in uptime.outages]
@@ -40,17 +46,30 @@ class Recomputation:
             if not is_plain or any(row.source != OWN_SOURCE for row in rows):
                 self._may_have_moved += hours
             self._places += place_rows(trace, summary.spans)
-            self._runs += [(facts, self._judge(facts)) for facts in summary.runs]
+            attached = self._feedback.get(trace.id, ())
+            roots = {span.row.span_id: span.root_id for span in summary.spans} if attached else {}
+            for facts in summary.runs:
+                given = [
+                    each.feedback
+                    for each in attached
+                    if roots.get(each.span_id, each.root_id) == facts.root_id
+                ]
+                self._runs.append((facts, self._judge(facts, given)))
 
     def from_facts(self) -> None:
         """Judge again the runs whose spans have expired. Their prices and loops stay."""
         hours = {(trace.id, hour) for trace in self._traces.values() for hour in trace.hours}
         expired = list(hours.difference(self._summarised))
         for facts, before in self._tables.read_runs(expired) if expired else ():
+            given = [
+                each.feedback
+                for each in self._feedback.get(facts.trace_id, ())
+                if each.root_id == facts.root_id or each.feedback in before.feedback
+            ]
             if facts.progress_at:
-                after = self._judge(facts)
+                after = self._judge(facts, given)
             else:
-                after = judge_again(facts, before, self._rules.of(facts.chain), ())
+                after = judge_again(facts, before, self._rules.of(facts.chain), given)
             if after != before:
                 self._runs.append((facts, after))
 
@@ -62,9 +81,13 @@ class Recomputation:
             self._tables.remove_others(self._may_have_moved, revision)
 
     @property
+    def runs(self) -> Iterator[Facts]:
+        return (facts for facts, _ in self._runs)
+
+    @property
     def first_deadline(self) -> datetime | None:
         due = min((judged.deadline for _, judged in self._runs if judged.deadline), default=0)
         return EPOCH + timedelta(microseconds=due) if due else None
 
-    def _judge(self, facts: Facts) -> Judgement:
-        return judge(facts, self._rules.of(facts.chain), (), self._now, self._outages)
+    def _judge(self, facts: Facts, feedback: Sequence[Feedback]) -> Judgement:
+        return judge(facts, self._rules.of(facts.chain), feedback, self._now, self._outages)

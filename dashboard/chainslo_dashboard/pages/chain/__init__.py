@@ -6,7 +6,7 @@ from chainslo_alerts.on_call import incidents
 from chainslo_analysis import reports
 from chainslo_analysis.text import wording
 from chainslo_dashboard import announcements, controls, parts, times
-from chainslo_dashboard.pages.chain import compare, cost, errors, recovery, steps, trend
+from chainslo_dashboard.pages.chain import compare, cost, errors, quality, recovery, steps, trend
 from chainslo_dashboard.visit import Node, Page, Visit
 
 
@@ -37,7 +37,10 @@ def page(visit: Visit) -> Page:
             _totals(visit, summary),
             announcements.firing(visit, firing),
             steps.advice(visit, funnel),
+            quality.suspects(visit, selection),
             steps.funnel(visit, funnel),
+            quality.feedback(visit, selection),
+            quality.endings(visit, selection),
             trend.completion(visit, selection, chain, summary),
             parts.columns(
                 "budget-and-errors", trend.budget(visit, chain), errors.card(visit, selection)

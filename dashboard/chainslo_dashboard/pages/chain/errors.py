@@ -8,6 +8,7 @@ from chainslo_dashboard.tables import Column
 from chainslo_dashboard.visit import Node, Visit
 
 _SHOWN = 6
+_MESSAGES_SHOWN = 2
 _ERRORS = (
     Column("Error", "grows"),
     Column("Runs", "number"),
@@ -30,6 +31,10 @@ def card(visit: Visit, selection: reports.Selection) -> Node:
             [
                 parts.name(each.error),
                 parts.note(parts.name(f"in {', '.join(each.steps)}" if each.steps else None, "")),
+                *(
+                    parts.note(parts.name(f"{runs:,} \N{MULTIPLICATION SIGN} {message}"))
+                    for message, runs in list(each.messages.items())[:_MESSAGES_SHOWN]
+                ),
             ],
             parts.count(each.runs, visit.runs(error=each.error, outcome="bad")),
             wording.percent(each.share, 0),

@@ -9,9 +9,9 @@ from chainslo_analysis import reports
 from chainslo_analysis.text import wording
 from chainslo_dashboard import parts, tables, times
 from chainslo_dashboard.address import Address, run_address
-from chainslo_dashboard.outcomes import LOOKS, outcome
+from chainslo_dashboard.outcomes import ENDINGS, LOOKS, outcome
 from chainslo_dashboard.pages import runaways
-from chainslo_dashboard.pages.run import spans
+from chainslo_dashboard.pages.run import feedback, spans
 from chainslo_dashboard.tables import Column
 from chainslo_dashboard.visit import Node, Page, Visit
 
@@ -23,6 +23,7 @@ _ATTEMPTS = (
     Column("Duration", "number"),
     Column("Then waited", "number"),
 )
+_STOPS_AT = ("incomplete", "waiting")
 _ABANDONED = {
     "abandon_after": "Its heartbeats stopped: the process died, or cannot reach chainslo.",
     "stall_after": "No step or call ended for longer than stall_after.",
@@ -48,7 +49,9 @@ def page(visit: Visit) -> Page:
         [
             html.Div(_warnings(detail), id="notices", className="stack"),
             _totals(run),
+            feedback.card(visit, run) if run.feedback else None,
             spans.cards(visit, detail),
+            None if run.feedback else feedback.card(visit, run),
             _attempts(visit, detail),
             parts.card("about", "Details", _details(visit, run)),
         ],
@@ -60,12 +63,15 @@ def _heading(visit: Visit, run: reports.RunRecord) -> Node:
     step = run.stopped_at or run.open_step
     title = [outcome(run.outcome)]
     if step and run.outcome != "completed":
-        joint = {"incomplete": "without", "waiting": "at"}.get(run.outcome, "in")
+        is_missing = run.outcome == "incomplete" and not run.error_type
+        joint = "without" if is_missing else "at" if run.outcome in _STOPS_AT else "in"
         title += [parts.quiet(joint), parts.name(step)]
     status = f"HTTP {run.http_status}" if run.http_status else None
-    error = ", ".join(filter(None, (run.error_type, status, run.error_location)))
+    error = ", ".join(filter(None, (run.error_type, run.error_code, status, run.error_location)))
     causes = (
         error,
+        ENDINGS.get(run.ending or ""),
+        None if run.stopped_tool in (None, step) else f"The tool was {run.stopped_tool}.",
         run.cap and f"It hit the cap {run.cap}.",
         run.reason,
         _ABANDONED.get(run.abandoned_by or ""),

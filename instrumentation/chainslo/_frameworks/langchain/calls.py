@@ -56,7 +56,7 @@ class Caller(Observer):
         return []
 
 
-class _ToolRun(ToolCall):
+class _ToolInvocation(ToolCall):
     raw: object = UNKNOWN
     """What the tool's own code returned, before LangChain made text of it."""
     has_raised = is_mcp_error = False
@@ -112,7 +112,7 @@ class CallHandler(BaseCallbackHandler):
             return
         name = field(serialized, "name") or event.get("name") or "tool"
         arguments = input_str if event.get("inputs") is None else event["inputs"]
-        call = _ToolRun(parent, name, arguments=arguments, call_id=event.get("tool_call_id"))
+        call = _ToolInvocation(parent, name, arguments=arguments, call_id=event.get("tool_call_id"))
         call.ends_itself = True
         scopes[event["run_id"].int] = call
         ambient.set(call)
@@ -121,7 +121,7 @@ class CallHandler(BaseCallbackHandler):
 
     @guarded
     def on_tool_end(self, output: Any, *, run_id: UUID, **event: Any) -> None:
-        if isinstance(call := scopes.pop(run_id.int, None), _ToolRun):
+        if isinstance(call := scopes.pop(run_id.int, None), _ToolInvocation):
             call.set_result(result := tool_result(output), raw=call.raw)
             call.raw = UNKNOWN
             if call.has_raised and not call.is_mcp_error:
@@ -160,7 +160,7 @@ def _start_model(prompt: list[Any], operation: str, event: dict[str, Any]) -> No
 
 @LANGCHAIN.before(f"{_TOOLS}:_format_output", lost="an exception in a tool's result goes unseen")
 def _keep_raw_result(call: FunctionCall) -> None:
-    if isinstance(tool := current(), _ToolRun):
+    if isinstance(tool := current(), _ToolInvocation):
         content = call.argument(0, "content")
         tool.raw = UNKNOWN if is_message(content) else content
         # With `handle_tool_error`, what it raised comes back as a message.
@@ -170,7 +170,7 @@ def _keep_raw_result(call: FunctionCall) -> None:
 @LANGCHAIN.before(f"{_TOOLS}:_handle_tool_error", lost=None)
 def _note_mcp_error(call: FunctionCall) -> None:
     """MCP's error form is a result, though the adapter raises it."""
-    if isinstance(tool := current(), _ToolRun):
+    if isinstance(tool := current(), _ToolInvocation):
         tool.is_mcp_error = type(call.argument(0, "e")).__module__.startswith("langchain_mcp")
 
 

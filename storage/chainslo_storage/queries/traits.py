@@ -1,0 +1,50 @@
+"""How runs fare with each thing that may set them apart: a tool, a model, a version or a label."""
+
+from typing import Literal, NamedTuple
+
+from chainslo_storage.database import Database
+from chainslo_storage.queries.selection import MODELS, Selection, read
+
+TraitKind = Literal["tool_called", "tool_failed", "model", "version", "label"]
+
+# Fewer runs prove next to nothing, and leaving them out keeps a label of ids from being tried.
+_FEWEST_RUNS = 4
+_MOST_PER_CHAIN = 1000
+_TRAITS = f"""arrayConcat(
+    [('', '')],
+    arrayMap(name -> ('tool_called', toString(name)), tools.name),
+    arrayMap(each -> ('tool_failed', toString(each.name)), arrayFilter(t -> t.errors > 0, tools)),
+    arrayMap(name -> ('model', name), arrayDistinct({MODELS})),
+    [('version', toString(version))],
+    arrayMap((k, v) -> ('label', concat(toString(k), ':', v)), mapKeys(labels), mapValues(labels))
+) AS trait"""
+
+
+class Trait(NamedTuple):
+    chain: str
+    kind: TraitKind | Literal[""]
+    """Empty for all of the chain's runs."""
+    name: str
+    good: int
+    bad: int
+
+
+def traits(database: Database, selection: Selection) -> list[Trait]:
+    """Each chain's own row comes first, then its commonest traits."""
+    columns = {
+        "chain": "chain",
+        "kind": "trait.1",
+        "name": "trait.2",
+        "good": "countIf(verdict = 'good')",
+        "bad": "countIf(verdict = 'bad')",
+    }
+    rows = read(
+        database,
+        selection,
+        columns,
+        join=_TRAITS,
+        where="verdict IN ('good', 'bad') AND (trait.2 != '' OR trait.1 = '')",
+        tail=f"GROUP BY chain, _kind, _name HAVING count() >= {_FEWEST_RUNS} "
+        f"ORDER BY chain, count() DESC, _kind, _name LIMIT {_MOST_PER_CHAIN + 1} BY chain",
+    )
+    return [Trait(**row) for row in rows]
