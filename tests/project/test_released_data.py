@@ -50,6 +50,7 @@ with chainslo.chain("spooled", run_id="order-2") as run:
 chainslo.flush(30 if sys.argv[3] == "resume" else 1)
 """
 SPANS = "SELECT * EXCEPT fingerprint FROM spans ORDER BY run_id, span_id"
+RUNS = "SELECT * FROM runs ORDER BY run_id"
 
 
 def history():
@@ -83,7 +84,11 @@ def contents(server):
     alerts = server.get("/api/v1/alerts", since="1d")["alerts"]
     return {
         "runs": details,
-        "spans": admin(server, "/sql", query=SPANS)["rows"],
+        # By position, as `SELECT *` gives them.
+        **{
+            query: [dict(enumerate(row)) for row in admin(server, "/sql", query=query)["rows"]]
+            for query in (SPANS, RUNS)
+        },
         "alerts": {alert["id"]: alert["summary"] for alert in alerts},
         "silences": [each["id"] for each in server.get("/api/v1/silences")["silences"]],
     }
@@ -145,7 +150,7 @@ def released(tmp_path_factory):
         ("completed", False),
         ("incomplete", True),
     ]
-    assert (len(expected["runs"]), len(expected["spans"]), len(expected["silences"])) == (6, 17, 1)
+    assert (len(expected["runs"]), len(expected[SPANS]), len(expected["silences"])) == (6, 17, 1)
     with closing(Server(folder, env=embedded)) as new:
         new.url = old.url
         yield SimpleNamespace(server=new.start(), expected=expected, paused=paused, folder=folder)

@@ -16,6 +16,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 import chainslo
+from tests.support.server import free_port
 from tests.support.spans import Run
 from tests.support.waiting import wait_for
 
@@ -31,7 +32,10 @@ FAILED = {
 
 @pytest.fixture(scope="module")
 def site(start_server):
-    return start_server(CONFIG)
+    port = free_port()
+    server = start_server(CONFIG, arguments=["--grpc-port", str(port)])
+    server.grpc_port = port
+    return server
 
 
 @pytest.fixture

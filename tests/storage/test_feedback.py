@@ -21,7 +21,7 @@ def outcomes(pipeline):
 
 def stored(pipeline):
     return [
-        pipeline.database.value(f"SELECT count() FROM {table}")
+        pipeline.database.value(f"SELECT uniqExact(id) FROM {table}")
         for table in ("sent_feedback", "run_feedback")
     ]
 

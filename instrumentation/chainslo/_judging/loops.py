@@ -103,8 +103,15 @@ def _loops(
             found_at = calls[at]
         if found_at is not None and not following:
             began = at - streak - size + 1
-            yield Loop(calls[began : began + size], rounds, found_at, calls[at])
+            if not _is_doubled(block := calls[began : began + size]):
+                yield Loop(block, rounds, found_at, calls[at])
             found_at = None
+
+
+def _is_doubled(block: Sequence[Call]) -> bool:
+    """a b a b is two rounds of a shorter loop, which is found by itself."""
+    marks = [call.fingerprint for call in block]
+    return any(marks == marks[at:] + marks[:at] for at in range(1, len(marks)))
 
 
 def _follows(call: Repeatable, earlier: Repeatable) -> bool:

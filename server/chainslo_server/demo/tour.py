@@ -63,6 +63,7 @@ def prepare(folder: Path, pager_url: str) -> Path:
         "chains": {
             history.ONBOARDING: {"required_steps": ["send_welcome"]},
             history.RESEARCH: {"abandon_after": "1h", "slo": {"completion": "90%"}},
+            history.TRAVEL: {"required_feedback": ["grader"]},
             history.REFUNDS: {
                 "slo": {"completion": "95%", "cost": {"under": 0.05, "target": "99%"}}
             },

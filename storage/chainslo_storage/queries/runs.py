@@ -36,6 +36,8 @@ class GivenFeedback(TypedDict):
 
 @dataclass(frozen=True)
 class RunRecord:
+    """New fields go last, since scripts read an export's columns by position."""
+
     run_id: str
     chain: str
     started_at: datetime
@@ -44,12 +46,9 @@ class RunRecord:
     verdict: str
     attempts: int
     stopped_at: str | None
-    stopped_tool: str | None
     open_step: str | None
-    ending: str | None
     error: str | None
     error_type: str | None
-    error_code: str | None
     error_location: str | None
     http_status: int | None
     cap: str | None
@@ -72,7 +71,6 @@ class RunRecord:
     loop_block: list[str]
     loop_count: int
     loop_started_at: datetime | None
-    loop_ended_at: datetime | None
     loop_cost_usd: float
     repeated_effects: list[str]
     user_run_id: str | None
@@ -84,6 +82,10 @@ class RunRecord:
     framework: str | None
     source: str
     labels: dict[str, str]
+    stopped_tool: str | None
+    ending: str | None
+    error_code: str | None
+    loop_ended_at: datetime | None
     feedback: list[GivenFeedback]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from itertools import takewhile
 
 from chainslo._judging.spans import Flag
 from chainslo_storage.clock import microseconds
@@ -19,7 +20,7 @@ def _records(column: str, members: Mapping[str, str]) -> str:
     return f"CAST(arrayMap(each -> ({values}), {column}), 'Array(Tuple({types}))')"
 
 
-_RUNS = RUN_COLUMNS | {
+_LISTS = {
     "steps": _records(
         "steps",
         {
@@ -45,6 +46,12 @@ _RUNS = RUN_COLUMNS | {
     ),
     "tools": _records("tools", {"name": "String", "calls": "UInt32", "errors": "UInt32"}),
 }
+# `SELECT *` keeps its order, so what is newer than the lists comes after them.
+_RUNS = (
+    dict(takewhile(lambda each: each[0] != "stopped_tool", RUN_COLUMNS.items()))
+    | _LISTS
+    | RUN_COLUMNS
+)
 # ClickHouse 25.8 takes fifty times as long to index an array of LowCardinality members.
 _ATTEMPTS = "CAST(attempts, 'Array(Tuple(UInt64, String, String, String, UInt16))')"
 _SPANS = {
@@ -58,7 +65,6 @@ _SPANS = {
     "duration_seconds": "duration_ns / 1e9",
     "outcome": "toString(if(attempt.1 != 0, attempt.3, outcome))",
     "error_type": "nullIf(toString(if(attempt.1 != 0, attempt.4, error_type)), '')",
-    "error_code": "nullIf(toString(error_code), '')",
     "http_status": "nullIf(if(part = 'attempt', attempt.5, http_status), 0)",
     "provider": "nullIf(toString(provider), '')",
     "input_tokens": "input_tokens",
@@ -71,6 +77,7 @@ _SPANS = {
     "replayed": f"toBool(bitAnd(flags, {Flag.REPLAYED:d}))",
     "fingerprint": _hex("serial"),
     "attributes": "if(attributes = '', '{}', attributes)",
+    "error_code": "nullIf(toString(error_code), '')",
 }
 
 

@@ -129,8 +129,12 @@ class FeedbackMatcher:
         for facts in runs if self._waiting else ():
             run = _Candidate(*(getattr(facts, name) for name in _Candidate._fields))
             for search in (each for key in _keys(run) for each in self._waiting.get(key, ())):
-                before.setdefault(search, search.found)
-                search.consider(run)
+                # Only a conversation's feedback moves once it has found a run.
+                if (
+                    before.setdefault(search, search.found) is None
+                    or search.subject.conversation_id
+                ):
+                    search.consider(run)
         moved = {each: old for each, old in before.items() if each.found != old}
         try:
             self._attach(moved, revision, now)
