@@ -68,11 +68,13 @@ def judge(
     outcome, step, tool = latest.outcome, latest.stopped_at, facts.deciding_tool
     error, given = latest.error_type, latest_feedback(feedback)
     placed_at = latest.started_at + facts.clock_offset * 10**6
-    abandoned_by, deadline = "", 0
+    abandoned_by, deadline, is_resumed = "", 0, False
     if outcome == Outcome.COMPLETED:
         outcome, step, tool, error = _rule_on_return(facts, rules, given)
     elif outcome == Outcome.WAITING and facts.replaced:
-        outcome = Outcome.CANCELLED
+        # Another producer's resume is a run of its own, which counts in this one's place.
+        is_resumed = facts.source != OWN_SOURCE
+        outcome = Outcome.COMPLETED if is_resumed else Outcome.CANCELLED
     elif outcome == Outcome.WAITING or outcome in _NEVER_ENDED:
         due, time_out = _first_time_out(facts, rules, outages)
         if due > now:
@@ -87,9 +89,10 @@ def judge(
                 each._replace(outcome=outcome) if each.outcome in _NEVER_ENDED else each
                 for each in steps
             ]
+    errors = (error, facts.error_code) if error else ()
     return Judgement(
         outcome=outcome,
-        verdict=_verdict(outcome, (error, facts.error_code) if error else (), rules),
+        verdict="ignored" if is_resumed else _verdict(outcome, errors, rules),
         error_type=error,
         stopped_at="" if outcome == Outcome.RUNNING else step,
         stopped_tool=tool,

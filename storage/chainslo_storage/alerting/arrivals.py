@@ -42,6 +42,7 @@ def count_arrivals(
             count(), countIf(verdict = 'open'), countIf(verdict = 'ignored'),
             countIf(verdict != 'ignored' AND NOT cost_judged), min(placed), max(placed)
         FROM {PLACED_RUNS} WHERE placed > {{oldest:Int64}} AND placed <= {{until:Int64}}
+            AND NOT (replaced AND outcome = 'completed')
         GROUP BY ALL
         """,
         {**thresholds.parameters(ordered[0]), "cuts": ordered, "until": until},

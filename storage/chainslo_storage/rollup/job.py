@@ -17,6 +17,7 @@ from chainslo_storage.rollup import queue
 from chainslo_storage.rollup.feedback import FeedbackMatcher
 from chainslo_storage.rollup.rates import RatesInUse
 from chainslo_storage.rollup.recompute import Recomputation
+from chainslo_storage.rollup.resumes import newly_resumed
 from chainslo_storage.rollup.tables import RunTables
 from chainslo_storage.state import read_state, write_state
 from chainslo_storage.uptime import Uptime, read_uptime
@@ -87,7 +88,7 @@ class Rollup:
         return pending.more or has_requeued or is_overdue
 
     def _recompute(self, batches: list[queue.QueuedBatch], rules: Rules) -> bool:
-        """Return whether feedback has put runs in the queue again."""
+        """Return whether this has put runs in the queue again."""
         database, requeued = self._database, any(batch.requeued for batch in batches)
         if requeued:
             finish_deletions(database, self._clock())
@@ -102,7 +103,8 @@ class Rollup:
         self._rates.store(revision)
         work.write(revision)
         self._next_deadline = min(self._next_deadline, work.first_deadline or _NEVER)
-        return self._feedback.follow(batches, work.runs, revision, self._clock())
+        queue.requeue_traces(database, resumed := newly_resumed(database, work.runs), self._clock())
+        return self._feedback.follow(batches, work.runs, revision, self._clock()) or bool(resumed)
 
     def _requeue_overdue(self, now: datetime) -> None:
         uptime = read_uptime(self._database, now)

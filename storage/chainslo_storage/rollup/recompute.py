@@ -12,6 +12,7 @@ from chainslo._judging.summary import summarise
 from chainslo_storage.clock import EPOCH, microseconds
 from chainslo_storage.database import Database
 from chainslo_storage.rollup.feedback import Attached
+from chainslo_storage.rollup.resumes import with_resumes
 from chainslo_storage.rollup.tables import JudgedRun, RunTables, place_rows
 from chainslo_storage.traces import Trace, TraceHour, read_traces
 from chainslo_storage.uptime import Uptime
@@ -38,6 +39,8 @@ class Recomputation:
         self._places: list[tuple[object, ...]] = []
 
     def from_spans(self, database: Database, rates: RateSource) -> None:
+        runs: list[Facts] = []
+        given: list[list[Feedback]] = []
         for rows in read_traces(database, self._traces.values()):
             trace, summary = self._traces[rows[0].trace_id], summarise(rows, self._rules, rates)
             self._summarised += (hours := trace.live_hours())
@@ -48,13 +51,17 @@ class Recomputation:
             self._places += place_rows(trace, summary.spans)
             attached = self._feedback.get(trace.id, ())
             roots = {span.row.span_id: span.root_id for span in summary.spans} if attached else {}
-            for facts in summary.runs:
-                given = [
+            runs += summary.runs
+            given += (
+                [
                     each.feedback
                     for each in attached
                     if roots.get(each.span_id, each.root_id) == facts.root_id
                 ]
-                self._runs.append((facts, self._judge(facts, given)))
+                for facts in summary.runs
+            )
+        for facts, feedback in zip(with_resumes(database, runs), given, strict=True):
+            self._runs.append((facts, self._judge(facts, feedback)))
 
     def from_facts(self) -> None:
         """Judge again the runs whose spans have expired. Their prices and loops stay."""

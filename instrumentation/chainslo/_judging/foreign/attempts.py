@@ -16,11 +16,7 @@ _BROKEN = (_FAILED, Outcome.CANCELLED.value)
 
 
 def attempt(root: Node, chain: str, members: Sequence[Node]) -> SpanRow:
-    """Rewrite a run's root as an attempt.
-
-    Nothing ties a resume to the run that paused, so a pause is `completed`: a run that waited
-    would be abandoned.
-    """
+    """Rewrite a run's root as an attempt."""
     chain = _chain(chain, root.row)
     row = root.row._replace(
         kind=_ATTEMPT, parent_id=0, name=chain, chain=chain, conversation_id=_conversation(members)
@@ -35,9 +31,23 @@ def attempt(root: Node, chain: str, members: Sequence[Node]) -> SpanRow:
         _end_replies_before_their_tools(members)
     cause = _cause(root, unusual) if row.outcome in _BROKEN else _blocked_answer(members)
     # A caller who leaves the stream at a pause cancels nothing.
-    if row.outcome == Outcome.WAITING or (cause and cause.row.outcome == Outcome.WAITING):
-        return row._replace(outcome=_COMPLETED, error_type="", http_status=0)
-    return _stopped_by(row, cause, members) if cause else row
+    if cause and cause.row.outcome != Outcome.WAITING:
+        return _stopped_by(row, cause, members)
+    if pause := cause or (row.outcome not in _BROKEN and _open_pause(unusual, members)):
+        # Only its conversation can show that it was resumed. Without one it would be abandoned.
+        outcome = Outcome.WAITING.value if row.conversation_id else _COMPLETED
+        return row._replace(outcome=outcome, step=pause.step, error_type="", http_status=0)
+    return row
+
+
+def _open_pause(unusual: Sequence[Node], members: Sequence[Node]) -> Node | None:
+    """Return the innermost span that paused, unless it ran again within this run."""
+    pauses = [node for node in unusual if node.row.outcome == Outcome.WAITING]
+    if not pauses:
+        return None
+    last = max(pauses, key=lambda node: (node.row.started_at, len(node.step)))
+    again = (n.row for n in members if (n.step, n.row.name) == (last.step, last.row.name))
+    return None if any(row.started_at > last.row.started_at for row in again) else last
 
 
 def announcement(opener: Node, members: Sequence[Node]) -> SpanRow:
