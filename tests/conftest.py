@@ -17,6 +17,7 @@ for _name in [name for name in os.environ if name.startswith(("CHAINSLO_", "OTEL
         del os.environ[_name]
 os.environ.update(
     ANONYMIZED_TELEMETRY="false",
+    AWS_EC2_METADATA_DISABLED="true",
     CREWAI_DISABLE_TELEMETRY="true",
     CREWAI_DISABLE_VERSION_CHECK="true",
     CREWAI_STORAGE_DIR=f"{_SCRATCH}/crewai",
@@ -26,6 +27,7 @@ os.environ.update(
     DO_NOT_TRACK="1",
     LANGCHAIN_TRACING_V2="false",
     LANGSMITH_TRACING="false",
+    LITELLM_LOCAL_MODEL_COST_MAP="true",
     TRACELOOP_TELEMETRY="false",
     XDG_CACHE_HOME=f"{_SCRATCH}/cache",
     XDG_DATA_HOME=f"{_SCRATCH}/data",

@@ -3,10 +3,12 @@
 Call `instrument()` once, and every LangGraph, CrewAI and ADK run is reported with its true outcome.
 """
 
-from chainslo._api import Run, Tool, chain, current_run, record_model_call, step, tool
+from chainslo._api import Run, Tool, chain, current_run, step, tool
 from chainslo._budget import Budget
 from chainslo._errors import BudgetExceeded
 from chainslo._feedback import feedback
+from chainslo._recording import record_cost, record_model_call
+from chainslo._services import headers, joining
 from chainslo._setup import flush, instrument, uninstrument
 
 __all__ = [
@@ -18,7 +20,10 @@ __all__ = [
     "current_run",
     "feedback",
     "flush",
+    "headers",
     "instrument",
+    "joining",
+    "record_cost",
     "record_model_call",
     "step",
     "tool",

@@ -1,31 +1,25 @@
 """Chains, steps and calls in plain Python."""
 
-import functools
 import inspect
-import numbers
 from collections.abc import Mapping
 from typing import Any, overload
 
 from chainslo import _setup
 from chainslo._blocks import Block, Function, FunctionCall, Handle
 from chainslo._budget import Budget
-from chainslo._errors import BudgetExceeded
 from chainslo._guard import guard, warn_once
-from chainslo._judging.replies import flaw_of_reply
 from chainslo._judging.vocabulary import PLAIN, Outcome
 from chainslo._tracker import (
     UNKNOWN,
     Failure,
     Invocation,
-    ModelCall,
     Scope,
     StepScope,
     ToolCall,
-    Usage,
     current,
     current_or_late,
-    is_block,
 )
+from chainslo._tracker.joining import RemoteCaller
 
 
 class Run:
@@ -54,6 +48,16 @@ class Run:
             self._mark(Outcome.FAILED, reason, None)
         else:
             self._mark(Outcome.FAILED, Failure("RunFailed"), reason)
+
+    def label(self, key: str, value: object) -> None:
+        """Add a label to filter and compare runs by, once the run knows its value."""
+        with guard:
+            if self._scope is not None and value is not None:
+                # In another service's run, only the chain here sends labels.
+                inner = current() if isinstance(self._scope, RemoteCaller) else None
+                around = [*(inner.lineage() if inner else ()), self._scope]
+                if chains := [each for each in around if isinstance(each, Invocation)]:
+                    chains[0].label(str(key), str(value))
 
     def pause(self, reason: str | None = None) -> None:
         """Count the run as waiting once it returns. The same `run_id` later resumes it."""
@@ -205,6 +209,8 @@ def _named_arguments(call: FunctionCall) -> object:
         bound = inspect.signature(call.function).bind(*call.args, **call.kwargs)
     except (TypeError, ValueError):
         return UNKNOWN
+    except NameError:  # From Python 3.14, a signature evaluates annotations that may not exist.
+        return {"args": call.args, **call.kwargs}
     return {name: value for name, value in bound.arguments.items() if name not in ("self", "cls")}
 
 
@@ -275,91 +281,6 @@ def tool(
     if callable(name):
         return _Tool(None, arguments, side_effect, idempotency_key)(name)
     return _Tool(name, arguments, side_effect, idempotency_key)
-
-
-def record_model_call(
-    model: str,
-    *,
-    provider: str | None = None,
-    input_tokens: int | None = None,
-    output_tokens: int | None = None,
-    cache_read_tokens: int | None = None,
-    cache_write_tokens: int | None = None,
-    reasoning_tokens: int | None = None,
-    finish_reason: str | None = None,
-    error: BaseException | None = None,
-    seconds: float = 0.0,
-    input: object = UNKNOWN,
-    output: object = UNKNOWN,
-) -> None:
-    """Record a model call that no supported framework made. Outside a run it does nothing.
-
-    The call has already happened, so it is always recorded. If the run's budget would have refused
-    it, `BudgetExceeded` is raised afterwards.
-
-    Args:
-        input_tokens: Cached tokens included. Without any counts the call is unpriced.
-        output_tokens: Reasoning tokens included.
-        finish_reason: The provider's own word. A safety block makes this a failed call.
-        error: What the call raised, if it did.
-        seconds: How long it took.
-        input: The newest message. With `output`, it lets repeats be recognised.
-    """
-    with guard:
-        if (parent := current_or_late()) is None:
-            return
-        usage = Usage(
-            input_tokens=_count(input_tokens),
-            output_tokens=_count(output_tokens),
-            cache_read_tokens=_count(cache_read_tokens),
-            cache_write_tokens=_count(cache_write_tokens),
-            reasoning_tokens=_count(reasoning_tokens),
-        )
-        name = None if model is None else str(model)
-        start = functools.partial(
-            ModelCall, parent, name, provider=provider, newest_input=input, plain=True
-        )
-        try:
-            call, exceeded = start(), None
-        except BudgetExceeded as refusal:
-            call, exceeded = start(checked=False), refusal
-        if isinstance(seconds, int | float) and 0 < seconds < call.start / 1e9:
-            call.start -= int(seconds * 1e9)
-        if error is not None:
-            if usage.total:
-                call.charge(usage)
-            call.end(error if isinstance(error, BaseException) else Failure("_OTHER", str(error)))
-        else:
-            reasons = [] if finish_reason is None else [str(finish_reason)]
-            empty = output is None or (isinstance(output, str) and not output)
-            blocked = next((reason for reason in reasons if is_block(reason, empty=empty)), None)
-            text = output if isinstance(output, str) else None
-            flaw = flaw_of_reply(
-                next(iter(reasons), None),
-                text,
-                has_other_parts=any("tool" in reason for reason in reasons),
-                # A call that stopped at its limit wrote that many tokens.
-                max_tokens=usage.output_tokens,
-            )
-            call.answer(
-                usage=usage,
-                output=output,
-                finish_reasons=reasons,
-                blocked=blocked,
-                text=text,
-                flaw=flaw,
-            )
-        if exceeded is not None:
-            raise exceeded
-
-
-def _count(tokens: object) -> int | None:
-    if isinstance(tokens, numbers.Real) and 0 <= float(tokens) < 2**63:
-        return int(float(tokens))
-    if tokens is not None:
-        kind = type(tokens).__name__
-        warn_once("tokens", "a token count must be a number, 0 or more; ignoring this %s", kind)
-    return None
 
 
 def current_run() -> Run | None:

@@ -18,16 +18,18 @@ _OPTIONAL_RATES = ("cache_read", "cache_write", "cache_write_1h", "reasoning", "
 
 @dataclass(frozen=True, kw_only=True)
 class Budget:
-    """Caps on one attempt of a run, checked before each step, model call and tool call.
+    """Caps on a run, checked before each step, model call and tool call.
 
     Args:
-        max_cost_usd: Dollars spent on model calls.
+        max_cost_usd: Dollars spent on model calls, and those given to `record_cost()`.
         max_tokens: Input and output tokens together.
         max_model_calls: Model calls, failed ones included.
         max_tool_calls: Calls of all tools together.
         max_calls_per_tool: Calls of each named tool.
-        max_seconds: Time since the attempt began.
+        max_seconds: Time at work. A pause does not count.
         max_repeats: How often the same call, or cycle of calls, may occur back to back.
+        scope: What the caps are for: one `"attempt"`, a `"run"` with all its resumes, or all the
+            runs of a `"conversation"`.
         prices: Dollars per million tokens by model: `{"m": {"input": 3, "output": 12}}`.
         on_exceeded: `"raise"` stops the run and `"warn"` only logs. A callback is given the
             `BudgetExceeded` once per cap; the run goes on unless the callback raises.
@@ -42,6 +44,7 @@ class Budget:
     max_calls_per_tool: Mapping[str, int] = field(default_factory=dict)
     max_seconds: float | None = None
     max_repeats: int | None = None
+    scope: Literal["attempt", "run", "conversation"] = "run"
     prices: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     on_exceeded: Literal["raise", "warn"] | Callable[[BudgetExceeded], object] = "raise"
 
@@ -56,6 +59,10 @@ class Budget:
         for model, rates in _items("prices", self.prices):
             _check_rates(f"prices[{model!r}]", rates)
         _check_action(self.on_exceeded)
+        if self.scope not in ("attempt", "run", "conversation"):
+            raise ValueError(
+                f"Budget scope must be 'attempt', 'run' or 'conversation', not {self.scope!r}"
+            )
         # Loading the catalogue takes half a second, which is better spent here than in a run.
         if self.max_cost_usd is not None and catalogue() is None and not self.prices:
             warn_once(

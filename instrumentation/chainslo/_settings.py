@@ -152,8 +152,28 @@ def load(arguments: Mapping[str, Any], environ: Mapping[str, str] = os.environ) 
         raise TypeError("chainslo.instrument(): redact must be a function from text to text")
     if budget is not None and not isinstance(budget, Budget):
         raise TypeError("chainslo.instrument(): budget must be a chainslo.Budget")
+    budget = budget or _budget(environ.get("CHAINSLO_BUDGET", ""))
     exporters = _exporters(arguments.get("exporters", ()))
     return Settings(**values, redact=redact, budget=budget, exporters=exporters, resource=resource)
+
+
+def _budget(text: str) -> Budget | None:
+    """Read `max_cost_usd=2,scope=conversation`. A mistake in one cap leaves the others in force."""
+    caps: dict[str, Any] = {}
+    for item in filter(str.strip, re.split(r"[,;]|(?<=\w)\s+(?=\w+\s*=)", text)):
+        name, _, value = (part.strip(" \t\r\n'\"$") for part in item.partition("="))
+        try:
+            cap = {
+                name: value if value.isalpha() else int(value) if value.isdigit() else float(value)
+            }
+            Budget(**cap)  # type: ignore[arg-type]
+            caps |= cap
+        except (TypeError, ValueError):
+            warn_once(
+                "CHAINSLO_BUDGET",
+                "CHAINSLO_BUDGET must be like max_cost_usd=2,max_repeats=5; ignoring a part of it",
+            )
+    return Budget(**caps) if caps else None
 
 
 def _exporters(given: object) -> tuple["SpanExporter", ...]:
@@ -197,7 +217,10 @@ def _program_name() -> str:
         module = sys.orig_argv[-len(sys.argv)]
         return module.removeprefix("-m").rpartition(".")[2]
     name = script.parent.name if script.stem == "__main__" else script.stem
-    return "python" if name in ("", "-", "-c") else name
+    name = "python" if name in ("", "-", "-c") else name
+    # LangGraph's server runs any project, in a process that may have no script.
+    is_served = name in ("python", "langgraph") and Path("langgraph.json").exists()
+    return Path.cwd().name if is_served else name
 
 
 def _default_spool_dir() -> Path:

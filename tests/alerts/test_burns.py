@@ -255,3 +255,15 @@ def test_the_number_of_queries_does_not_grow_with_the_chains(rig, monkeypatch):
     assert len(rig.alerts(firing=True)) == 100
 
     assert queries(minutes=3) < queries(minutes=30), "idle, it seldom rereads weeks of runs"
+
+
+def test_a_page_names_the_providers_code_and_the_worst_suspect(rig):
+    rig.configure(COMPLETION)
+    code = {"chainslo.error.code": "context_length_exceeded"}
+    bad = (Run("triage", rig.ago(seconds=5)).tool("read_all") for _ in range(20))
+    ended = (run.end("failed", error="BadRequestError", attributes=code).spans for run in bad)
+    rig.store(rig.runs(good=40), *ended).turn()
+
+    stopped, suspect, *_ = rig.hook.bodies[0]["details"]
+    assert stopped.endswith("most often with context_length_exceeded (20).")
+    assert suspect.startswith("Runs that called read_all completed 0.0% of the time")

@@ -187,7 +187,9 @@ def test_any_value_under_any_known_key_is_stored_or_rejected(take, pool, random)
 
     export = take(request.SerializeToString())
 
-    assert len(export.rows) + len(export.health) + export.rejected.total() == 8 * len(SCOPES)
+    assert len(export.rows) + len(export.health) + len(
+        export.feedback
+    ) + export.rejected.total() == 8 * len(SCOPES)
 
 
 @given(documents)

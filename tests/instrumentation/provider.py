@@ -16,7 +16,7 @@ USAGE = {
 
 
 @contextmanager
-def provider(*replies):
+def provider(*replies, headers=None):
     """Serves `replies`, the last for ever: a body, events, a status, both, or a function."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -26,6 +26,8 @@ def provider(*replies):
             status, kind, body = _encode(reply() if callable(reply) else reply)
             self.send_response(status)
             self.send_header("Content-Type", kind)
+            for name, value in (headers or {}).items():
+                self.send_header(name, value)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body)
@@ -47,6 +49,8 @@ def provider(*replies):
 def _encode(reply):
     if isinstance(reply, int):
         return reply, "application/json", b'{"error": {"message": "refused"}}'
+    if isinstance(reply, bytes):
+        return 200, "application/octet-stream", reply
     if isinstance(reply, tuple):
         return reply[0], "application/json", json.dumps(reply[1]).encode()
     if isinstance(reply, list):

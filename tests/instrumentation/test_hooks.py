@@ -78,7 +78,7 @@ async def test_uninstrument_removes_every_patch_and_instrument_works_again(wire)
         await run_all_three()
 
     chains = [span["chainslo.chain"] for span in wire.received("attempt")]
-    assert chains == ["graph", "team", "agent"] * 3
+    assert chains == ["graph", "team", "tests:agent"] * 3
     assert len(wire.received("model")) == 9
 
 

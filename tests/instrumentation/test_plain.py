@@ -236,8 +236,8 @@ async def a_timeout_outside_the_chain_cancels_it_and_one_inside_fails_it(chain):
             await slow()
 
 
-@cases.add(outcome="completed", attempts=1, model_calls=1)
-async def a_background_task_adds_its_cost_after_the_run(chain):
+@cases.add(outcome="completed", attempts=1, model_calls=0)
+async def work_that_starts_after_the_run_belongs_to_none(chain):
     async def later():
         work("summary")
 

@@ -39,8 +39,10 @@ def live(start_server):
     looping = Run(CHAIN, run_id="order/7?x=ü", conversation_id="t", version="3").model("nameless")
     for _ in range(4):
         looping.tool("charge", fingerprint=1, effect=1)
+    runs[0].end(attributes={"chainslo.flaw": "last_model_error"}).feedback("grader", passed=True)
     server.send([span for run in (*runs, looping.end("waiting")) for span in run.spans])
     server.wait_for_runs(CHAIN, 81)
+    server.wait_for_runs(CHAIN, where=lambda run: run["feedback"])
     return server
 
 

@@ -24,7 +24,7 @@ _log = logging.getLogger(__name__)
 _FEWEST_SHARED = 2
 _COMPARED_WITH = timedelta(hours=6)
 # Each costs a query, which must not hold up the pages when everything fails at once.
-_MOST_SUSPECTED = 10
+_MOST_ENVIRONMENTS = 3
 
 
 class Diagnosis(NamedTuple):
@@ -45,19 +45,18 @@ def diagnose(situation: Situation, cases: Sequence[Case]) -> dict[Case, Diagnosi
         versions = evidence.versions(*asked)
         if errors := {_main_error(each) for each in stops.values()} - {""}:
             shared = evidence.shared_errors(*asked, sorted(errors))
-        for case in [each for each in cases if each.objective == AlertKind.COMPLETION][
-            :_MOST_SUSPECTED
-        ]:
-            suspected[case] = suspects(situation.database, _compared(case))
+        suspected = _suspects(situation, cases)
     except StorageError as error:
         _log.warning("An alert goes out with less detail than usual: %s", error)
     found = {}
     for case in cases:
         own = stops.get(case, [])
+        release = list(_new_version(case, versions.get(case, []), microseconds(situation.now)))
+        others = [s for s in suspected.get(case, []) if not (release and s.kind == "version")]
         details = (
             *_where(case, own),
-            *map(sentence, suspected.get(case, [])[:1]),
-            *_new_version(case, versions.get(case, []), microseconds(situation.now)),
+            *release,
+            *map(sentence, others[:1]),
             *_elsewhere(case, _main_error(own), shared),
             *_lost_heartbeats(case, own),
         )
@@ -65,10 +64,17 @@ def diagnose(situation: Situation, cases: Sequence[Case]) -> dict[Case, Diagnosi
     return found
 
 
-def _compared(case: Case) -> Selection:
-    """The alert's own runs, and enough earlier ones to compare them with."""
-    since = EPOCH + timedelta(microseconds=case.since) - _COMPARED_WITH
-    return Selection(since=since, chain=case.chain, environment=case.environment)
+def _suspects(situation: Situation, cases: Sequence[Case]) -> dict[Case, list[Suspect]]:
+    """Among the alerts' own runs, and enough earlier ones to compare them with."""
+    found = {}
+    failing = [each for each in cases if each.objective == AlertKind.COMPLETION]
+    for environment in sorted({each.environment for each in failing})[:_MOST_ENVIRONMENTS]:
+        there = [each for each in failing if each.environment == environment]
+        began = EPOCH + timedelta(microseconds=min(each.since for each in there))
+        selection = Selection(since=began - _COMPARED_WITH, environment=environment)
+        listed = suspects(situation.database, selection, [each.chain for each in there])
+        found |= {case: [each for each in listed if each.chain == case.chain] for case in there}
+    return found
 
 
 def _main_step(stops: Sequence[MissedRuns]) -> tuple[str, list[MissedRuns]]:

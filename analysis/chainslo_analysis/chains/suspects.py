@@ -1,6 +1,6 @@
 """What sets a chain's bad runs apart. These are associations, and need not be causes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -10,13 +10,6 @@ from chainslo_storage.database import Database
 from chainslo_storage.queries.selection import Selection
 from chainslo_storage.queries.traits import Trait, TraitKind, traits
 
-_RUNS_THAT: dict[TraitKind, str] = {
-    "tool_called": "called {}",
-    "tool_failed": "had {} fail",
-    "model": "used {}",
-    "version": "were of version {}",
-    "label": "had the label {}",
-}
 SUSPECT_FILTERS: dict[TraitKind, str] = {
     "tool_called": "tool",
     "tool_failed": "tool_failed",
@@ -38,9 +31,9 @@ class Suspect:
     """How many more of its runs were bad than would be at the others' rate."""
 
 
-def suspects(database: Database, selection: Selection) -> list[Suspect]:
+def suspects(database: Database, selection: Selection, chains: Sequence[str] = ()) -> list[Suspect]:
     """Most harmful first."""
-    by_chain = groupby(traits(database, selection), lambda each: each.chain)
+    by_chain = groupby(traits(database, selection, chains), lambda each: each.chain)
     found = [suspect for _, rows in by_chain for suspect in beyond_chance(*rows)]
     return sorted(found, key=lambda each: (-each.excess_bad_runs, each.chain, each.kind, each.name))
 
@@ -64,13 +57,9 @@ def beyond_chance(whole: Trait, *parts: Trait) -> Iterator[Suspect]:
             yield Suspect(trait.chain, trait.kind, trait.name, own.decided, rate, others, excess)
 
 
-def runs_that(kind: TraitKind, name: str) -> str:
-    return f"Runs that {_RUNS_THAT[kind].format(name)}"
-
-
 def sentence(suspect: Suspect) -> str:
     return (
-        f"{runs_that(suspect.kind, wording.name(suspect.name))} completed "
+        f"{wording.runs_that(suspect.kind, wording.name(suspect.name))} completed "
         f"{wording.percent(suspect.completion_with)} of the time, and the others "
         f"{wording.percent(suspect.completion_without)}. That is an association, not a proven cause."
     )

@@ -14,6 +14,13 @@ TIMES = "\N{MULTIPLICATION SIGN}"
 
 _LONGEST_NAME = 120
 _UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
+_RUNS_THAT = {
+    "tool_called": "called {}",
+    "tool_failed": "had {} fail",
+    "model": "used {}",
+    "version": "were of version {}",
+    "label": "had the label {}",
+}
 
 
 def name(text: str, longest: int = _LONGEST_NAME) -> str:
@@ -41,6 +48,11 @@ def listed(names: Sequence[str], most: int = 5) -> str:
     """As in `a, b and 3 more`."""
     shown = ", ".join(name(each) or "(unnamed)" for each in names[:most])
     return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
+
+
+def runs_that(kind: str, trait: str) -> str:
+    """Name the runs of a suspect."""
+    return f"Runs that {_RUNS_THAT[kind].format(trait)}"
 
 
 def counted(number: int, noun: str) -> str:

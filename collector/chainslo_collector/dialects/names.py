@@ -3,15 +3,9 @@
 import re
 from functools import lru_cache
 
+from chainslo._judging.names import without_ids
 from chainslo_collector.attributes import as_name
 
-# A UUID, a long hexadecimal number or a time stamp, with what joins it to the name.
-_ID = re.compile(
-    r"[ _:#/-]*[(\[]?(?<![^\W_])"
-    r"(?:[\da-f]{8}(?:[-_][\da-f]{4}){3}[-_][\da-f]{12}|(?=[a-f]*\d)[\da-f]{12,}|\d{9,})"
-    r"(?![^\W_])[)\]]?",
-    re.IGNORECASE,
-)
 _DEFAULT = re.compile(
     r"agent|agent ?workflow|agentexecutor|crew|flow|invocation|langgraph|stategraph|unknown"
     r"|unnamedagent|workflow|workflowbuilder|runnable(?:sequence|lambda|parallel|assign|branch|with)\S*",
@@ -51,6 +45,4 @@ def _unless_default(name: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _without_ids(name: str) -> str:
-    name = without_url_secrets(name)
-    bare, removed = _ID.subn("", name)
-    return bare.lstrip("_:#/-").strip() if removed else name.strip()
+    return without_ids(without_url_secrets(name))

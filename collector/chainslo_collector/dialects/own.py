@@ -5,6 +5,7 @@ from typing import Any
 from chainslo._judging.spans import OWN_SOURCE, Flag
 from chainslo._judging.usage import TERMS, UNITS
 from chainslo._judging.vocabulary import (
+    MOST_DOLLARS,
     NO_ENDING,
     SERVER_OUTCOMES,
     SILENT_OPERATIONS,
@@ -27,7 +28,6 @@ _RUN_KINDS = (Kind.ATTEMPT, Kind.HEARTBEAT)
 _MODEL, _TOOL = Kind.MODEL.value, Kind.TOOL.value
 _HAS_USAGE, _REPLAYED = Flag.HAS_USAGE.value, Flag.REPLAYED.value
 _MAX_HTTP_STATUS = 599
-_MOST_DOLLARS = 10**6
 _EXTRAS = {Attribute.EXTRA_PREFIX + name: name for name in (*UNITS, *TERMS)}
 _FLAGS = {
     Attribute.BLOCKED: Flag.BLOCKED.value,
@@ -158,8 +158,8 @@ def _extras(attributes: Attributes) -> Attributes:
 
 def _cost(attributes: Attributes) -> str:
     dollars = attributes.pop(Attribute.COST_USD, None)
-    if type(dollars) not in (int, float) or not 0 <= dollars <= _MOST_DOLLARS:
-        raise BadSpan(f"{Attribute.COST_USD} must be a number from 0 to {_MOST_DOLLARS:,}")
+    if type(dollars) not in (int, float) or not 0 <= dollars <= MOST_DOLLARS:
+        raise BadSpan(f"{Attribute.COST_USD} must be a number from 0 to {MOST_DOLLARS:,}")
     return as_json({"nanodollars": round(dollars * 1e9)})
 
 

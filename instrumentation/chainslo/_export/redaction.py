@@ -12,7 +12,13 @@ from chainslo._judging.vocabulary import STEP_SEPARATOR, Attribute
 from chainslo._settings import Settings
 
 _IDS = (Attribute.RUN_ID, Attribute.CONVERSATION_ID)
-_NAMES = (Attribute.CHAIN, Attribute.AGENT_NAME, Attribute.TOOL_NAME, Attribute.STOPPED_TOOL)
+_NAMES = (
+    Attribute.CHAIN,
+    Attribute.AGENT_NAME,
+    Attribute.TOOL_NAME,
+    Attribute.STOPPED_TOOL,
+    Attribute.COST_NAME,
+)
 _PATHS = (Attribute.STEP, Attribute.STOPPED_AT, Attribute.ENDING_STEP)
 _HIDDEN_NAME = "[redacted]"
 _HARMLESS_NAME = "step"

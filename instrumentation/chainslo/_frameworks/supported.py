@@ -1,4 +1,4 @@
-"""The frameworks that chainslo records, and the oldest release of each that it works with."""
+"""The frameworks and clients that chainslo records, and the oldest release of each that it works with."""
 
 from chainslo._frameworks.kit.adapter import Adapter
 
@@ -10,3 +10,12 @@ LANGCHAIN = Adapter("langchain", "langchain_core.tracers.context", oldest="langc
 LANGGRAPH = Adapter("langgraph", "langgraph.pregel", oldest="langgraph 0.2.15")
 CREWAI = Adapter("crewai", "crewai", oldest="crewai 1.13")
 ADK = Adapter("adk", "google.adk.runners", oldest="google-adk 1.0")
+
+OPENAI = Adapter("clients.openai", "openai._base_client", oldest="openai 1.0")
+ANTHROPIC = Adapter("clients.anthropic", "anthropic._base_client", oldest="anthropic 0.18")
+GEMINI = Adapter("clients.gemini", "google.genai.models", oldest="google-genai 1.0")
+BEDROCK = Adapter("clients.bedrock", "botocore.client")
+LITELLM = Adapter("clients.litellm", "litellm", oldest="litellm 1.0")
+
+CELERY = Adapter("celery", "celery.exceptions")
+OPENTELEMETRY = Adapter("opentelemetry", "opentelemetry.sdk.trace")

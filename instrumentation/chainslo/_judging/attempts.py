@@ -49,6 +49,11 @@ def split_off_outliving_chains(spans: Sequence[PlacedSpan]) -> None:
     chains = [s for s in spans if s.kind == _STEP and s.row.flags & Flag.ENTRY_POINT]
     if not chains:
         return
+    if not any(span.kind in (_ATTEMPT, _HEARTBEAT) for span in spans):
+        # The caller's spans have yet to come, or go to another server.
+        for span in (each for each in chains if each.row.flags & Flag.REMOTE_PARENT):
+            _make_attempt(span, path="")
+        return
     children: dict[int, list[PlacedSpan]] = defaultdict(list)
     for span in spans:
         children[span.row.parent_id].append(span)
@@ -57,16 +62,21 @@ def split_off_outliving_chains(spans: Sequence[PlacedSpan]) -> None:
     for span, root, path in to_visit:
         row = span.row
         if row.kind == _STEP and row.flags & Flag.ENTRY_POINT and _outlives(row, root):
-            path, stopped_at = row.step, read_facts(row.facts).get("stopped_at", "")
-            # Nothing would tie a resume to it.
-            outcome = Outcome.COMPLETED.value if row.outcome == Outcome.WAITING else row.outcome
-            root = span.row = row._replace(
-                kind=_ATTEMPT, name=row.chain, step=_below(path, stopped_at), outcome=outcome
-            )
-            span.kind, span.step = _ATTEMPT, stopped_at
+            root = _make_attempt(span, path := row.step)
         if path:
             span.root_id, span.step = root.span_id, _below(path, span.step)
         to_visit += [(child, root, path) for child in children.pop(row.span_id, [])]
+
+
+def _make_attempt(span: PlacedSpan, path: str) -> SpanRow:
+    row, stopped_at = span.row, read_facts(span.row.facts).get("stopped_at", "")
+    # Nothing would tie a resume to it.
+    outcome = Outcome.COMPLETED.value if row.outcome == Outcome.WAITING else row.outcome
+    span.row = row._replace(
+        kind=_ATTEMPT, name=row.chain, step=_below(path, stopped_at), outcome=outcome
+    )
+    span.kind, span.step = _ATTEMPT, stopped_at
+    return span.row
 
 
 def _outlives(chain: SpanRow, attempt: SpanRow) -> bool:

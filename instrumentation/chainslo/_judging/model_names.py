@@ -104,6 +104,9 @@ class Catalogue:
         for maker in self.providers:
             if maker.model_match and maker.model_match.is_match(model):
                 yield maker, model
+        # The catalogue knows OpenAI's chat models by their names, and not these.
+        if model.startswith(("text-embedding-3", "text-embedding-ada", "tts-1", "whisper-1")):
+            yield from self._at("openai", model)
 
     def _at(self, provider_id: str, model: str) -> Iterator[tuple[Provider, str]]:
         if provider := self._provider(provider_id):

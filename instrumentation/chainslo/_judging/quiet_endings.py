@@ -79,7 +79,8 @@ def _counts(ending: QuietEnding, calls: Sequence[PlacedSpan]) -> bool:
 def _acted_in_last_turn(calls: Sequence[PlacedSpan]) -> bool:
     """Go back from the empty reply. A sound one that no tool call follows ended another turn."""
     has_passed_it = tools_follow = False
-    for call in reversed(calls):
+    # By start, since a streamed reply may stay open while its tools run.
+    for call in sorted(calls, key=lambda each: each.row.started_at)[::-1]:
         row = call.row
         if call.kind == _TOOL:
             if row.outcome == _COMPLETED:

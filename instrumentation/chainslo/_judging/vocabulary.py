@@ -15,6 +15,9 @@ PLAIN: Final = "python"
 RUN_ID: Final = re.compile(r"([0-9a-f]{32})(?:-([0-9a-f]{16}))?")
 """chainslo's id for a run: its trace's, and its root's unless it is the trace's first run."""
 
+MOST_DOLLARS: Final = 10**6
+"""Of one recorded cost."""
+
 LONGEST_NOTE: Final = 4000
 """Of feedback, in characters."""
 
@@ -71,7 +74,14 @@ NO_ENDING: Final = "none"
 GAVE_UP: Final = "gave_up"
 """The error of a run that entered one of its `failure_steps`, or called a `failure_tools` tool."""
 
-SILENT_OPERATIONS: Final = ("embeddings", "generate_media", "rerank", "transcribe")
+SILENT_OPERATIONS: Final = (
+    "batch",
+    "compact",
+    "embeddings",
+    "generate_media",
+    "rerank",
+    "transcribe",
+)
 """Model calls that give no reply, so cannot be a run's answer."""
 
 FEEDBACK_ERROR_PREFIX: Final = "feedback:"

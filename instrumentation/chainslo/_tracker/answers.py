@@ -72,6 +72,9 @@ class Answers:
         if not (texts := list(islice(_texts_in(named_answer(result), 2), _MOST_VALUES))):
             return None
         handed = [reply for reply in replies if any(_holds(text, reply) for text in texts)]
+        # A reply that was cut off may be the start of the whole one that is handed back.
+        whole = [each.text for each in handed if any(each.text in text for text in texts)]
+        handed = [r for r in handed if not any(w != r.text and w.startswith(r.text) for w in whole)]
         longest = max((len(reply.text) for reply in handed), default=0)
         answer = next((r for r in reversed(handed) if not is_aside(len(r.text), longest)), None)
         return QuietEnding(answer.flaw, answer.step) if answer and answer.flaw else SOUND

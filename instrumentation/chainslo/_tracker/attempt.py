@@ -2,20 +2,32 @@
 
 import hashlib
 import json
-import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Hashable
+from dataclasses import replace
+from typing import Protocol
 
 from chainslo._export import process
 from chainslo._export.span import Span, Value, new_span_id, new_trace_id
-from chainslo._judging.vocabulary import Attribute, Kind
+from chainslo._judging.usage import Usage
+from chainslo._judging.vocabulary import PLAIN, Attribute, Kind
+from chainslo._tracker import spending
 from chainslo._tracker.answers import Answers
+from chainslo._tracker.meter import Meter
+from chainslo._tracker.other_tools import ids_around
 
 _ANNOUNCE_SECONDS = 0.25
 # How long a framework may take to say which run this is, as by reading a checkpoint.
 _IDENTIFY_SECONDS = 10.0
 _MAX_FAILED_TRIES = 1024
+_MAX_CAPTURED = 256
+_MOST_MOVED = 256
+
+
+class CapturedCall(Protocol):
+    def is_repeated_by(self, model: str | None, usage: Usage) -> bool: ...
 
 
 def hashed_trace_id(*parts: str) -> int:
@@ -37,9 +49,17 @@ class Attempt:
         self.conversation_id: str | None = None
         self.labels: dict[str, str] = {}
         self.answers = Answers()
+        self.captured_calls: deque[CapturedCall] = deque(maxlen=_MAX_CAPTURED)
+        """The latest calls of providers' clients, which `record_model_call()` may repeat."""
         self.span_id = new_span_id()
         self.start = time.time_ns()
-        self.link = _app_span()
+        self.link, self.other_ids = ids_around()
+        self.resumes: str | None = None
+        """The span id of the attempt that this one continues."""
+        self.meter: Meter | None = None
+        """That of the run's own budget."""
+        self.has_remains = False
+        """It was given up on, so work that goes on after its end is still its own."""
         self.forks = process.forks
         self.lock = threading.RLock()
         self.ended = False
@@ -57,6 +77,8 @@ class Attempt:
         self._began = time.monotonic()
         self._held: list[Span] | None = []
         """Spans wait here until the attempt is announced, so its identity can still change."""
+        self._sent: list[Span] | None = [] if framework == PLAIN and run_id is None else None
+        """Kept in case a `chain()` block goes on to resume a run, to whose trace they then move."""
         self._last_heartbeat = (0.0, "")
         self._failed_tries: dict[Hashable, None] = {}
 
@@ -74,8 +96,52 @@ class Attempt:
         with self.lock:
             if not self._settled and trace_id is not None:
                 self._trace_id = trace_id
-            self._settled = True
+            self._settled, self._sent = True, None
             return self._trace_id
+
+    def move_to(self, trace_id: int) -> bool:
+        """Become an attempt of another run, unless this one's id has been given out."""
+        with self.lock:
+            sent, old = self._sent, self._trace_id
+            if self.is_announced and sent is not None and self.exporter is not None:
+                self._trace_id, now = trace_id, time.time_ns()
+                said: dict[str, Value] = {Attribute.KIND: Kind.WITHDRAWAL}
+                self.exporter.add(Span("withdrawal", new_span_id(), 0, self.start, now, said, old))
+                for span in sent:
+                    self.exporter.add(replace(span, trace_id=trace_id))
+            return self.settle(trace_id) == trace_id
+
+    def join(self, trace_id: int) -> None:
+        """Stand for an attempt in another process, which sends its own heartbeats and span."""
+        self.settle(trace_id)
+        self._held = None
+
+    def _spender(self) -> str | None:
+        """Whose totals the run's budget goes by, if not this attempt's alone."""
+        if self.meter is None or self.meter.budget.scope == "attempt":
+            return None
+        if self.meter.budget.scope == "conversation" and self.conversation_id is not None:
+            return f"{hashed_trace_id(self.chain, self.environment, 'thread', self.conversation_id):032x}"
+        return f"{self._trace_id:032x}"
+
+    def recall_spending(self, *saved: object) -> None:
+        """Count what earlier attempts used: in this process, and as `spending_to_save()` gave it."""
+        if self.meter is not None and (spender := self._spender()):
+            self.meter.earlier |= spending.recall(spender)
+            for text in saved:
+                self.meter.earlier |= spending.from_text(spender, text)
+
+    def spending_to_save(self) -> str | None:
+        spender = self._spender()
+        return spending.as_text(spender, self.meter.total()) if self.meter and spender else None
+
+    def claim_captured(self, model: str | None, usage: Usage) -> bool:
+        """Whether a call like this has been recorded already. Each is claimed only once."""
+        with self.lock:
+            calls = reversed(list(self.captured_calls))
+            if same := next((each for each in calls if each.is_repeated_by(model, usage)), None):
+                self.captured_calls.remove(same)
+            return same is not None
 
     def note_failed_try(self, key: Hashable) -> None:
         self._failed_tries[key] = None
@@ -95,6 +161,10 @@ class Attempt:
             attributes[Attribute.RUN_ID] = self.run_id
         if self.conversation_id is not None:
             attributes[Attribute.CONVERSATION_ID] = self.conversation_id
+        if self.resumes is not None:
+            attributes[Attribute.RESUMES] = self.resumes
+        for tool, its_id in list(self.other_ids.items()):
+            attributes[Attribute.OTHER_ID_PREFIX + tool] = its_id
         for key, value in list(self.labels.items()):
             attributes[Attribute.LABEL_PREFIX + key] = value
         return attributes
@@ -112,12 +182,19 @@ class Attempt:
         else:
             span.trace_id = self._trace_id
             self.exporter.add(span)
+            if self._sent is not None:
+                self._sent.append(span)
+                self._sent = self._sent if len(self._sent) <= _MOST_MOVED else None
 
     def close(self, span: Span | None) -> None:
         """End the attempt with its own span, or with None if it turned out to be no run."""
         self.ended = True
         self.open_step, self.cancel_scopes = str, None
         self.answers.forget()
+        self.captured_calls.clear()
+        self._sent = None
+        if self.meter is not None and (spender := self._spender()):
+            spending.remember(spender, self.meter.earlier, self.meter.own())
         if span is not None:
             self._release(span)
         if self.exporter is not None:
@@ -168,17 +245,9 @@ class Attempt:
         return Span(name, new_span_id(), self.span_id, self.start, time.time_ns(), attributes)
 
     def _release(self, announcement: Span) -> None:
-        self.settle()
+        self._settled = True
         held, self._held = self._held or [], None
         # An attempt's own span goes last, or a run split over two requests would for a moment
         # look finished without its steps.
         for span in [*held, announcement] if self.ended else [announcement, *held]:
             self.emit(span)
-
-
-def _app_span() -> tuple[int, int] | None:
-    trace = sys.modules.get("opentelemetry.trace")
-    if trace is None or not hasattr(trace, "get_current_span"):
-        return None
-    context = trace.get_current_span().get_span_context()
-    return (context.trace_id, context.span_id) if context.is_valid else None

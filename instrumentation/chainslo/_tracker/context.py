@@ -14,23 +14,31 @@ ambient: ContextVar[Scope | None] = ContextVar("chainslo", default=None)
 
 
 def current() -> Scope | None:
-    """The innermost open scope, if its attempt is still open."""
+    """The innermost open scope of an open attempt, or of a chain that has outlived its attempt."""
     scope = ambient.get()
-    if scope is None or scope.attempt.ended or scope.attempt.is_inherited:
+    if scope is None or scope.attempt.is_inherited:
         return None
-    while scope is not None and scope.conclusion is not None:
+    if scope.attempt.ended and not any(s.is_chain and not s.conclusion for s in scope.lineage()):
+        return None
+    return _innermost_open(scope)
+
+
+def current_or_late() -> Scope | None:
+    """Like `current()`, but also for work that began before its run ended, or is its remains."""
+    scope = ambient.get()
+    if scope is None or not scope.attempt.ended or scope.attempt.is_inherited:
+        return current()
+    if (going := _innermost_open(scope)) is not None:
+        return going
+    *_, root = scope.lineage()
+    if not scope.attempt.has_remains or time.time_ns() - root.ended_at > _LATE_NANOSECONDS:
+        return None
+    while scope.kind in (Kind.MODEL, Kind.TOOL) and scope.parent:
         scope = scope.parent
     return scope
 
 
-def current_or_late() -> Scope | None:
-    """Like `current()`, but work that outlives its attempt still adds its calls to that run."""
-    scope = ambient.get()
-    if scope is None or not scope.attempt.ended:
-        return current()
-    *_, root = scope.lineage()
-    if scope.attempt.is_inherited or time.time_ns() - root.ended_at > _LATE_NANOSECONDS:
-        return None
-    while scope.kind in (Kind.MODEL, Kind.TOOL) and scope.conclusion and scope.parent:
+def _innermost_open(scope: Scope | None) -> Scope | None:
+    while scope is not None and scope.conclusion is not None:
         scope = scope.parent
     return scope

@@ -43,8 +43,12 @@ def code_of(error: BaseException) -> str | None:
             getattr(error, "status", None),  # Google
             _member(body, "type"),
         )
-        return next((c for c in candidates if isinstance(c, str) and _CODE.fullmatch(c)), None)
+        return next(filter(None, map(as_code, candidates)), None)
     return None
+
+
+def as_code(value: object) -> str | None:
+    return value if isinstance(value, str) and _CODE.fullmatch(value) else None
 
 
 def _member(value: Any, key: str) -> Any:

@@ -12,12 +12,22 @@ from chainslo._errors import BudgetExceeded, BudgetStop
 from chainslo._export import process
 from chainslo._export.span import Span, Value, new_span_id
 from chainslo._guard import guard
+from chainslo._judging.names import without_ids
 from chainslo._judging.quiet_endings import QuietEnding
-from chainslo._judging.vocabulary import PLAIN, STEP_SEPARATOR, Attribute, Ending, Kind, Outcome
+from chainslo._judging.tally import FAILURES
+from chainslo._judging.vocabulary import (
+    PLAIN,
+    STEP_SEPARATOR,
+    Attribute,
+    Ending,
+    Kind,
+    Outcome,
+)
 from chainslo._tracker.answers import SOUND
 from chainslo._tracker.attempt import Attempt, hashed_trace_id
 from chainslo._tracker.conclusion import Conclusion
 from chainslo._tracker.context import current
+from chainslo._tracker.joining import HEADER, RemoteCaller
 from chainslo._tracker.meter import Meter
 from chainslo._tracker.scope import Error, Scope, describe
 
@@ -31,6 +41,8 @@ class Invocation(Scope):
     Args:
         name: None if the framework's default name is all it has.
         entry_point: With the service, this names a chain that has no name.
+        metadata: The framework's own, which may hold `chainslo.chain`, `chainslo.label.*` and the
+            header of `headers()`.
         is_agent: A model decides the flow, rather than the application.
         identity_pending: Export nothing until `identify()` or `adopt()` is called.
         hard_stop: Budgets raise `BudgetStop`, which passes through `except Exception`.
@@ -38,7 +50,8 @@ class Invocation(Scope):
             If false, only one in the same step does.
     """
 
-    _ran_nothing = False
+    is_chain = True
+    _ran_nothing = _opened_its_caller = False
     _waits = 0
     _other_run: tuple[int, str] | None = None
     """The id and chain of a run that was resumed in here, after this attempt's id was fixed."""
@@ -58,8 +71,20 @@ class Invocation(Scope):
         run_id: str | None = None,
         labels: Mapping[str, str] | None = None,
         budget: Budget | None = None,
+        metadata: Mapping[str, object] | None = None,
     ) -> None:
         parent = current()
+        if name and framework != PLAIN:
+            name = without_ids(name) or None
+        if metadata and (parent is None or parent.is_plain):
+            labels = _labels_in(metadata)
+        if metadata and parent is None:
+            name = str(metadata.get(Attribute.CHAIN) or "") or name
+            parent = RemoteCaller.of(metadata) if HEADER in metadata else None
+            self._opened_its_caller = parent is not None
+        self._name, self._entry_point, self._labels = name, entry_point, dict(labels or {})
+        if isinstance(parent, RemoteCaller):
+            name = name or _default_name(entry_point)
         self.framework = framework
         self.is_plain, self.ends_itself = framework == PLAIN, True
         self._is_agent = is_agent
@@ -75,6 +100,8 @@ class Invocation(Scope):
         self.hard_stop, self.later_calls_recover = hard_stop, later_calls_recover
         if budget is not None:
             self.meters = (*self.meters, Meter(budget))
+            if parent is None:
+                self.attempt.meter = self.meters[0]
         self.is_outermost: bool = all(scope.is_plain for scope in list(self.lineage())[1:])
         """No framework call is around it, so its identity and conversation are the run's."""
         self._awaits_identity = identity_pending and self.is_outermost
@@ -87,7 +114,8 @@ class Invocation(Scope):
         self._place(parent.attempt, parent)
         parent = parent.as_parent
         in_chain = isinstance(parent, Invocation) and parent.is_plain
-        repeats = name == parent.path.rpartition(STEP_SEPARATOR)[2]
+        is_remote = isinstance(parent, RemoteCaller)
+        repeats = name == parent.path.rpartition(STEP_SEPARATOR)[2] and not is_remote
         if name and (self.is_plain or not (in_chain or repeats)):
             self.kind = Kind.STEP
             self.path = self.blame = self._try_key = parent.path_of(name)
@@ -107,25 +135,33 @@ class Invocation(Scope):
     def set_conversation(self, conversation_id: str | None) -> None:
         if self.is_outermost and self.attempt.conversation_id is None:
             self.attempt.conversation_id = conversation_id
+            self.attempt.recall_spending()
+
+    def label(self, key: str, value: str) -> None:
+        self._labels[key] = self.attempt.labels[key] = value
 
     def identify(self, key: str | None = None) -> None:
         """Name the run by a key that the framework keeps across attempts; None if it has none."""
         if key is not None and self.is_outermost:
-            self.attempt.settle(int(self.trace_id_of(key), 16))
+            self.attempt.move_to(int(self.trace_id_of(key), 16))
+            self.attempt.recall_spending()
         self._identity_is_known()
 
     def trace_id_of(self, key: str) -> str:
         """The id that `identify(key)` gives a run."""
         return f"{hashed_trace_id('', self.attempt.environment, self.framework, key):032x}"
 
-    def adopt(self, trace_id: str, chain: str | None = None) -> None:
+    def adopt(self, trace_id: str, chain: str | None = None, attempt: str | None = None) -> None:
         """Continue the run whose `trace_id()` an earlier attempt saved in the framework's state."""
         if self.is_outermost:
             wanted = int(trace_id, 16)
-            if self.attempt.settle(wanted) != wanted:
+            if not self.attempt.move_to(wanted):
                 self._other_run = (wanted, chain or self.attempt.chain)
             elif chain and self.parent is None:
                 self.attempt.chain = chain
+            if self._other_run is None and attempt != f"{self.attempt.span_id:016x}":
+                self.attempt.resumes = attempt
+            self.attempt.recall_spending()
         self._identity_is_known()
 
     def trace_id(self) -> str:
@@ -240,7 +276,8 @@ class Invocation(Scope):
 
     def _must_flush(self) -> bool:
         exporter = self.attempt.exporter
-        if self.parent is not None or exporter is None or self.attempt.is_inherited:
+        is_inner = self.parent is not None and not self._opened_its_caller
+        if (is_inner and not self.attempt.ended) or exporter is None or self.attempt.is_inherited:
             return False
         return process.flushes_on_return(exporter.settings)
 
@@ -312,13 +349,33 @@ class Invocation(Scope):
             span.attributes.pop(Attribute.RUN_ID, None)
             attempt.exporter.add(span)
         if self.parent is not None:
+            # With no step of its own it would have no span, and nobody else is left to tell.
+            if self.kind is None and attempt.ended and conclusion.outcome in FAILURES:
+                self.kind, self.span_id = Kind.STEP, new_span_id()
             super()._report(conclusion)
+            if self._opened_its_caller:
+                self.parent.end()
             return
+        attempt.has_remains = _was_given_up(conclusion)
         if self._waits:  # it was ended from elsewhere, as by a time-out
             self._start_next_attempt()
         is_unseen = self._ran_nothing and attempt.is_empty and not attempt.is_announced
         is_no_run = is_unseen and conclusion.outcome is Outcome.COMPLETED
         attempt.close(None if is_no_run else self._attempt_span(conclusion, attempt.chain))
+
+    def _span(self, conclusion: Conclusion) -> Span:
+        """As a step. The server makes a run of it if it outlives its attempt."""
+        span = super()._span(conclusion)
+        attributes = span.attributes
+        attributes[Attribute.CHAIN] = self._name or _default_name(self._entry_point or "main")
+        attributes[Attribute.FRAMEWORK] = self.framework
+        if conclusion.step:
+            attributes[Attribute.STOPPED_AT] = conclusion.step
+        if isinstance(self.parent, RemoteCaller):
+            attributes[Attribute.JOINED] = True
+        for key, value in list(self._labels.items()):
+            attributes[Attribute.LABEL_PREFIX + key] = value
+        return span
 
     def _attempt_span(self, conclusion: Conclusion, chain: str) -> Span:
         operation = "invoke_agent" if self._is_agent else "invoke_workflow"
@@ -340,6 +397,20 @@ class Invocation(Scope):
         if conclusion.reason:
             span.content = {**(span.content or {}), Attribute.REASON: conclusion.reason}
         return span
+
+
+def _labels_in(metadata: Mapping[str, object]) -> dict[str, str]:
+    return {
+        key.removeprefix(Attribute.LABEL_PREFIX): str(value)
+        for key, value in metadata.items()
+        if str(key).startswith(Attribute.LABEL_PREFIX) and value is not None
+    }
+
+
+def _was_given_up(conclusion: Conclusion) -> bool:
+    """A time-out stops no thread, any more than a cancellation does."""
+    cause = conclusion.cap or (conclusion.failure.type if conclusion.failure else "")
+    return conclusion.outcome is Outcome.CANCELLED or "time" in cause.lower().replace("runtime", "")
 
 
 def _default_name(entry_point: str) -> str:

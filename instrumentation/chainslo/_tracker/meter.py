@@ -1,4 +1,4 @@
-"""Counts what an attempt spends against a budget."""
+"""Counts what is spent against a budget."""
 
 import threading
 import time
@@ -14,6 +14,16 @@ from chainslo._judging.prices import UNPRICED_CALL, Charge
 from chainslo._judging.usage import Usage
 from chainslo._judging.vocabulary import Kind
 from chainslo._tracker.conclusion import Conclusion
+from chainslo._tracker.spending import (
+    MILLISECONDS,
+    MODEL_CALLS,
+    NANODOLLARS,
+    TOKENS,
+    TOOL_CALLS,
+    Spent,
+)
+
+_CALLS = {Kind.MODEL: MODEL_CALLS, Kind.TOOL: TOOL_CALLS}
 
 
 class PastCall(NamedTuple):
@@ -37,13 +47,12 @@ class Meter:
         """Once set, nothing more may start, whoever swallows the error."""
         self.conclusion: Conclusion | None = None
         """Where that happened."""
-        self._budget = budget
+        self.budget = budget
         self._began = time.monotonic()
         self._lock = threading.RLock()
-        self._nanodollars = 0
-        self._tokens = 0
-        self._calls: Counter[Kind] = Counter()
-        self._tool_calls: Counter[str] = Counter()
+        self.earlier: Spent = Counter()
+        """What earlier attempts, or the caller in another service, had used."""
+        self._own: Spent = Counter()
         self._reported: set[tuple[str, str | None]] = set()
         depth = 2 * LONGEST_BLOCK * (budget.max_repeats or 0)
         self._history = {kind: deque[PastCall](maxlen=depth) for kind in (Kind.MODEL, Kind.TOOL)}
@@ -61,9 +70,21 @@ class Meter:
 
     def count(self, kind: Kind, name: str, calls: int) -> None:
         with self._lock:
-            self._calls[kind] += calls
-            if kind is Kind.TOOL and name in self._budget.max_calls_per_tool:
-                self._tool_calls[name] += calls
+            if kind in _CALLS:
+                self._own[_CALLS[kind]] += calls
+            if kind is Kind.TOOL and name in self.budget.max_calls_per_tool:
+                self._own[f"tool:{name}"] += calls
+
+    def own(self) -> Spent:
+        with self._lock:
+            self._own[MILLISECONDS] = round((time.monotonic() - self._began) * 1000)
+            return +self._own
+
+    def total(self) -> Spent:
+        return self.earlier + self.own()
+
+    def _used(self, name: str) -> int:
+        return self.earlier[name] + self._own[name]
 
     def remember(self, kind: Kind, call: PastCall) -> None:
         with self._lock:
@@ -72,7 +93,7 @@ class Meter:
     def charge(
         self, models: list[str], provider: str | None, started_at: int, usage: Usage | None
     ) -> None:
-        budget, model = self._budget, models[0] if models else "unknown"
+        budget, model = self.budget, models[0] if models else "unknown"
         if usage is None:
             if budget.max_cost_usd is not None or budget.max_tokens is not None:
                 warn_once(
@@ -93,19 +114,23 @@ class Meter:
                 model,
             )
         with self._lock:
-            self._tokens += usage.total
-            self._nanodollars += cost.nanodollars
+            self._own[TOKENS] += usage.total
+            self._own[NANODOLLARS] += cost.nanodollars
 
     def spend(self, nanodollars: int) -> None:
         with self._lock:
-            self._nanodollars += nanodollars
+            self._own[NANODOLLARS] += nanodollars
 
     def _excesses(self, kind: Kind, name: str, request: bytes | None) -> Iterator[_Excess]:
-        budget = self._budget
+        budget = self.budget
         for cap, limit, used in (
-            ("max_cost_usd", budget.max_cost_usd, self._nanodollars / 1e9),
-            ("max_tokens", budget.max_tokens, self._tokens),
-            ("max_seconds", budget.max_seconds, time.monotonic() - self._began),
+            ("max_cost_usd", budget.max_cost_usd, self._used(NANODOLLARS) / 1e9),
+            ("max_tokens", budget.max_tokens, self._used(TOKENS)),
+            (
+                "max_seconds",
+                budget.max_seconds,
+                self.earlier[MILLISECONDS] / 1000 + time.monotonic() - self._began,
+            ),
         ):
             # With nothing left, only a model call is sure to spend more.
             if limit is not None and (used > limit or (used == limit and kind is Kind.MODEL)):
@@ -113,17 +138,19 @@ class Meter:
         if kind is Kind.STEP:
             return
         cap = "max_model_calls" if kind is Kind.MODEL else "max_tool_calls"
-        if (limit := getattr(budget, cap)) is not None and self._calls[kind] >= limit:
-            yield _Excess(cap, limit, self._calls[kind])
+        if (limit := getattr(budget, cap)) is not None and (
+            calls := self._used(_CALLS[kind])
+        ) >= limit:
+            yield _Excess(cap, limit, calls)
         limit = budget.max_calls_per_tool.get(name) if kind is Kind.TOOL else None
-        if limit is not None and self._tool_calls[name] >= limit:
-            yield _Excess("max_calls_per_tool", limit, self._tool_calls[name], name)
+        if limit is not None and (calls := self._used(f"tool:{name}")) >= limit:
+            yield _Excess("max_calls_per_tool", limit, calls, name)
         most = budget.max_repeats
         if most and request and (repeats := _repeats(self._history[kind], request, most)):
             yield _Excess("max_repeats", most, repeats)
 
     def _act(self, error: BudgetExceeded) -> None:
-        action = self._budget.on_exceeded
+        action = self.budget.on_exceeded
         if action == "raise":
             self.stopped = error
         elif action == "warn":

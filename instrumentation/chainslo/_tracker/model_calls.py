@@ -27,6 +27,8 @@ class ModelCall(CallScope):
     kind = Kind.MODEL
     _reported: tuple[int, int] | None = None
     """The input and output tokens that it gave, which may be those of its inner calls."""
+    is_provisional = False
+    """It was only taken to be cancelled, so a late answer replaces its span."""
     _is_billed = False
 
     def __init__(
@@ -144,6 +146,14 @@ class ModelCall(CallScope):
             for meter in self.meters:
                 meter.charge(names, self._provider, self.start, usage)
 
+    def add_usage(self, usage: Usage) -> None:
+        """It has ended with no usage, which is now known. Of a span's copies, the last stands."""
+        with self.attempt.lock:
+            if self.conclusion is not None:
+                self.charge(usage)
+                self.meters = ()  # or they would take it for another call
+                self._report(self.conclusion)
+
     def swallowed(self) -> None:
         """The framework turned this call's error into a normal return, so it stays unresolved."""
         if self._inner and self.outcome is Outcome.COMPLETED:  # the failure was an inner call's
@@ -156,7 +166,8 @@ class ModelCall(CallScope):
     def _report_late_answer(self) -> None:
         """It was given up on, but its thread lived on and the answer was billed."""
         with self.attempt.lock:
-            self.conclusion, self.span_id, self.ended_at = COMPLETED, new_span_id(), time.time_ns()
+            self.conclusion, self.ended_at = COMPLETED, time.time_ns()
+            self.span_id = self.span_id if self.is_provisional else new_span_id()
             self._report(COMPLETED)
 
     def _left_unresolved(self, conclusion: Conclusion, *, raised: bool) -> list[Conclusion]:

@@ -40,6 +40,8 @@ class Scope:
     """
 
     kind: Kind | None = None
+    is_chain = False
+    """It is an `Invocation`."""
     is_plain = False
     """The user's own `with` block. It is sure to end, and the code around it sees its errors."""
     ends_itself = False

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
-from chainslo_analysis.chains.suspects import runs_that
 from chainslo_analysis.text.wording import (
     UNKNOWN,
     dollars,
@@ -12,6 +11,7 @@ from chainslo_analysis.text.wording import (
     interval,
     percent,
     points,
+    runs_that,
     score,
 )
 from chainslo_server.cli.tables import Table, minute

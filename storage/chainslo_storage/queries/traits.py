@@ -1,5 +1,6 @@
 """How runs fare with each thing that may set them apart: a tool, a model, a version or a label."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from chainslo_storage.database import Database
@@ -29,7 +30,7 @@ class Trait(NamedTuple):
     bad: int
 
 
-def traits(database: Database, selection: Selection) -> list[Trait]:
+def traits(database: Database, selection: Selection, chains: Sequence[str] = ()) -> list[Trait]:
     """Each chain's own row comes first, then its commonest traits."""
     columns = {
         "chain": "chain",
@@ -43,7 +44,9 @@ def traits(database: Database, selection: Selection) -> list[Trait]:
         selection,
         columns,
         join=_TRAITS,
-        where="verdict IN ('good', 'bad') AND (trait.2 != '' OR trait.1 = '')",
+        where="verdict IN ('good', 'bad') AND (trait.2 != '' OR trait.1 = '') "
+        "AND (empty({chains:Array(String)}) OR chain IN {chains:Array(String)})",
+        parameters={"chains": list(chains)},
         tail=f"GROUP BY chain, _kind, _name HAVING count() >= {_FEWEST_RUNS} "
         f"ORDER BY chain, count() DESC, _kind, _name LIMIT {_MOST_PER_CHAIN + 1} BY chain",
     )

@@ -146,7 +146,7 @@ def structured_output_that_parses_is_converted_or_is_not_handed_back(chain):
     flow_of(chain, lambda: judge("team", "It is valid").raw).kickoff()
 
 
-@cases.add(**SOUND, runaway=True, tool_calls=7)
+@cases.add(**SOUND, tool_calls=7)
 def six_polls_and_then_done(chain):
     states = iter(["pending"] * 6 + ["done"])
     polls = [use("status"), use("status", again=True)] * 3

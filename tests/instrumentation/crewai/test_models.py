@@ -96,9 +96,10 @@ def truncated_structured_output_raises_but_is_billed(chain):
 def the_model_that_answers_for_an_alias_is_priced(chain):
     counts = {"prompt_tokens": 100_000, "completion_tokens": 0}
     *deltas, last = chunks("done")
-    with provider(completion(usage=counts), [*deltas, {**last, "usage": counts}]) as api:
-        for streams in (False, True):
-            solo(chain, LLM("gpt-4", base_url=api.url, api_key="none", stream=streams)).kickoff()
+    for reply in (completion(usage=counts), [*deltas, {**last, "usage": counts}]):
+        with provider(reply) as api:
+            llm = LLM("gpt-4", base_url=api.url, api_key="none", stream=isinstance(reply, list))
+            solo(chain, llm).kickoff()
 
 
 @cases.add(**priced(1))

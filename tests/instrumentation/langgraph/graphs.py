@@ -137,3 +137,11 @@ def model(*script, **fields):
 
 def asks(llm):
     return lambda state: {"log": [llm.invoke("hello").content]}
+
+
+def chat(url, **options):
+    """A real client, for `tests.instrumentation.provider`. It is slow to import."""
+    from langchain_openai import ChatOpenAI
+
+    options = {"model": "gpt-4o-mini", "max_retries": 0, "stream_usage": True, **options}
+    return ChatOpenAI(base_url=url, api_key="none", **options)

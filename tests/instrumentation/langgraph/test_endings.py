@@ -16,7 +16,6 @@ from langchain.agents.structured_output import ToolStrategy
 from langchain_core.messages import AIMessage, AIMessageChunk, ToolMessage
 from langchain_core.outputs import ChatGenerationChunk
 from langchain_core.tools import ToolException, tool
-from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.managed import IsLastStep
@@ -32,6 +31,7 @@ from tests.instrumentation.langgraph.graphs import (
     asks,
     builder,
     calls,
+    chat,
     line,
     model,
     ok,
@@ -73,11 +73,6 @@ def returning(result, name="post", **options):
 
 def agent(name, *script, tools=None, **options):
     return create_agent(model(*script), tools or [returning("posted")], name=name, **options)
-
-
-def chat(url, **options):
-    options = {"model": "gpt-4o-mini", "max_retries": 0, "stream_usage": True, **options}
-    return ChatOpenAI(base_url=url, api_key="none", **options)
 
 
 def joined(name, route):

@@ -1,7 +1,7 @@
 """Whether runs that returned did their job: feedback, quiet endings and suspects."""
 
 from chainslo_analysis import reports
-from chainslo_analysis.chains.suspects import SUSPECT_FILTERS, runs_that
+from chainslo_analysis.chains.suspects import SUSPECT_FILTERS
 from chainslo_analysis.text import wording
 from chainslo_dashboard import parts, tables
 from chainslo_dashboard.address import Address
@@ -36,7 +36,7 @@ def suspects(visit: Visit, selection: reports.Selection) -> Node:
     shown, more = tables.first(visit.address, "suspects", found, _SHOWN)
     rows = [
         [
-            parts.name(runs_that(each.kind, each.name)),
+            parts.name(wording.runs_that(each.kind, each.name)),
             parts.count(each.runs, _runs_of(visit, each)),
             wording.percent(each.completion_with),
             wording.percent(each.completion_without),

@@ -10,6 +10,7 @@ from chainslo._frameworks.kit.fields import field
 from chainslo._frameworks.supported import ADK
 from chainslo._judging.vocabulary import Outcome
 from chainslo._tracker import FunctionCall, Invocation, current
+from chainslo._tracker.spending import SAVED_AS
 from chainslo._tracker.wrappers import async_stream
 
 # What ADK's project template calls every root agent, and its runner every app.
@@ -48,6 +49,7 @@ class _RunnerCall(Frame):
             or field(call.kwargs.get("session"), "id"),
             is_agent="LlmAgent" in kinds_of(root),
             identity_pending=True,
+            metadata=field(call.kwargs.get("run_config"), "custom_metadata"),
         )
         super().__init__(invocation, root, SessionTurn(invocation, call.instance, call.kwargs))
 
@@ -94,3 +96,16 @@ class _RunnerCall(Frame):
             self.scope.discard()
         else:
             self.end()
+
+
+@ADK.before(
+    "google.adk.sessions:BaseSessionService.append_event",
+    in_subclasses=True,
+    lost="a budget starts afresh when another process resumes the run",
+)
+def _save_spending(call: FunctionCall) -> None:
+    runner, event = _RunnerCall.nearest(), call.argument(1, "event")
+    if runner is None or event.partial or event.author == "user":
+        return
+    if text := runner.scope.attempt.spending_to_save():
+        event.custom_metadata = {**(event.custom_metadata or {}), SAVED_AS: text}

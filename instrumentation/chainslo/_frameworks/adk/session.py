@@ -6,6 +6,7 @@ from typing import Any
 from chainslo._frameworks.adk.events import answered_ids, open_requests
 from chainslo._frameworks.kit.fields import field
 from chainslo._tracker import Invocation
+from chainslo._tracker.spending import SAVED_AS
 
 
 class SessionTurn:
@@ -35,6 +36,9 @@ class SessionTurn:
             return
         self.context, events, own = context, context.session.events, context.invocation_id
         self.identify(own)
+        if self._invocation.is_outermost and self._invocation.attempt.meter is not None:
+            saved = (field(event.custom_metadata, SAVED_AS) for event in events)
+            self._invocation.attempt.recall_spending(*filter(None, saved))
         if (message := self._arguments.get("new_message")) is None:
             root = self._runner.agent.name
             said = (each for each in events if each.invocation_id == own and each.author == root)

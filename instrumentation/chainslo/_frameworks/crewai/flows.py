@@ -11,6 +11,7 @@ from chainslo._frameworks.kit.saved_runs import saved_key, with_key
 from chainslo._frameworks.supported import CREWAI
 from chainslo._judging.vocabulary import Ending, Outcome
 from chainslo._tracker import FunctionCall, Invocation, Observer, StepScope
+from chainslo._tracker.spending import SAVED_AS
 
 _FLOW = "crewai.flow.flow:Flow."
 
@@ -91,6 +92,8 @@ class _FlowMethod(Observer):
         pause = field(error, "context") if self.scope.outcome is Outcome.WAITING else None
         if pause is not None and (key := self.flow_call.key) and key != _key_of(pause):
             pause.metadata = with_key(pause.metadata, key)
+        if pause is not None and (spent := self.scope.attempt.spending_to_save()):
+            pause.metadata = {**(pause.metadata or {}), SAVED_AS: spent}
 
 
 def _key_of(pause: Any) -> str | None:
@@ -136,8 +139,11 @@ def _checkpointed_key(flow: Any) -> str | None:
 
 @CREWAI.observe("crewai:Flow.resume_async", lost="a resume is not recorded")
 def _resume(call: FunctionCall) -> _FlowCall | None:
-    pause = call.instance.pending_feedback
-    return None if pause is None else _FlowCall(call.instance, _key_of(pause))
+    if (pause := call.instance.pending_feedback) is None:
+        return None
+    resumed = _FlowCall(call.instance, _key_of(pause))
+    resumed.scope.attempt.recall_spending(field(pause.metadata, SAVED_AS))
+    return resumed
 
 
 @events.on("flow_started")

@@ -10,8 +10,9 @@ _MAX_NAME = 100
 
 def field(item: Any, *names: str) -> Any:
     """The first of these keys or attributes that is there and not None."""
+    is_mapping = type(item) is dict or isinstance(item, Mapping)
     for name in names:
-        value = item.get(name) if isinstance(item, Mapping) else getattr(item, name, None)
+        value = item.get(name) if is_mapping else getattr(item, name, None)
         if value is not None:
             return value
     return None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import zip_longest
-from typing import Any
+from typing import Any, Protocol
 from urllib.parse import urlsplit
 
 from chainslo._frameworks.kit import messages
@@ -12,8 +12,8 @@ from chainslo._frameworks.kit.usage import billed_for, extras_of
 from chainslo._judging.endings import is_block
 from chainslo._judging.replies import flaw_of_reply
 from chainslo._judging.usage import HOST, Extras
-from chainslo._judging.vocabulary import Ending
-from chainslo._tracker import UNKNOWN, ModelCall, Observer, Scope, Usage
+from chainslo._judging.vocabulary import Ending, Outcome
+from chainslo._tracker import UNKNOWN, Failure, ModelCall, Observer, Scope, Usage
 
 # Frameworks' names for providers, where the GenAI conventions have another.
 _PROVIDERS = {
@@ -36,6 +36,15 @@ _PROVIDERS = {
 }
 
 
+class Witness(Protocol):
+    """The provider's own response, which knows the usage better than a framework does."""
+
+    model: str | None
+    extras: Extras
+
+    def usage(self) -> Usage | None: ...
+
+
 class ModelObserver(Observer):
     """Opens a model call, unless a budget refuses it.
 
@@ -55,6 +64,7 @@ class ModelObserver(Observer):
     usage: Usage | None = None
     model: str | None = None
     """The model that answered."""
+    witness: Witness | None = None
 
     def __init__(
         self,
@@ -96,7 +106,11 @@ class ModelObserver(Observer):
         if host := _other_host(str(url)):
             self.extras = {**self.extras, HOST: host}
 
-    def _with_extras(self, usage: Usage | None) -> Usage | None:
+    def billed(self, usage: Usage | None = None) -> Usage | None:
+        if self.witness is not None and (seen := self.witness.usage()) is not None:
+            usage, self.model = seen, self.witness.model or self.model
+            self.extras = {**self.extras, **self.witness.extras}
+        usage = usage or self.usage
         if usage is None or not self.extras:
             return usage
         return replace(usage, extras={**self.extras, **usage.extras})
@@ -123,7 +137,7 @@ class ModelObserver(Observer):
         if finish_reasons and all(is_block(each, empty=empty) for each in finish_reasons):
             blocked = blocked or finish_reasons[0]
         self.scope.answer(
-            usage=self._with_extras(self.usage),
+            usage=self.billed(),
             output=output,
             messages=_captured(self.scope, replies),
             model=self.model,
@@ -148,13 +162,42 @@ class ModelObserver(Observer):
         self._charge(self.usage or billed_for(error))
         super().on_error(error)
 
+    def fail(self, failure: Failure) -> None:
+        self._charge(self.usage)
+        self.scope.end(failure)
+
     def on_leave(self) -> None:
         self._charge(self.usage)
         super().on_leave()
 
     def _charge(self, usage: Usage | None) -> None:
-        if usage is not None and self.scope.outcome is None:
-            self.scope.charge(self._with_extras(usage), self.model)
+        if self.scope.outcome is None and (usage := self.billed(usage)) is not None:
+            self.scope.charge(usage, self.model)
+
+    def is_repeated_by(self, model: str | None, usage: Usage) -> bool:
+        """Whether a call that the user records by hand is this one. It may add the tokens."""
+        seen = self.billed()
+        if seen is not None and usage.is_known:
+            # Anthropic's `input_tokens` leaves out the cached ones, and Gemini's output its thoughts.
+            cached = (seen.cache_read_tokens or 0) + (seen.cache_write_tokens or 0)
+            inputs, outputs = seen.input_tokens or 0, seen.output_tokens or 0
+            return usage.input_tokens in (None, inputs, inputs - cached) and (
+                usage.output_tokens in (None, outputs, outputs - (seen.reasoning_tokens or 0))
+            )
+        if not any(is_same_model(model, name) for name in (self.scope.name, self.model) if name):
+            return False
+        if usage.is_known:
+            if self.scope.outcome is Outcome.FAILED:
+                return False
+            self.usage = usage
+            self.scope.add_usage(usage)
+        return True
+
+
+def is_same_model(one: str | None, other: str | None) -> bool:
+    """Either may have a provider's prefix, or be unknown."""
+    shorter, longer = sorted((one or "", other or ""), key=len)
+    return longer.endswith(shorter)
 
 
 @lru_cache(maxsize=256)

@@ -14,7 +14,7 @@ from typing import Any
 _MEANS_THE_END = re.compile(
     r"(abort|accept|approv|cancel|clos|complet|continu|declin|discard|ignor|pass|reject|resolv"
     r"|skip|stop|terminat)[a-z]{0,4}|done|end|exit|false|final|finish(ed)?|halt|idle|no|none|noop"
-    r"|nothing|ok|quit|success|true|valid|yes"
+    r"|nothing|ok|quit|success|true|valid|yes|correct|fine|good|ready|safe|satisfied|sufficient"
 )
 _MISSPELLING = 0.8
 

@@ -14,6 +14,7 @@ from chainslo._tracker import Invocation
 # Never `run_id`: when that matches its checkpoint's, LangGraph resumes and drops the new input.
 _RUN = "chainslo_run"
 _CHAIN = "chainslo_chain"
+_ATTEMPT = "chainslo_attempt"
 
 Metadata = Mapping[str, Any] | None
 
@@ -21,17 +22,27 @@ Metadata = Mapping[str, Any] | None
 class SavedRun(NamedTuple):
     trace_id: str
     chain: str | None = None
+    attempt: str | None = None
 
     @classmethod
     def read(cls, metadata: Metadata) -> Self | None:
-        trace_id, chain = saved_key(metadata) or "", (metadata or {}).get(_CHAIN)
+        trace_id, rest = saved_key(metadata) or "", map((metadata or {}).get, (_CHAIN, _ATTEMPT))
         is_id = re.fullmatch("[0-9a-f]{32}", trace_id)
-        return cls(trace_id, chain if isinstance(chain, str) else None) if is_id else None
+        return (
+            cls(trace_id, *(each if isinstance(each, str) else None for each in rest))
+            if is_id
+            else None
+        )
 
 
 def with_run(metadata: Metadata, invocation: Invocation) -> dict[str, Any]:
     """A copy of `metadata` from which `SavedRun.read()` gets this run back."""
-    return {**with_key(metadata, invocation.trace_id()), _CHAIN: invocation.attempt.chain}
+    attempt = invocation.attempt
+    return {
+        **with_key(metadata, invocation.trace_id()),
+        _CHAIN: attempt.chain,
+        _ATTEMPT: f"{attempt.span_id:016x}",
+    }
 
 
 def with_key(metadata: Metadata, key: str) -> dict[str, Any]:

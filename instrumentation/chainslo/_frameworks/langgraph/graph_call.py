@@ -4,11 +4,13 @@ from typing import Any
 
 from langchain_core.callbacks.base import BaseCallbackManager
 from langchain_core.runnables.config import var_child_runnable_config
+from langsmith.utils import tracing_is_enabled
 
+from chainslo._frameworks.kit.fields import class_names, field
 from chainslo._frameworks.kit.saved_runs import SavedRun, with_run
 from chainslo._frameworks.langchain import source
 from chainslo._frameworks.langchain.calls import Caller
-from chainslo._frameworks.langgraph import answers, loop, names
+from chainslo._frameworks.langgraph import answers, budgets, loop, names
 from chainslo._frameworks.langgraph.checkpoints import Checkpoints, checkpoint_id, is_edit
 from chainslo._frameworks.langgraph.routes import Routes
 from chainslo._frameworks.supported import LANGGRAPH
@@ -37,6 +39,7 @@ class GraphCall(Observer):
     """The step whose model asked for tools, if none has run since."""
     routes: Routes | None = None
     _loop: Any = None
+    _langfuse: Any = None
     _began_at: tuple[Any, Any] | None = None
     _checkpoints: Checkpoints | None = None
     _may_run_nothing = _saw_interrupt = False
@@ -48,7 +51,9 @@ class GraphCall(Observer):
         layers = [var_child_runnable_config.get() or {}, graph.config or {}, config]
         self._streamed = answers.StreamedAnswer()
         self._options: dict[str, Any] = {}
+        metadata: dict[str, Any] = {}
         for layer in layers:
+            metadata |= layer.get("metadata") or {}
             self._options |= {**(layer.get("configurable") or {}), **layer}
         _add_handler(config, layers)
         if getattr(graph, "cache", None) is not None or "__pregel_cache" in self._options:
@@ -61,15 +66,23 @@ class GraphCall(Observer):
         invocation = Invocation(
             LANGGRAPH.name,
             name,
-            entry_point=names.entry_node(graph) if name is None and caller is None else "",
+            entry_point=names.entry_node(graph, is_run=name is None and caller is None),
             conversation_id=None if thread_id is None else str(thread_id),
             is_agent=names.is_agent(graph),
             inline=caller is not None and isinstance(caller.as_parent.observer, Caller),
             identity_pending=self._is_resume,
             hard_stop=True,
             later_calls_recover=True,
+            metadata=metadata,
         )
         super().__init__(invocation)
+        # LangGraph's own server names the graph and its run here.
+        if "graph_id" in metadata and (
+            served := metadata.get("run_id") or self._options.get("run_id")
+        ):
+            invocation.attempt.other_ids.setdefault("langgraph", str(served))
+        if invocation.attempt.meter is not None:
+            budgets.watch_checkpoints()
         call.set_argument(1, "config", config)
 
     async def on_start(self, *, is_async: bool) -> None:
@@ -99,6 +112,24 @@ class GraphCall(Observer):
             self._loop, self._began_at = its_loop, loop.unfinished_checkpoint(its_loop)
             if self.scope.is_outermost:
                 self.routes = Routes(self.graph, its_loop)
+                budgets.recall(self.scope, its_loop)
+
+    def note_start(self, run_id: object) -> None:
+        """Other tools' callback handlers know the run by ids of their own."""
+        self.has_started, ids = True, self.scope.attempt.other_ids
+        given = self._options.get("callbacks")
+        handlers = getattr(given, "handlers", given) or ()
+        if tracing_is_enabled() or any(
+            type(each).__name__ == "LangChainTracer" for each in handlers
+        ):
+            ids.setdefault("langsmith", str(run_id))
+        self._langfuse = next((each for each in handlers if class_names(each, "langfuse")), None)
+
+    def note_first_node(self) -> None:
+        self.has_run_a_node = True
+        self.scope.identify()
+        if trace_id := field(self._langfuse, "last_trace_id"):
+            self.scope.attempt.other_ids.setdefault("langfuse", str(trace_id))
 
     async def cancel_replaced_run(self) -> None:
         began_at, self._began_at = self._began_at, None
@@ -112,7 +143,7 @@ class GraphCall(Observer):
     def _cancel(self, saved: SavedRun | None) -> None:
         # The server cancels only a run that is waiting: one that failed here stays failed.
         if saved is not None:
-            self.scope.cancel_paused_run(*saved)
+            self.scope.cancel_paused_run(saved.trace_id, saved.chain)
 
     def on_item(self, item: Any) -> None:
         chunk = item[-1] if type(item) is tuple and item else item

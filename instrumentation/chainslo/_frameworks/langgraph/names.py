@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from chainslo._guard import warn_once
+
 START, END = "__start__", "__end__"
 _DEFAULT_NAME = "LangGraph"
 _ERROR_HANDLER = "__error_handler__"
@@ -12,6 +14,9 @@ _GUARDED_STEPS = {
     "after_model": "tools",
     "after_agent": "model",
 }
+_MOST_NAMESAKES = 16
+_unnamed: dict[str, dict[str, set[str]]] = {}
+"""By first node: the name given to each unnamed graph that starts there, and its nodes."""
 
 
 def visible_name(node: str) -> str:
@@ -39,10 +44,28 @@ def chain_name(graph: Any, config: dict[str, Any]) -> str | None:
     return entrypoint_of(graph) if name in (None, _DEFAULT_NAME) else str(name)
 
 
-def entry_node(graph: Any) -> str:
+def entry_node(graph: Any, *, is_run: bool) -> str:
     """Unlike the calling script or function, this is the same wherever the graph is run from."""
     if is_agent(graph):
         return "agent"
     edges = getattr(getattr(graph, "builder", None), "edges", ())
     first = sorted(end for start, end in edges if start == START) or list(graph.nodes)
-    return next(filter(None, map(visible_name, first)), "graph")
+    entry = next(filter(None, map(visible_name, first)), "graph")
+    return _told_apart(entry, set(graph.nodes)) if is_run else entry
+
+
+def _told_apart(entry: str, nodes: set[str]) -> str:
+    """A graph with some nodes more or fewer is the same one, built with other options."""
+    known = _unnamed.setdefault(entry, {entry: nodes})
+    for name, theirs in list(known.items()):
+        if nodes <= theirs or theirs <= nodes or len(known) >= _MOST_NAMESAKES:
+            return name
+    name = f"{entry}+{min(nodes - set().union(*known.values()) or nodes - known[entry])}"
+    known[name] = nodes
+    warn_once(
+        f"unnamed:{entry}",
+        "several unnamed graphs start at %r, so their names depend on which runs first; "
+        "name each with compile(name=...)",
+        entry,
+    )
+    return name

@@ -33,7 +33,7 @@ class GraphHandler(CallHandler):
         elif (caller := current()) is None:
             return
         elif isinstance(caller.observer, GraphCall) and not caller.observer.has_started:
-            caller.observer.has_started = True
+            caller.observer.note_start(run_id)
             scopes[run_id.int] = caller
             return
         else:
@@ -111,8 +111,7 @@ def _start_node(call: GraphCall, name: str, metadata: dict[str, Any]) -> _NodeRu
     if name == START:
         return None
     if not call.has_run_a_node:
-        call.has_run_a_node = True
-        call.scope.identify()
+        call.note_first_node()
     namespace, step = metadata.get("langgraph_checkpoint_ns"), visible_name(name)
     if step != name or name == call.entrypoint:
         return _NodeRun(Scope(call.scope, at=step or None), name, namespace, call)

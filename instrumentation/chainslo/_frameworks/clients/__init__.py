@@ -1,0 +1,1 @@
+"""The providers' own clients. `exchange` follows any of their calls, and each has a reader."""
