@@ -104,7 +104,7 @@ def as_count(value: Any) -> int | None:
     if value is None or isinstance(value, bool):
         return None
     try:
-        count = int(value)
+        count = int(float(value))
     except (TypeError, ValueError, OverflowError):
         return None
     return count if 0 <= count <= _MAX_COUNT else None

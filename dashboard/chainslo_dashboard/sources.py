@@ -1,6 +1,6 @@
 """What the server hands the dashboard."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from chainslo._judging.facts import Feedback
@@ -20,5 +20,8 @@ class Sources:
     """Why the config file on disk is not the one in force."""
 
     ingest_needs_token: Callable[[], bool]
+
+    links: Callable[[], Mapping[str, str]]
+    """By tool, an address that holds `{id}`."""
 
     give_feedback: Callable[[Sequence[tuple[Subject, Feedback]]], None]

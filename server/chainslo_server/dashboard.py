@@ -42,6 +42,7 @@ def mount_dashboard(app: FastAPI, services: Services) -> None:
         services.policy,
         config_error=lambda: services.config.error,
         ingest_needs_token=lambda: bool(services.config.current.auth.ingest_token),
+        links=lambda: {str(k): v for k, v in services.config.current.links.items()},
         give_feedback=partial(actions.give_feedback, services),
     )
     dashboard: Any = WSGIMiddleware(_OnFirstRequest(sources), workers=_THREADS)

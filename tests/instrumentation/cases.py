@@ -37,7 +37,7 @@ class Cases:
         """
 
         def register(program):
-            chain = f"case_{uuid4().hex[:12]}"
+            chain = f"case_{uuid4().hex[:8]}"
             self._cases.append(Case(program, [run] if runs is None else runs, rules, chain))
             return program
 

@@ -77,10 +77,10 @@ def the_callees_chain_is_a_step_and_its_cost_rolls_up(chain):
 def the_caller_decides_the_outcome(chain):
     with service(lambda: line("billing", price=boom).invoke({})) as url, chainslo.chain(chain):
         assert httpx.get(url, headers=chainslo.headers()).status_code == 500
-    with service(chainslo.chain("billing")(work)) as url:
-        with pytest.raises(KeyError), chainslo.chain(chain):  # noqa: PT012
-            httpx.get(url, headers=chainslo.headers())
-            raise KeyError
+    callee = service(chainslo.chain("billing")(work))
+    with callee as url, pytest.raises(KeyError), chainslo.chain(chain):  # noqa: PT012
+        httpx.get(url, headers=chainslo.headers())
+        raise KeyError
 
 
 @cases.add(runs=[{"outcome": "completed", "model_calls": 1}] * 7)
@@ -217,8 +217,7 @@ def labels_and_the_chain_from_inside_and_from_metadata(chain):
 @cases.add(runs=[{}] * 2)
 def an_id_in_a_run_name_is_left_out(chain):
     for _ in range(2):
-        line(answer=ok).invoke({}, {"run_name": f"triage{chain[5:]}z-{uuid4()}"})
-    return f"triage{chain[5:]}z"
+        line(answer=ok).invoke({}, {"run_name": f"{chain}-{uuid4()}"})
 
 
 @cases.add(steps=["outline", "translate"])

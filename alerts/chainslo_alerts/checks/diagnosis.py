@@ -66,7 +66,7 @@ def diagnose(situation: Situation, cases: Sequence[Case]) -> dict[Case, Diagnosi
 
 def _suspects(situation: Situation, cases: Sequence[Case]) -> dict[Case, list[Suspect]]:
     """Among the alerts' own runs, and enough earlier ones to compare them with."""
-    found = {}
+    found: dict[Case, list[Suspect]] = {}
     failing = [each for each in cases if each.objective == AlertKind.COMPLETION]
     for environment in sorted({each.environment for each in failing})[:_MOST_ENVIRONMENTS]:
         there = [each for each in failing if each.environment == environment]

@@ -13,6 +13,7 @@ from chainslo_storage.queries.calls import unpriced_models
 from chainslo_storage.queries.losses import losses
 from chainslo_storage.queries.selection import Selection
 from chainslo_storage.rollup.queue import BEHIND, backlog
+from chainslo_storage.rollup.rates import catalogue_date
 
 _CAUSES_SHOWN = 5
 
@@ -55,10 +56,19 @@ def notices(database: Database, calendar: Calendar, selection: Selection) -> lis
 
     if unpriced := unpriced_models(database, selection):
         calls, names = sum(each.calls for each in unpriced), [each.model for each in unpriced]
-        message = (
-            f"Costs leave out {counted(calls, 'call')} with no known price or no token counts: "
-            f"{listed(names)}. Prices can be set under `prices` in the config."
-        )
+        message = f"Costs leave out {counted(calls, 'call')}."
+        if unknown := [each.model for each in unpriced if not each.lacks_usage]:
+            as_of = catalogue_date(database)
+            message += (
+                f" No price is known for {listed(unknown)}"
+                f"{f' in the catalogue of {as_of}' if as_of else ''}: "
+                "set one under `prices` in the config, or `refresh_prices: true`."
+            )
+        if unmetered := [each.model for each in unpriced if each.lacks_usage]:
+            message += (
+                f" Calls of {listed(unmetered)} gave no token counts. If they stream, turn usage "
+                'on, as with `stream_options={"include_usage": True}` or `stream_usage=True`.'
+            )
         found.append(Notice("unpriced_calls", message, calls, names))
     return found
 

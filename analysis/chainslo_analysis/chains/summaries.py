@@ -31,8 +31,10 @@ class Performance(Completion):
     cost_p50_usd: float | None
     cost_p95_usd: float | None
     cost_per_completed_run_usd: float | None
-    """All the money spent, over the good runs: what one success costs."""
+    """What the finished runs cost, over the good ones: what one success costs."""
     wasted_cost_usd: float
+    """What bad runs cost, with the failed tries and loops' repeats of good ones."""
+    wasted_unpriced_calls: int
     unpriced_calls: int
     input_tokens: int
     output_tokens: int
@@ -98,8 +100,9 @@ def performance_fields(chain: str, totals: Totals) -> dict[str, Any]:
             cost_per_run_usd=ratio(totals.cost_usd, totals.runs),
             cost_p50_usd=totals.cost_p50_usd,
             cost_p95_usd=totals.cost_p95_usd,
-            cost_per_completed_run_usd=ratio(totals.cost_usd, totals.good),
+            cost_per_completed_run_usd=ratio(totals.finished_cost_usd, totals.good),
             wasted_cost_usd=totals.wasted_cost_usd,
+            wasted_unpriced_calls=totals.wasted_unpriced_calls,
             unpriced_calls=totals.unpriced_calls,
             input_tokens=totals.input_tokens,
             output_tokens=totals.output_tokens,

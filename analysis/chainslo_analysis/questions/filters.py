@@ -40,7 +40,7 @@ FILTERS = {
     "tool_failed": Filter("Failed tool", "A tool that failed at least once in the run."),
     "ending": Filter("Ending", "A quiet ending, whether or not it counted."),
     "conversation": Filter("Thread"),
-    "search": Filter("Id", "A whole run, user's run or conversation id."),
+    "search": Filter("Id", "An id of the run, of its conversation or in another tool."),
     "repeated_effect": Filter("Repeated side effect", "A side-effect tool that ran twice."),
     "feedback": Filter("Got feedback", "A name of feedback that the run got."),
     "feedback_passed": Filter("Passed feedback", "A name of feedback that the run passed."),

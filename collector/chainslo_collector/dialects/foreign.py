@@ -12,6 +12,7 @@ from chainslo_collector.dialects import (
     openinference,
     openllmetry,
     pydantic_ai,
+    vercel,
 )
 from chainslo_collector.dialects.columns import Columns
 
@@ -34,6 +35,8 @@ def read(
         columns = openinference.read(span, attributes, scope)
     elif openllmetry.KIND in attributes or openllmetry.REQUEST_TYPE in attributes:
         columns = openllmetry.read(span, attributes, scope)
+    elif vercel.OPERATION in attributes:
+        columns = vercel.read(span, attributes)
     else:
         columns = _BY_SCOPE.get(scope, genai.read)(span, attributes, scope)
     if store_content:

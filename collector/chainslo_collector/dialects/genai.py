@@ -4,7 +4,7 @@ from typing import Any
 
 from chainslo._judging.spans import Flag
 from chainslo._judging.vocabulary import Attribute
-from chainslo_collector.attributes import Attributes, as_count, as_name
+from chainslo_collector.attributes import Attributes, as_name
 from chainslo_collector.dialects.columns import Columns
 from chainslo_collector.dialects.fingerprints import fingerprint, first, newest_parts, parsed
 from chainslo_collector.dialects.names import chain_name
@@ -13,11 +13,10 @@ from chainslo_collector.dialects.producer import (
     GROUP,
     STEP,
     Producer,
-    Tokens,
     producer,
-    tokens,
 )
 from chainslo_collector.dialects.replies import NOT_SHOWN, Reply, of_messages
+from chainslo_collector.dialects.usage import genai_usage
 
 SOURCE = "genai"
 WORKFLOW_NAME = "gen_ai.workflow.name"
@@ -30,10 +29,8 @@ _AGENT_NAME = Attribute.AGENT_NAME
 _CHAIN = Attribute.CHAIN
 _FINISH_REASONS = Attribute.FINISH_REASONS
 _INPUT_MESSAGES = Attribute.INPUT_MESSAGES
-_INPUT_TOKENS = Attribute.INPUT_TOKENS
 _OPERATION = Attribute.OPERATION
 _OUTPUT_MESSAGES = Attribute.OUTPUT_MESSAGES
-_OUTPUT_TOKENS = Attribute.OUTPUT_TOKENS
 _PROVIDER = Attribute.PROVIDER
 _REQUEST_MODEL = Attribute.REQUEST_MODEL
 _RESPONSE_MODEL = Attribute.RESPONSE_MODEL
@@ -42,19 +39,6 @@ _TOOL_NAME = Attribute.TOOL_NAME
 _TOOL_RESULT = Attribute.TOOL_RESULT
 
 _PLAIN = producer(SOURCE)
-_CACHE_READ = (Attribute.CACHE_READ_TOKENS, "gen_ai.usage.cache_read_input_tokens")
-_CACHE_WRITE = (
-    Attribute.CACHE_WRITE_TOKENS,
-    "gen_ai.usage.cache_creation.input_tokens",
-    "gen_ai.usage.cache_creation_input_tokens",
-)
-_REASONING = (
-    Attribute.REASONING_TOKENS,
-    "gen_ai.usage.reasoning_tokens",
-    "gen_ai.usage.details.reasoning_tokens",
-    "llm.usage.reasoning_tokens",
-)
-_DETAILS = frozenset(_CACHE_READ + _CACHE_WRITE + _REASONING)
 
 
 def read(span: Any, attributes: Attributes, scope: str, by: Producer = _PLAIN) -> Columns:
@@ -116,25 +100,17 @@ def model_call(
     if get(_OPERATION) == "embeddings":
         flags |= Flag.EMBEDDING.value
     return by.model(
-        span, attributes, name, provider, usage(attributes), repeat, reason, reply, within, flags
+        span,
+        attributes,
+        name,
+        provider,
+        genai_usage(attributes),
+        repeat,
+        reason,
+        reply,
+        within,
+        flags,
     )
-
-
-def usage(attributes: Attributes) -> Tokens | None:
-    take = attributes.pop
-    inputs = as_count(take(_INPUT_TOKENS, None))
-    outputs = as_count(take(_OUTPUT_TOKENS, None))
-    if inputs is None:
-        inputs = as_count(take("gen_ai.usage.prompt_tokens", None))
-    if outputs is None:
-        outputs = as_count(take("gen_ai.usage.completion_tokens", None))
-    if _DETAILS.isdisjoint(attributes):
-        return tokens(inputs, outputs, 0, 0, 0)
-    cache_read, cache_write, reasoning = (
-        max(as_count(take(key, None)) or 0 for key in spellings)
-        for spellings in (_CACHE_READ, _CACHE_WRITE, _REASONING)
-    )
-    return tokens(inputs, outputs, cache_read, cache_write, reasoning)
 
 
 def _target(span: Any, attributes: Attributes) -> str:

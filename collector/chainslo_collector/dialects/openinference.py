@@ -5,7 +5,7 @@ from typing import Any
 
 from chainslo._judging.spans import Flag
 from chainslo._judging.vocabulary import Attribute
-from chainslo_collector.attributes import Attributes, as_count, as_name
+from chainslo_collector.attributes import Attributes, as_name
 from chainslo_collector.dialects import adk, genai, langchain, replies
 from chainslo_collector.dialects.columns import Columns
 from chainslo_collector.dialects.fingerprints import (
@@ -18,15 +18,13 @@ from chainslo_collector.dialects.names import chain_name
 from chainslo_collector.dialects.producer import (
     AGENT,
     GROUP,
-    NO_TOKENS,
     RUNNER,
     STEP,
     Producer,
-    Tokens,
     producer,
-    tokens,
 )
 from chainslo_collector.dialects.status import STATUS_ERROR, last_exception
+from chainslo_collector.dialects.usage import NO_TOKENS, any_usage
 
 KIND = "openinference.span.kind"
 
@@ -144,29 +142,13 @@ def _model_call(
         attributes,
         name,
         get("llm.provider") or get("llm.system"),
-        NO_TOKENS if replayed else genai.usage(attributes) or _usage(attributes),
+        NO_TOKENS if replayed else any_usage(attributes),
         flattened_fingerprint(span, name, attributes, "llm.input_messages.", outputs),
         get("llm.finish_reason") or first(get(Attribute.FINISH_REASONS)),
         reply,
         within,
         flags,
     )
-
-
-def _usage(attributes: Attributes) -> Tokens | None:
-    def count(key: str) -> int | None:
-        return as_count(attributes.pop(f"llm.token_count.{key}", None))
-
-    inputs, outputs, total = count("prompt"), count("completion"), count("total")
-    reasoning = count("completion_details.reasoning") or 0
-    # Only the total tells whether the completion count includes reasoning.
-    if total and reasoning and total == (inputs or 0) + (outputs or 0) + reasoning:
-        outputs = (outputs or 0) + reasoning
-    cache_read, cache_write = (
-        count("prompt_details.cache_read"),
-        count("prompt_details.cache_write"),
-    )
-    return tokens(inputs, outputs, cache_read or 0, cache_write or 0, reasoning)
 
 
 def _tool_call(

@@ -22,6 +22,7 @@ from chainslo_collector.dialects.status import (
     last_exception,
     read_status,
 )
+from chainslo_collector.dialects.usage import INPUT_KEYS, NO_TOKENS, Tokens, scope_usage
 
 # Plain values: enum members and class attributes are slow to look up.
 AGENT = ForeignKind.AGENT.value
@@ -43,26 +44,6 @@ _LABEL_PREFIX = Attribute.LABEL_PREFIX
 
 _OTLP_REMOTE_PARENT = 0x200
 _OTLP_SERVER_AND_CONSUMER = (2, 5)
-_MAX_TOKENS = 2**32 - 1
-
-Tokens = tuple[int, int, int, int, int]
-"""Input, output, cache read, cache write and reasoning."""
-
-NO_TOKENS = (0, 0, 0, 0, 0)
-
-
-def tokens(
-    inputs: int | None, outputs: int | None, cache_read: int, cache_write: int, reasoning: int
-) -> Tokens | None:
-    """Make the totals include their parts, as they cannot already if they are smaller."""
-    if inputs is None and outputs is None:
-        return None
-    inputs, outputs = inputs or 0, outputs or 0
-    if cache_read + cache_write > inputs:
-        inputs = min(inputs + cache_read + cache_write, _MAX_TOKENS)
-    if reasoning > outputs:
-        outputs = min(outputs + reasoning, _MAX_TOKENS)
-    return inputs, outputs, cache_read, cache_write, reasoning
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +72,8 @@ class Producer:
         flaw: str = "",
     ) -> Columns:
         """A span that holds other work. What it has `said` becomes its run's facts."""
+        if not INPUT_KEYS.isdisjoint(attributes) and (totals := scope_usage(attributes)):
+            said = {**(said or {}), "usage": totals}
         step, facts = step_name(name), self.facts
         if kind != STEP:
             within = chain_name(attributes.get(_CHAIN) or step)
@@ -119,10 +102,10 @@ class Producer:
         status, flaw = COMPLETED, ""
         if span.status.code == STATUS_ERROR or _ERROR_TYPE in attributes:
             status = read_status(span, attributes)
-        if used:
-            flags |= _HAS_USAGE
-        else:
+        if not used:
             used = NO_TOKENS
+        elif used[0] or not used[1]:  # An output with no input lacks part of its usage.
+            flags |= _HAS_USAGE
         if status is not COMPLETED:
             # A call that used tokens was answered.
             flags |= Flag.BLOCKED.value if used[0] else 0

@@ -11,6 +11,8 @@ from operator import attrgetter, lt
 
 from chainslo._judging.foreign.attempts import announcement, attempt
 from chainslo._judging.foreign.nodes import NONE, Node
+from chainslo._judging.foreign.usage import calls_of_agents
+from chainslo._judging.names import without_ids
 from chainslo._judging.spans import Flag, ForeignKind, PlacedSpan, SpanRow
 from chainslo._judging.vocabulary import STEP_SEPARATOR, Kind, Outcome
 
@@ -29,6 +31,8 @@ _NUMBER = attrgetter("number")
 def arrange(rows: Sequence[SpanRow]) -> list[PlacedSpan]:
     """Place one trace's spans, given in the order they started. Those in no run are left out."""
     nodes = _link(rows)
+    if all(node.root == NONE for node in nodes.values()):
+        nodes = _link(rows := _with_plain_roots_as_runs(rows, nodes))
     opener = _first_of_open_run(nodes.values())
     runs: dict[int, list[Node]] = defaultdict(list)
     for node in nodes.values():
@@ -50,6 +54,7 @@ def arrange(rows: Sequence[SpanRow]) -> list[PlacedSpan]:
         for node in members if root_id else ():
             node.root_id = root_id
         placed += members
+        placed += calls_of_agents(members)
     return placed
 
 
@@ -66,6 +71,21 @@ def _link(rows: Sequence[SpanRow]) -> dict[int, Node]:
             if _describes_better(row, owner.row) and not NONE < owner.inner < number:
                 owner.inner = number
     return nodes
+
+
+def _with_plain_roots_as_runs(rows: Sequence[SpanRow], nodes: dict[int, Node]) -> list[SpanRow]:
+    """In a trace with no agent, the outermost span around model calls is the run."""
+    tops: dict[int, Node] = {}
+    changed = list(rows)
+    for number, node in nodes.items():
+        top = tops[number] = tops[node.parent.number] if node.parent else node
+        is_call = node.kind == _MODEL and not node.row.flags & Flag.EMBEDDING
+        if is_call and top.kind == _OTHER and not top.awaited_id:
+            # A name such as `GET /orders/7` would make a chain of each order.
+            name = without_ids(top.row.name)
+            chain = "" if any(map(str.isdigit, name)) else name
+            changed[top.number] = top.row._replace(kind=_AGENT, chain=chain)
+    return changed
 
 
 def _top_down(parents: Sequence[int]) -> Iterable[int]:

@@ -154,6 +154,8 @@ class Facts(NamedTuple):
     unpriced_calls: int
     unmetered_models: list[str]
     """Those of which a call is unpriced because it reported no usage."""
+    unpriced_steps: list[tuple[str, int]]
+    """How many unpriced calls each step holds."""
     other_costs: list[OtherCost]
     waste: list[Waste]
     """Spent on failed tries and on a loop's repeats. If the run is bad, so was all the rest."""

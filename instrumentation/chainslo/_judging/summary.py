@@ -191,6 +191,7 @@ def _facts(spans: Sequence[PlacedSpan], rules: Rules) -> Facts | None:
         cost_usd=tally.nanodollars / 1e9,
         unpriced_calls=sum([model.unpriced_calls for model in models]),
         unmetered_models=sorted(tally.unmetered_models),
+        unpriced_steps=sorted(tally.unpriced_steps.items()),
         other_costs=tally.other_costs(),
         waste=find_waste(spans, repeats, retries_start_over=framework == PLAIN),
         spend=_spend(spans, offset or _heartbeat_lag(latest)),

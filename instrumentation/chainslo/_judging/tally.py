@@ -56,6 +56,7 @@ class Tally:
         self._tools: dict[str, _CallSums] = defaultdict(_CallSums)
         self._other_costs: dict[str, int] = {}
         self.unmetered_models: set[str] = set()
+        self.unpriced_steps: dict[str, int] = {}
         self._effects: set[tuple[str, int]] = set()
         self._succeeded_tools: set[str] = set()
         self.repeated_effects: set[str] = set()
@@ -149,6 +150,7 @@ class Tally:
             self.has_bad_reply = True
         if span.unpriced:
             sums.unpriced += 1
+            self.unpriced_steps[span.step] = self.unpriced_steps.get(span.step, 0) + 1
             if not row.flags & _HAS_USAGE:
                 self.unmetered_models.add(row.name)
         sums.input_tokens += row.input_tokens

@@ -1,6 +1,7 @@
 """One call into a framework, or one `chain()` block. The outermost one is the run's attempt."""
 
 import asyncio
+import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -30,6 +31,9 @@ from chainslo._tracker.context import current
 from chainslo._tracker.joining import HEADER, RemoteCaller
 from chainslo._tracker.meter import Meter
 from chainslo._tracker.scope import Error, Scope, describe
+
+# A name that merely ends in digits may well be a fixed one, which rules and objectives know.
+_UUID = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}", re.IGNORECASE)
 
 
 class Invocation(Scope):
@@ -74,7 +78,7 @@ class Invocation(Scope):
         metadata: Mapping[str, object] | None = None,
     ) -> None:
         parent = current()
-        if name and framework != PLAIN:
+        if name and framework != PLAIN and _UUID.search(name):
             name = without_ids(name) or None
         if metadata and (parent is None or parent.is_plain):
             labels = _labels_in(metadata)

@@ -35,9 +35,9 @@ def _field(
     return lambda row: shown(row[name])
 
 
-def _spent(name: str) -> Callable[[Row], str]:
+def _spent(name: str, unpriced: str = "unpriced_calls") -> Callable[[Row], str]:
     # Without a space, a narrow terminal cannot wrap the sign away from its amount.
-    return lambda row: dollars(row[name], row["unpriced_calls"]).replace(" ", "")
+    return lambda row: dollars(row[name], row[unpriced]).replace(" ", "")
 
 
 def _table(title: str, columns: Columns, rows: Iterable[Row], notes: Sequence[str] = ()) -> Table:
@@ -49,6 +49,7 @@ def _by_chain(rows: Iterable[Row]) -> list[tuple[str, list[Row]]]:
     return [(chain, list(group)) for chain, group in groupby(rows, lambda row: row["chain"])]
 
 
+_WASTED: Columns = {"Wasted": _spent("wasted_cost_usd", "wasted_unpriced_calls")}
 _CHAIN: Columns = {"Chain": _field("chain")}
 _RUNS: Columns = {"Runs": _field("runs", _count)}
 _COMPLETION: Columns = {
@@ -70,7 +71,7 @@ def chains(answer: Row) -> list[Table]:
         "Change": _field("change", points),
         "Cost": _spent("cost_usd"),
         "Per completed": _spent("cost_per_completed_run_usd"),
-        "Wasted": _spent("wasted_cost_usd"),
+        **_WASTED,
     }
     notes = [
         f"Runaway runs in {row['chain']}: {_count(row['runaway_runs'])}."
@@ -205,7 +206,7 @@ def cost(answer: Row) -> list[Table]:
                 "p50": _spent("cost_p50_usd"),
                 "p95": _spent("cost_p95_usd"),
                 "Per completed": _spent("cost_per_completed_run_usd"),
-                "Wasted": _spent("wasted_cost_usd"),
+                **_WASTED,
             },
         ),
         "steps": (
@@ -213,14 +214,24 @@ def cost(answer: Row) -> list[Table]:
             {
                 **_CHAIN,
                 "Step": lambda row: row["step"] or "(outside any step)",
-                "Cost": _field("cost_usd", dollars),
-                "Per run": _field("cost_per_run_usd", dollars),
+                "Cost": _spent("cost_usd"),
+                "Per run": _spent("cost_per_run_usd"),
+                **_WASTED,
                 "Share": _field("share", percent),
             },
         ),
         "models": (
             "Cost by model",
-            {"Model": _field("model"), "Calls": _CALLS["Calls"], "Cost": _spent("cost_usd")},
+            {
+                "Model": _field("model"),
+                "Calls": _CALLS["Calls"],
+                "Cost": _spent("cost_usd"),
+                **_WASTED,
+            },
+        ),
+        "others": (
+            "Other costs",
+            {"Name": _field("name"), **_RUNS, "Cost": _field("cost_usd", dollars)},
         ),
         "conversations": (
             "Dearest conversations",
@@ -246,7 +257,7 @@ def runs(answer: Row) -> list[Table]:
     columns = {
         **_RUN,
         "Stopped at": _field("stopped_at"),
-        "Error": _field("error_type"),
+        "Error": _field("error"),
         "Took": _field("duration_seconds", duration),
         "Cost": _spent("cost_usd"),
     }

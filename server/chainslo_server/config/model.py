@@ -1,7 +1,7 @@
 """The whole config."""
 
 from datetime import timedelta
-from typing import Annotated
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
@@ -13,7 +13,14 @@ from chainslo_server.config.chains import Chain, MaxSpend
 from chainslo_server.config.prices import DatedPrices
 from chainslo_server.config.receivers import DigestSettings, ReceiverSettings
 from chainslo_server.config.section import Section
-from chainslo_server.config.values import Dollars, Duration, SecretAddress, TimeZone, WebAddress
+from chainslo_server.config.values import (
+    Dollars,
+    Duration,
+    LinkPattern,
+    SecretAddress,
+    TimeZone,
+    WebAddress,
+)
 
 
 def _interval(interval: timedelta) -> timedelta:
@@ -65,6 +72,11 @@ class Config(Section):
 
     tool_prices: dict[str, Dollars] = Field(default_factory=dict)
     """By tool: dollars a call."""
+
+    links: dict[Literal["trace", "langgraph", "langfuse", "langsmith"], LinkPattern] = Field(
+        default_factory=dict
+    )
+    """By tool: the address of one of its traces, with `{id}` in it."""
 
     refresh_prices: bool | WebAddress = False
     """Fetch genai-prices' newest catalogue every six hours, or a copy of it at this address."""

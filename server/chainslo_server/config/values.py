@@ -107,6 +107,12 @@ def _web_address(given: str) -> str:
     return address
 
 
+def _link_pattern(given: str) -> str:
+    if "{id}" not in given:
+        raise ValueError("has no {id}. Write that where the tool's own id goes.")
+    return given
+
+
 def _secret(given: SecretStr) -> SecretStr:
     # Secrets that come from files often end in a newline.
     text = given.get_secret_value().strip()
@@ -166,6 +172,7 @@ Name = Annotated[str, AfterValidator(_one_name)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(_names, json_schema_input_type=str | list[str])]
 TimeZone = Annotated[str, AfterValidator(_zone)]
 WebAddress = Annotated[str, AfterValidator(_web_address)]
+LinkPattern = Annotated[WebAddress, AfterValidator(_link_pattern)]
 Secret = Annotated[SecretStr, AfterValidator(_secret)]
 SecretAddress = Annotated[
     Secret, AfterValidator(lambda given: SecretStr(_web_address(given.get_secret_value())))

@@ -3,6 +3,7 @@ ALTER TABLE runs
     ADD COLUMN IF NOT EXISTS other_ids Array(Tuple(tool LowCardinality(String), id String))
         CODEC(ZSTD(1)),
     ADD COLUMN IF NOT EXISTS unmetered_models Array(LowCardinality(String)),
+    ADD COLUMN IF NOT EXISTS unpriced_steps Array(Tuple(name LowCardinality(String), calls UInt32)),
     ADD COLUMN IF NOT EXISTS other_costs Array(Tuple(name LowCardinality(String), cost_usd Float64))
         CODEC(ZSTD(1)),
     ADD COLUMN IF NOT EXISTS waste Array(Tuple(

@@ -18,6 +18,25 @@ class ModelTotals:
     output_tokens: int
     cost_usd: float
     unpriced_calls: int
+    wasted_cost_usd: float
+    wasted_unpriced_calls: int
+
+
+@dataclass(frozen=True)
+class OtherCostTotals:
+    name: str
+    """As given to `record_cost()`, or a tool in `tool_prices`."""
+    cost_usd: float
+    runs: int
+
+
+@dataclass(frozen=True)
+class StepSpending:
+    chain: str
+    step: str
+    unpriced_calls: int
+    wasted_cost_usd: float
+    wasted_unpriced_calls: int
 
 
 @dataclass(frozen=True)
@@ -33,6 +52,8 @@ class UnpricedModel:
     model: str
     calls: int
     runs: int
+    lacks_usage: bool
+    """Some of its calls gave no token counts, so no price would help those."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +73,11 @@ def model_totals(database: Database, selection: Selection) -> list[ModelTotals]:
         "output_tokens": "sum(used.output_tokens)",
         "cost_usd": dollars("used.cost_usd"),
         "unpriced_calls": "sum(used.unpriced_calls)",
+        "wasted_cost_usd": dollars(
+            "multiIf(verdict = 'bad', used.cost_usd, verdict = 'good', "
+            "arraySum(each -> each.cost_usd * (each.model = used.name), waste), 0)"
+        ),
+        "wasted_unpriced_calls": "sumIf(used.unpriced_calls, verdict = 'bad')",
     }
     tail = "GROUP BY _model ORDER BY _cost_usd DESC, _calls DESC, _model"
     rows = read(database, selection, columns, join="models AS used", tail=tail)
@@ -74,12 +100,48 @@ def unpriced_models(database: Database, selection: Selection) -> list[UnpricedMo
     rows = read(
         database,
         selection,
-        {"model": "used.name", "calls": "sum(used.unpriced_calls)", "runs": "count()"},
+        {
+            "model": "used.name",
+            "calls": "sum(used.unpriced_calls)",
+            "runs": "count()",
+            "lacks_usage": "toBool(max(has(unmetered_models, used.name)))",
+        },
         join="models AS used",
         where="used.unpriced_calls > 0",
         tail="GROUP BY _model ORDER BY _calls DESC, _model",
     )
     return [UnpricedModel(**row) for row in rows]
+
+
+def other_costs(database: Database, selection: Selection) -> list[OtherCostTotals]:
+    columns = {"name": "other.name", "cost_usd": dollars("other.cost_usd"), "runs": "count()"}
+    tail = "GROUP BY _name ORDER BY _cost_usd DESC, _name"
+    rows = read(database, selection, columns, join="other_costs AS other", tail=tail)
+    return [OtherCostTotals(**row) for row in rows]
+
+
+def step_spending(database: Database, selection: Selection) -> list[StepSpending]:
+    """Only steps with waste or unpriced calls. The empty step is outside any."""
+    entries = """arrayConcat(
+        arrayMap(each -> (toString(each.name), each.calls, 0.), unpriced_steps),
+        multiIf(
+            verdict = 'good', arrayMap(each -> (toString(each.step), 0, each.cost_usd), waste),
+            verdict != 'bad', [],
+            arrayPushBack(
+                arrayMap(each -> (toString(each.name), 0, each.cost_usd), steps),
+                ('', 0, cost_usd - arraySum(steps.cost_usd))
+            )
+        )
+    ) AS entry"""
+    columns = {
+        "chain": "chain",
+        "step": "entry.1",
+        "unpriced_calls": "sum(entry.2)",
+        "wasted_cost_usd": dollars("entry.3"),
+        "wasted_unpriced_calls": "sumIf(entry.2, verdict = 'bad')",
+    }
+    rows = read(database, selection, columns, join=entries, tail="GROUP BY chain, _step")
+    return [StepSpending(**row) for row in rows]
 
 
 def dearest_conversations(

@@ -87,6 +87,8 @@ class RunRecord:
     error_code: str | None
     loop_ended_at: datetime | None
     feedback: list[GivenFeedback]
+    other_ids: dict[str, str]
+    """By tool, the id under which that knows the latest attempt."""
 
 
 RUN_COLUMNS = {
@@ -102,6 +104,8 @@ RUN_COLUMNS = {
     "runaway_reason": "nullIf(toString(runaway), '')",
     "loop_started_at": "if(loop_count = 0, NULL, loop_started_at)",
     "loop_ended_at": "if(toUInt64(loop_ended_at) = 0, NULL, loop_ended_at)",
+    "other_ids": "mapFromArrays(arrayDistinct(CAST(other_ids.tool, 'Array(String)')), arrayMap("
+    "tool -> arrayLast(each -> each.tool = tool, other_ids).id, arrayDistinct(other_ids.tool)))",
     "feedback": """CAST(
         arrayMap(each -> (
             each.name, each.passed, each.score, nullIf(each.given_by, ''), nullIf(each.note, ''),
@@ -207,7 +211,10 @@ def all_runs(database: Database, selection: Selection) -> Iterator[list[RunRecor
 def find_runs(database: Database, selection: Selection, run_id: str, most: int) -> list[StoredRun]:
     """Return the run with this id, or else those that the user gave it, newest first."""
     columns = RUN_COLUMNS | {"attempt_list": "attempts", "steps": "steps", "span_count": "spans"}
-    lookups = [("user_run_id = {id:String}", {"id": run_id})]
+    lookups = [
+        ("user_run_id = {id:String}", {"id": run_id}),
+        ("has(other_ids.id, lower({id:String}))", {"id": run_id}),
+    ]
     if own := RUN_ID.fullmatch(run_id.lower()):
         by_trace = (
             "run_id = {id:String} AND (toStartOfHour(started_at), trace_id) IN "

@@ -1,14 +1,15 @@
 """Which runs a report is about, and the one way that queries read them."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from chainslo._judging.vocabulary import RUN_ID
 from chainslo_storage.clock import EPOCH
 from chainslo_storage.database import Database, Parameters, Row
 
+_HEX_ID = re.compile(r"[\da-f]{8}[\da-f-]*", re.IGNORECASE)
 _RATE_LIMIT = "'(?i)rate_?limit|resource_?exhausted|throttl|too_?many_?requests'"
 _TIMEOUT = "'(?i)timed?_?out|deadline_?exceeded'"
 ERROR = f"""multiIf(
@@ -97,7 +98,7 @@ class Selection:
     feedback_passed: str | None = None
     feedback_failed: str | None = None
     search: str | None = None
-    """A whole run id, user's run id or conversation id."""
+    """An id of the run, of its conversation or in another tool, or the start of chainslo's."""
     runaway: bool | None = None
     unpriced: bool | None = None
     resumed: bool | None = None
@@ -126,12 +127,22 @@ def selected(selection: Selection) -> tuple[str, dict[str, Any]]:
         terms.append("(outcome IN {outcomes:Array(String)} OR verdict IN {outcomes:Array(String)})")
         values["outcomes"] = [str(outcome) for outcome in selection.outcomes]
     if selection.search is not None:
-        # The first two have an index, so the third joins them only when it could match.
-        columns = ["user_run_id", "conversation_id"]
-        columns += ["run_id"] if RUN_ID.fullmatch(selection.search) else []
-        terms.append(f"({' OR '.join(f'{column} = {{search:String}}' for column in columns)})")
+        terms.append(_searched(selection.search))
         values["search"] = selection.search
     return " AND ".join(terms), values
+
+
+def _searched(text: str) -> str:
+    # These two have an index, so the others join them only when they could match.
+    terms = [f"{column} = {{search:String}}" for column in ("user_run_id", "conversation_id")]
+    if _HEX_ID.fullmatch(text):
+        terms += [
+            "startsWith(run_id, lower({search:String}))",
+            "has(other_ids.id, lower({search:String}))",
+            "lower(user_run_id) = lower({search:String})",
+            "lower(conversation_id) = lower({search:String})",
+        ]
+    return f"({' OR '.join(terms)})"
 
 
 def read(

@@ -17,6 +17,7 @@ DIMENSIONS = {
 }
 """What runs can be grouped by, beside `label:KEY`."""
 
+_GOOD, _BAD = "verdict = 'good'", "verdict = 'bad'"
 _FINISHED = "outcome NOT IN ('running', 'waiting')"
 _COUNTS = {
     "runs": "count()",
@@ -27,7 +28,8 @@ _COUNTS = {
 }
 _TOTALS = {
     **_COUNTS,
-    "wasted_cost_usd": dollars("cost_usd", "verdict = 'bad'"),
+    "wasted_cost_usd": dollars(f"multiIf({_BAD}, cost_usd, {_GOOD}, arraySum(waste.cost_usd), 0)"),
+    "wasted_unpriced_calls": f"sumIf(unpriced_calls, {_BAD})",
     "unpriced_calls": "sum(unpriced_calls)",
     "runaway_runs": "countIf(runaway != '')",
     "input_tokens": "sum(input_tokens)",
@@ -58,6 +60,7 @@ class Totals(RunCounts):
     """The variance and the quantiles are those of the finished runs."""
 
     wasted_cost_usd: float = 0.0
+    wasted_unpriced_calls: int = 0
     unpriced_calls: int = 0
     runaway_runs: int = 0
     input_tokens: int = 0

@@ -34,12 +34,12 @@ def a_task_that_the_caller_waits_for_is_a_step(chain):
     app = new_app()
 
     @app.task
-    def summarise(run):
+    def shorten(run):
         with chainslo.joining(run), chainslo.chain("summary"):
             chainslo.record_model_call("gpt-4o-mini", input_tokens=1)
 
     with start_worker(app, perform_ping_check=False), chainslo.chain(chain):
-        summarise.delay(chainslo.headers()).get(timeout=30, interval=0.01)
+        shorten.delay(chainslo.headers()).get(timeout=30, interval=0.01)
 
 
 test_case = cases.test()

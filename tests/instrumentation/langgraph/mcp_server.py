@@ -1,6 +1,10 @@
 """An MCP server on standard input and output."""
 
-from mcp.server.fastmcp import FastMCP
+import sys
+
+from mcp.server.fastmcp import Context, FastMCP
+
+import chainslo
 
 server = FastMCP("tests", log_level="CRITICAL")
 
@@ -12,5 +16,14 @@ def lookup(key: str) -> str:
     return "found"
 
 
+def research(context: Context) -> str:
+    with chainslo.joining(dict(context.request_context.meta or ())), chainslo.chain("research"):
+        chainslo.record_cost("search", usd=0.5)
+    return "found"
+
+
 if __name__ == "__main__":
+    if "joins" in sys.argv:
+        chainslo.instrument()
+        server.add_tool(research)
     server.run()

@@ -91,7 +91,7 @@ def _totals(visit: Visit, summary: reports.ChainSummary) -> Node:
     unpriced = summary.unpriced_calls
     moved = summary.change is not None and [parts.change(summary.change), " on the period before"]
     interval = wording.interval(summary.completion_low, summary.completion_high)
-    wasted = wording.dollars(summary.wasted_cost_usd, unpriced if summary.bad else 0)
+    wasted = wording.dollars(summary.wasted_cost_usd, summary.wasted_unpriced_calls)
     return parts.tiles(
         "totals",
         parts.tile("Completion", wording.percent(summary.completion_rate), moved or interval),

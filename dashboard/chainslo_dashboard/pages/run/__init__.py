@@ -1,6 +1,6 @@
 """One run: how it ended, its attempts, and every step and call."""
 
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from dash import html
 
@@ -23,6 +23,12 @@ _ATTEMPTS = (
     Column("Duration", "number"),
     Column("Then waited", "number"),
 )
+_TOOLS = {
+    "trace": "your traces",
+    "langgraph": "LangGraph Server",
+    "langfuse": "Langfuse",
+    "langsmith": "LangSmith",
+}
 _STOPS_AT = ("incomplete", "waiting")
 _ABANDONED = {
     "abandon_after": "Its heartbeats stopped: the process died, or cannot reach chainslo.",
@@ -178,6 +184,13 @@ def _attempts(visit: Visit, detail: reports.RunDetail) -> Node:
     return parts.card("attempts", "Attempts", tables.table(_ATTEMPTS, rows, "stacks"), more)
 
 
+def _elsewhere(visit: Visit, tool: str, its_id: str) -> Node:
+    if not (pattern := visit.sources.links().get(tool)):
+        return parts.copyable(its_id)
+    there = pattern.replace("{id}", quote(its_id, safe=""))
+    return html.A(parts.name(its_id), href=there, target="_blank", rel="noreferrer")
+
+
 def _details(visit: Visit, run: reports.RunRecord) -> Node:
     def alike(text: str | None, **same: str | None) -> Node:
         runs = Address("/runs").set(chain=run.chain, since="12w", **same)
@@ -190,6 +203,10 @@ def _details(visit: Visit, run: reports.RunRecord) -> Node:
             "Run id": parts.copyable(run.run_id),
             "Your run id": run.user_run_id and parts.copyable(run.user_run_id),
             "Thread": thread and parts.link("All runs of this thread", thread, "count"),
+            **{
+                f"In {_TOOLS.get(tool, tool)}": _elsewhere(visit, tool, its_id)
+                for tool, its_id in run.other_ids.items()
+            },
             "Started": times.second(visit.calendar, run.started_at),
             "Ended": run.ended_at and times.second(visit.calendar, run.ended_at),
             "Counts as": {"open": "not yet"}.get(run.verdict, run.verdict),

@@ -34,7 +34,9 @@ def watch_checkpoints() -> None:
         if text := _to_save(call.instance):
             call.argument(0, "metadata")[SAVED_AS] = text
 
-    @LANGGRAPH.before(f"{MODULE}:PregelLoop._suppress_interrupt", lost=_LOST)
+    @LANGGRAPH.before(
+        f"{MODULE}:SyncPregelLoop.__exit__", f"{MODULE}:AsyncPregelLoop.__aexit__", lost=_LOST
+    )
     def write_at_a_stop(call: FunctionCall) -> None:
         """A node that pauses or fails makes no checkpoint. LangGraph skips an unknown task's write."""
         if call.argument(0, "exc_type") is not None and (text := _to_save(call.instance)):

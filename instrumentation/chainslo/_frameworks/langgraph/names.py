@@ -3,6 +3,7 @@
 from typing import Any
 
 from chainslo._guard import warn_once
+from chainslo._judging.names import without_ids
 
 START, END = "__start__", "__end__"
 _DEFAULT_NAME = "LangGraph"
@@ -40,7 +41,8 @@ def is_agent(graph: Any) -> bool:
 
 
 def chain_name(graph: Any, config: dict[str, Any]) -> str | None:
-    name = config.get("run_name") or (graph.config or {}).get("run_name") or graph.name
+    given = without_ids(str(config.get("run_name") or ""))
+    name = given or (graph.config or {}).get("run_name") or graph.name
     return entrypoint_of(graph) if name in (None, _DEFAULT_NAME) else str(name)
 
 
