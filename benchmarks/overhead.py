@@ -1,11 +1,14 @@
 """CPU that instrumentation adds per node of a 10-node LangGraph graph that does nothing.
 
-    python benchmarks/overhead.py [--rounds 30] [--runs 20] [--async]
+    python benchmarks/overhead.py [--rounds 30] [--runs 20] [--async | --client]
+
+With --client, it is per call of the `openai` client, whose transport answers in the same process.
 
 No instrumentation, chainslo and OpenInference each get a process. They take turns in short rounds,
 so that a busy machine weighs on all alike. A round's time is the whole process's CPU time, its
 export threads and a final flush included. Both send OTLP over HTTP to a receiver in this process,
-which checks that every span came. Exits with 1 if chainslo adds over half as much as OpenInference.
+which checks that every span came. Exits with 1 if chainslo adds over half as much as OpenInference,
+or for a client call over 0.3.
 """
 
 import argparse
@@ -27,7 +30,7 @@ from typing import Any, TypedDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 NODES = 10
-TARGET = 0.5
+TARGETS = {"sync": 0.5, "async": 0.5, "client": 0.3}
 VARIANTS = ("none", "chainslo", "openinference")
 
 
@@ -35,7 +38,7 @@ class State(TypedDict):
     value: int
 
 
-def instrument(variant: str, url: str) -> Callable[[], object]:
+def instrument(variant: str, url: str, mode: str) -> Callable[[], object]:
     """Set the variant up as its own guide says to, and return its flush."""
     if variant == "chainslo":
         import chainslo
@@ -44,13 +47,15 @@ def instrument(variant: str, url: str) -> Callable[[], object]:
         return chainslo.flush
     if variant == "openinference":
         from openinference.instrumentation.langchain import LangChainInstrumentor
+        from openinference.instrumentation.openai import OpenAIInstrumentor
         from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
         from opentelemetry.sdk.trace import TracerProvider
         from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
         provider = TracerProvider()
         provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(f"{url}/v1/traces")))
-        LangChainInstrumentor().instrument(tracer_provider=provider)
+        instrumentor = OpenAIInstrumentor if mode == "client" else LangChainInstrumentor
+        instrumentor().instrument(tracer_provider=provider)
         return provider.force_flush
     return lambda: None
 
@@ -62,9 +67,40 @@ def build_graph() -> Any:
     return StateGraph(State).add_sequence(nodes).add_edge(START, "node_0").compile(name="no-op")
 
 
-def work(variant: str, url: str, runs: int, is_async: bool) -> None:
+def client_calls(variant: str) -> Callable[[], None]:
+    """Return a run of as many calls as the graph has nodes."""
+    import httpx
+    import openai
+
+    import chainslo
+
+    reply = {"role": "assistant", "content": "The refund was sent this morning."}
+    body = {
+        "id": "c",
+        "object": "chat.completion",
+        "created": 1,
+        "model": "gpt-4o-mini",
+        "choices": [{"index": 0, "message": reply, "finish_reason": "stop"}],
+        "usage": {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120},
+    }
+    transport = httpx.MockTransport(lambda request: httpx.Response(200, json=body))
+    client = openai.OpenAI(api_key="none", http_client=httpx.Client(transport=transport))
+    messages = [
+        {"role": "system", "content": "You answer questions about orders."},
+        {"role": "user", "content": "Where is my refund?"},
+    ]
+
+    def run() -> None:
+        for _ in range(NODES):
+            client.chat.completions.create(model="gpt-4o-mini", messages=messages)
+
+    return chainslo.chain("calls")(run) if variant == "chainslo" else run
+
+
+def work(variant: str, url: str, runs: int, mode: str) -> None:
     """Run one round for each line of input, and print its CPU seconds."""
-    flush, graph = instrument(variant, url), build_graph()
+    flush, graph = instrument(variant, url, mode), build_graph()
+    run = client_calls(variant) if mode == "client" else lambda: graph.invoke({"value": 0})
 
     async def run_async() -> None:
         for _ in range(runs):
@@ -72,11 +108,11 @@ def work(variant: str, url: str, runs: int, is_async: bool) -> None:
 
     for _ in sys.stdin:
         began = time.process_time()
-        if is_async:
+        if mode == "async":
             asyncio.run(run_async())
         else:
             for _ in range(runs):
-                graph.invoke({"value": 0})
+                run()
         flush()
         print(time.process_time() - began, flush=True)
 
@@ -91,7 +127,7 @@ class Receiver(BaseHTTPRequestHandler):
             body = gzip.decompress(body)
         for resource in ExportTraceServiceRequest.FromString(body).resource_spans:
             for scope in resource.scope_spans:
-                count = sum(span.name.startswith("node_") for span in scope.spans)
+                count = sum(span.name.lower().startswith(("node_", "chat")) for span in scope.spans)
                 self.node_spans[self.path.split("/")[1]] += count
         self.send_response(200)
         self.send_header("Content-Length", "0")
@@ -101,7 +137,7 @@ class Receiver(BaseHTTPRequestHandler):
         pass
 
 
-def measure(rounds: int, runs: int, is_async: bool, spool: str) -> dict[str, list[float]]:
+def measure(rounds: int, runs: int, mode: str, spool: str) -> dict[str, list[float]]:
     server = ThreadingHTTPServer(("127.0.0.1", 0), Receiver)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     own = {k: v for k, v in os.environ.items() if not k.startswith(("CHAINSLO_", "OTEL_"))}
@@ -109,7 +145,7 @@ def measure(rounds: int, runs: int, is_async: bool, spool: str) -> dict[str, lis
     workers = {
         variant: subprocess.Popen(
             [
-                *(sys.executable, __file__, "--runs", str(runs), *["--async"] * is_async),
+                *(sys.executable, __file__, "--runs", str(runs), f"--{mode}"),
                 *("--worker", variant, f"http://127.0.0.1:{server.server_port}/{variant}"),
             ],
             env={**own, **quiet, "CHAINSLO_SPOOL_DIR": spool},
@@ -137,25 +173,27 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rounds", type=int, default=30)
     parser.add_argument("--runs", type=int, default=20, help="runs of the graph in a round")
-    parser.add_argument("--async", dest="is_async", action="store_true", help="use ainvoke")
+    for mode in TARGETS:
+        parser.add_argument(f"--{mode}", dest="mode", action="store_const", const=mode)
+    parser.set_defaults(mode="sync")
     parser.add_argument("--worker", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.worker:
-        work(*options.worker, options.runs, options.is_async)
+        work(*options.worker, options.runs, options.mode)
         return 0
 
     with tempfile.TemporaryDirectory() as spool:
-        seconds = measure(options.rounds, options.runs, options.is_async, spool)
+        seconds = measure(options.rounds, options.runs, options.mode, spool)
     scale = 1e6 / (options.runs * NODES)
-    print(f"LangGraph alone {statistics.median(seconds['none']) * scale:7.0f} µs of CPU per node")
+    print(f"alone           {statistics.median(seconds['none']) * scale:7.0f} µs of CPU each")
     added = {}
     for variant in VARIANTS[1:]:
         pairs = zip(seconds[variant], seconds["none"], strict=True)
         added[variant] = statistics.median(with_it - without for with_it, without in pairs)
         print(f"{variant:15} {added[variant] * scale:+7.0f} µs")
     ratio = added["chainslo"] / added["openinference"]
-    print(f"ratio {ratio:.2f} (target: at most {TARGET})")
-    return int(ratio > TARGET)
+    print(f"ratio {ratio:.2f} (target: at most {TARGETS[options.mode]})")
+    return int(ratio > TARGETS[options.mode])
 
 
 if __name__ == "__main__":

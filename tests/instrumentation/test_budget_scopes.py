@@ -12,6 +12,7 @@ from tests.instrumentation.langgraph.graphs import asks, model, saved_line, thre
 
 @pytest.fixture(params=["in one process", "in a new process each time"])
 def next_process(request):
+    spending._remembered.clear()
     return spending._remembered.clear if "new" in request.param else lambda: None
 
 

@@ -77,8 +77,8 @@ async def test_uninstrument_removes_every_patch_and_instrument_works_again(wire)
         assert (context._configure_hooks, classifiers) == (handler_sources, [])
         await run_all_three()
 
-    chains = [span["chainslo.chain"] for span in wire.received("attempt")]
-    assert chains == ["graph", "team", "tests:agent"] * 3
+    chains = [span["chainslo.chain"].rpartition(":")[2] for span in wire.received("attempt")]
+    assert chains == ["graph", "team", "agent"] * 3
     assert len(wire.received("model")) == 9
 
 

@@ -125,8 +125,8 @@ def a_blocked_answer_that_was_retried_does_not(trace):
     trace.chat(root)
 
 
-@shape()
-def calls_outside_any_agent_make_no_run(trace):
+@shape(completed("POST /ask", model_calls=1, tool_calls=1))
+def calls_outside_any_agent_make_their_request_a_run(trace):
     request = trace.span("POST /ask")
     trace.chat(request)
     trace.tool("search", request)
@@ -245,7 +245,7 @@ def test_a_run_with_no_root_is_abandoned_after_stall_after_and_revised_by_its_ro
 
 def test_late_parents_remove_the_runs_that_they_prove_wrong(pipeline):
     plain, nested = Trace(), Trace()
-    plain.chat(plain.span("POST /ask"))
+    plain.tool("search", plain.span("POST /ask"))
     outer = nested.workflow("outer")
     nested.workflow("first", outer)
     second = nested.workflow("second", outer)

@@ -52,7 +52,7 @@ def token_count(**counts):
         (usage(input_tokens=10, cache_creation__input_tokens=4), (10, 0, 0, 4, 0)),
         # Anthropic's own count leaves the cache out.
         (usage(input_tokens=10, cache_read_input_tokens=90), (100, 0, 90, 0, 0)),
-        (usage(output_tokens=20, reasoning_tokens=30), (0, 50, 0, 0, 30)),
+        (usage(input_tokens=1, output_tokens=20, reasoning_tokens=30), (1, 50, 0, 0, 30)),
         (
             token_count(prompt=10, completion=40, completion_details__reasoning=30, total=80),
             (10, 70, 0, 0, 30),

@@ -53,7 +53,8 @@ PARTICULARS = {
         "success": {"conversation_id": "chat-1"},
         "parallel_tools": {"tool_calls": 2},
         "left_at_the_answer": {**FINE, "model_calls": 2},
-        "confirmation": {"outcome": "waiting", "tool_errors": 0},
+        # Later cases go on in its session.
+        "confirmation": {"replaced": True, "verdict": "ignored", "tool_errors": 0},
         "blocked": {"outcome": "failed", "error_type": "SAFETY", "input_tokens": 100},
         "model_failure": {"stopped_at": "research", "model_calls": 0, "model_errors": 1},
         "workflow": {**BROKEN, "chain": "support", "stopped_at": "publish"},
@@ -188,7 +189,7 @@ def test_what_is_particular_to_the_framework(sent, subtests):
             named = {"chain": expected["chain"] or sent.name} if "chain" in expected else {}
             check(sent.runs[case], **{**expected, **named})
     if sent.producer.framework == "langgraph":
-        assert sent.runs["lone_model_call"] == []
+        assert [run["model_calls"] for run in sent.runs["lone_model_call"]] == [1]
 
 
 def test_spans_shuffled_sliced_and_repeated_give_the_same_runs(sent):

@@ -47,6 +47,8 @@ class Attempt:
         self.framework = framework
         self.run_id = run_id
         self.conversation_id: str | None = None
+        self.conversation_owner = ""
+        """Where conversation ids differ only within one user, that user."""
         self.labels: dict[str, str] = {}
         self.answers = Answers()
         self.captured_calls: deque[CapturedCall] = deque(maxlen=_MAX_CAPTURED)
@@ -121,7 +123,8 @@ class Attempt:
         if self.meter is None or self.meter.budget.scope == "attempt":
             return None
         if self.meter.budget.scope == "conversation" and self.conversation_id is not None:
-            return f"{hashed_trace_id(self.chain, self.environment, 'thread', self.conversation_id):032x}"
+            parts = (self.chain, self.environment, self.conversation_owner, self.conversation_id)
+            return f"{hashed_trace_id(*parts):032x}"
         return f"{self._trace_id:032x}"
 
     def recall_spending(self, *saved: object) -> None:

@@ -94,7 +94,7 @@ def truncated_structured_output_raises_but_is_billed(chain):
 
 @cases.add(runs=[{"cost_usd": pytest.approx(0.015), "unpriced_calls": 0}] * 2)
 def the_model_that_answers_for_an_alias_is_priced(chain):
-    counts = {"prompt_tokens": 100_000, "completion_tokens": 0}
+    counts = {"prompt_tokens": 100_000, "completion_tokens": 0, "total_tokens": 100_000}
     *deltas, last = chunks("done")
     for reply in (completion(usage=counts), [*deltas, {**last, "usage": counts}]):
         with provider(reply) as api:

@@ -45,12 +45,14 @@ class _RunnerCall(Frame):
             ADK.name,
             _name(root.name, app),
             entry_point=root.name,
-            conversation_id=call.kwargs.get("session_id")
-            or field(call.kwargs.get("session"), "id"),
             is_agent="LlmAgent" in kinds_of(root),
             identity_pending=True,
             metadata=field(call.kwargs.get("run_config"), "custom_metadata"),
         )
+        if invocation.is_outermost:
+            invocation.attempt.conversation_owner = str(call.kwargs.get("user_id"))
+        session = call.kwargs.get("session_id") or field(call.kwargs.get("session"), "id")
+        invocation.set_conversation(session)
         super().__init__(invocation, root, SessionTurn(invocation, call.instance, call.kwargs))
 
     def on_resume(self) -> None:

@@ -48,7 +48,8 @@ def calls_of_agents(members: Sequence[Node]) -> list[PlacedSpan]:
 
 
 def _around(node: Node) -> list[Node]:
-    found = []
+    found: list[Node] = []
     while node.parent is not None and len(found) < 64:
-        found.append(node := node.parent)
+        node = node.parent
+        found.append(node)
     return found
