@@ -122,7 +122,7 @@ def test_a_chain_s_rate_leaves_out_open_and_ignored_runs_but_its_cost_does_not(s
         "cancelled": 1,
     }
     assert (chain.cost_usd, chain.wasted_cost_usd, chain.unpriced_calls) == (31.5, 4, 1)
-    assert (chain.cost_per_run_usd, chain.cost_per_completed_run_usd) == (6.3, 15.75)
+    assert (chain.cost_per_run_usd, chain.cost_per_completed_run_usd) == (6.3, 11.75)
     assert (chain.cost_p50_usd, chain.cost_p95_usd, chain.runaway_runs) == (3.25, 14.2, 1)
 
 

@@ -116,14 +116,15 @@ class Delivery:
 
     def _send(self, batches: list[Batch]) -> Answer:
         # Protobuf messages joined end to end are one message with all their spans.
-        answer = self._transport.send(b"".join(batch.body for batch in batches))
+        answer = self._transport.send(body := b"".join(batch.body for batch in batches))
         # A server that breaks on an empty request too is down, and the batch is not to blame.
         is_last_try = (
             answer.result is Result.SUSPECT and self._suspicions + 1 >= _TRIES_WHEN_SUSPECT
         )
         if is_last_try and self._transport.send(b"").result is not Result.SENT:
             return Answer(Result.UNAVAILABLE, answer.problem)
-        return answer
+        # Once more, since the outage may have ended just before the empty request.
+        return self._transport.send(body) if is_last_try else answer
 
     def _next_request(self) -> list[Batch]:
         with self._changed:

@@ -176,17 +176,6 @@ def client_wrapper(adapter: Adapter, describe: Describe, take: Take, *, is_async
             anything, the caller gets that in the result's place.
     """
 
-    @contextmanager
-    def requesting(exchange: Exchange) -> Iterator[None]:
-        outer = under_way.set(exchange)
-        try:
-            yield
-        except BaseException as error:
-            exchange.failed(error)
-            raise
-        finally:
-            under_way.reset(outer)
-
     def taken(exchange: Exchange, result: Any) -> Any:
         with guard:
             followed = take(exchange, result)
@@ -198,16 +187,28 @@ def client_wrapper(adapter: Adapter, describe: Describe, take: Take, *, is_async
         exchange = adapter.run(begin, FunctionCall(function, instance, args, kwargs), describe)
         if exchange is None:
             return function(*args, **kwargs)
-        with requesting(exchange):
+        outer = under_way.set(exchange)
+        try:
             result = function(*args, **kwargs)
+        except BaseException as error:
+            exchange.failed(error)
+            raise
+        finally:
+            under_way.reset(outer)
         return taken(exchange, result)
 
     async def awaited(function: Any, instance: Any, args: Any, kwargs: Any) -> Any:
         exchange = adapter.run(begin, FunctionCall(function, instance, args, kwargs), describe)
         if exchange is None:
             return await function(*args, **kwargs)
-        with requesting(exchange):
+        outer = under_way.set(exchange)
+        try:
             result = await function(*args, **kwargs)
+        except BaseException as error:
+            exchange.failed(error)
+            raise
+        finally:
+            under_way.reset(outer)
         return taken(exchange, result)
 
     return awaited if is_async else plain

@@ -15,6 +15,7 @@ _OTHER_PATHS = {
     "/images/generations": "generate_media",
     "/images/edits": "generate_media",
     "/images/variations": "generate_media",
+    "/audio/speech": "generate_media",
     "/videos": "generate_media",
     "/audio/transcriptions": "transcribe",
     "/audio/translations": "transcribe",
@@ -33,19 +34,22 @@ class _SpeechReader(ResponseReader):
 def _describe(call: FunctionCall) -> tuple[ClientRequest, ResponseReader] | None:
     path, body = body_of(call)
     provider = "azure" if "Azure" in type(call.instance).__name__ else "openai"
-    request = ClientRequest(body.get("model"), provider, base_url=call.instance.base_url)
-    if path in _OTHER_PATHS:
-        return request._replace(operation=_OTHER_PATHS[path]), ResponseReader()
-    if path == "/audio/speech":
-        return request._replace(operation="generate_media"), _SpeechReader(body.get("input") or "")
-    most = field(body, "max_completion_tokens", "max_output_tokens", "max_tokens")
-    request = request._replace(max_tokens=most, tools=body.get("tools"))
+    model, url = body.get("model"), f"//{call.instance.base_url.host}"
+    reader: ResponseReader
     if path in ("/chat/completions", "/completions"):
-        return request._replace(prompt=field(body, "messages", "prompt")), ChatReader()
-    if path == "/responses":
+        prompt, system, reader = body.get("messages") or body.get("prompt"), None, ChatReader()
+    elif path == "/responses":
         prompt, system = as_messages(body.get("input")), body.get("instructions")
-        return request._replace(prompt=prompt, system=system), ResponsesReader()
-    return None
+        reader = ResponsesReader()
+    elif path in _OTHER_PATHS:
+        reader = _SpeechReader(body["input"]) if path == "/audio/speech" else ResponseReader()
+        return ClientRequest(model, provider, operation=_OTHER_PATHS[path], base_url=url), reader
+    else:
+        return None
+    most = field(body, "max_completion_tokens", "max_output_tokens", "max_tokens")
+    return ClientRequest(
+        model, provider, prompt, system, "chat", most, body.get("tools"), url
+    ), reader
 
 
 hook_base_client(OPENAI, "openai", _describe)

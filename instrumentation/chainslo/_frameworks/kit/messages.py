@@ -11,6 +11,7 @@ from chainslo._judging.replies import is_json_data
 from chainslo._tracker import UNKNOWN
 
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant", "model": "assistant"}
+_SPEAKERS = ("user", "assistant", "system")
 _REASONING = ("thinking", "redacted_thinking", "reasoning")
 _TOOL_CALLS = ("tool_use", "tool_call", "function_call")
 _OTHER_FIELDS = ("audio", "function_call", "images", "parsed")
@@ -23,7 +24,17 @@ _GEMINI_IDS = {
 }
 
 
+def plain_text(message: Any) -> str | None:
+    """The text of a dict that holds nothing else. Most messages are such, and this is quick."""
+    if type(message) is not dict or message.get("role") not in _SPEAKERS:
+        return None
+    text = message.get("content")
+    return text if type(text) is str and sum(map(bool, message.values())) == 2 and text else None
+
+
 def role_of(message: Any) -> str:
+    if type(message) is dict and (role := message.get("role")) in _SPEAKERS:
+        return str(role)
     role = field(message, "role", "type") or "user"
     return _ROLES.get(role, str(role))
 
@@ -34,10 +45,14 @@ def conventional(message: Any) -> dict[str, object]:
 
 def essence(message: Any) -> list[object]:
     """What a message says, without ids or reasoning, which is never worded the same way twice."""
+    if text := plain_text(message):
+        return [_text(text)]
     return [without_ids(part) for part in _parts_of(message) if part.get("type") not in _REASONING]
 
 
 def text_of(message: Any) -> str:
+    if text := plain_text(message):
+        return text
     texts = [part["content"] for part in _parts_of(message) if part.get("type") == "text"]
     return "".join([text for text in texts if isinstance(text, str)])
 

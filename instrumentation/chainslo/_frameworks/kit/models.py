@@ -149,13 +149,14 @@ class ModelObserver(Observer):
         )
 
     def _flaw(self, reply: Any, finish_reason: str | None) -> str:
+        text = messages.plain_text(reply)
         return flaw_of_reply(
             finish_reason,
-            messages.text_of(reply),
-            has_other_parts=messages.has_other_parts(reply),
-            has_malformed_call=messages.has_malformed_call(reply),
+            text or messages.text_of(reply),
+            has_other_parts=not text and messages.has_other_parts(reply),
+            has_malformed_call=not text and messages.has_malformed_call(reply),
             max_tokens=self._max_tokens,
-            tools=messages.tool_names(self._tools),
+            tools=messages.tool_names(self._tools) if self._tools else (),
         )
 
     def on_error(self, error: BaseException) -> None:

@@ -92,6 +92,7 @@ _HOSTED_TOOLS = {
     "image_generation": "image_generations",
 }
 _DEEPEST = 3
+_PLAIN_COUNTS = {"prompt_tokens", "completion_tokens", "total_tokens"}
 
 _Flat = dict[str, Any]
 
@@ -151,6 +152,9 @@ def _terms(tier: object) -> dict[str, str]:
 
 
 def _read(said: _Flat) -> Usage:
+    if said.keys() == _PLAIN_COUNTS and sum(said.values()) == 2 * said["total_tokens"]:
+        return Usage(int(said["prompt_tokens"]), int(said["completion_tokens"]))
+
     def count(names: tuple[str, ...]) -> int:
         for name in names:
             if isinstance(value := said.get(name), int | float):
