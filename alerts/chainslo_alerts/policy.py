@@ -7,6 +7,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Final
 
+from chainslo._judging.patterns import key_for
 from chainslo_alerts.receivers.base import Receiver
 from chainslo_storage.alerting.incidents import Topic
 from chainslo_storage.alerting.judged_runs import (
@@ -86,6 +87,8 @@ class ChainPolicy:
     severities: Mapping[str, str]
     """By kind, and for `slow_burn`. Without an entry, a runaway's depends on the run."""
 
+    by: str | None = None
+
     @property
     def completion_target(self) -> float | None:
         objective = self.objectives.get(AlertKind.COMPLETION)
@@ -104,7 +107,7 @@ class ChainPolicy:
 
     def threshold(self) -> Threshold:
         under = {name: objective.under for name, objective in self.objectives.items()}
-        return Threshold(under.get(AlertKind.COST), under.get(AlertKind.DURATION))
+        return Threshold(under.get(AlertKind.COST), under.get(AlertKind.DURATION), self.by)
 
 
 @dataclass(frozen=True)
@@ -136,11 +139,22 @@ class Policy:
     digest: DigestSchedule | None = None
     zone: tzinfo = UTC
 
+    patterns: Mapping[str, ChainPolicy] = field(default_factory=dict)
+    """In the order in which they are tried."""
+
     def of(self, chain: str) -> ChainPolicy:
-        return self.chains.get(chain, self.defaults)
+        own = self.chains.get(chain) or self.patterns.get(key_for(chain, self.patterns) or "")
+        return own or self.defaults
+
+    @property
+    def targets(self) -> dict[str, float | None]:
+        """Completion targets, by name or pattern."""
+        return {
+            key: each.completion_target for key, each in {**self.chains, **self.patterns}.items()
+        }
 
     def each(self) -> tuple[ChainPolicy, ...]:
-        return (self.defaults, *self.chains.values())
+        return (self.defaults, *self.chains.values(), *self.patterns.values())
 
     @cached_property
     def objective_names(self) -> tuple[str, ...]:
@@ -154,8 +168,9 @@ class Policy:
     def thresholds(self, behind: bool = False) -> Thresholds:
         usual = self.defaults.threshold()
         own = {name: chain.threshold() for name, chain in self.chains.items()}
-        unusual = {name: one for name, one in own.items() if one != usual}
-        return Thresholds(usual, unusual, behind, self.objective_names[len(OBJECTIVES) :])
+        unusual = {name: one for name, one in own.items() if one != usual or self.patterns}
+        patterns = {key: chain.threshold() for key, chain in self.patterns.items()}
+        return Thresholds(usual, unusual, behind, self.objective_names[len(OBJECTIVES) :], patterns)
 
     def severity(self, topic: Topic, unless_set: str = TICKET) -> str:
         key = topic.rule if topic.rule == "slow_burn" else topic.family
@@ -179,7 +194,9 @@ class Policy:
                 topic[:2] == (AlertKind.COMPLETION, "fast_burn") and chain.page_after_failures
             )
             set_up = topic.kind in chain.objectives or bool(by_streak)
-            return set_up and chain.covers(topic.environment)
+            if topic.label:
+                set_up = topic.kind in chain.objectives and topic.label.startswith(f"{chain.by}:")
+            return set_up and chain.covers(topic.place)
         if topic.kind == AlertKind.BUDGET_SPENT:
             return topic.rule in chain.objectives and chain.covers(topic.environment)
         if topic.kind == AlertKind.SPEND:

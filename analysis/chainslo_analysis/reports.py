@@ -1,6 +1,12 @@
 """Every report, and the types that go in and come out, under one import."""
 
-from chainslo_analysis.chains.comparisons import Comparison, Group, compare, narrowed
+from chainslo_analysis.chains.comparisons import (
+    Comparison,
+    Group,
+    compare,
+    latest_releases,
+    narrowed,
+)
 from chainslo_analysis.chains.costs import Cost, cost
 from chainslo_analysis.chains.failures import (
     EndingCount,
@@ -13,7 +19,7 @@ from chainslo_analysis.chains.failures import (
     tools,
 )
 from chainslo_analysis.chains.feedback import FeedbackSummary, feedback
-from chainslo_analysis.chains.gate import GateAnswer, check
+from chainslo_analysis.chains.gate import GateAnswer, Promise, check
 from chainslo_analysis.chains.notices import Notice, notices
 from chainslo_analysis.chains.overviews import ChainWeek, Overview, overview
 from chainslo_analysis.chains.recoveries import RecoveryReport, recovery
@@ -51,6 +57,7 @@ __all__ = [
     "Notice",
     "Overview",
     "Period",
+    "Promise",
     "RecoveryReport",
     "RunAttempt",
     "RunDetail",
@@ -75,6 +82,7 @@ __all__ = [
     "export",
     "feedback",
     "funnels",
+    "latest_releases",
     "models",
     "narrowed",
     "notices",

@@ -47,7 +47,7 @@ def firing(visit: Visit, alerts: Sequence[TrackedAlert]) -> Node:
                     + times.relative(visit.calendar, alert.opened_at)
                 ),
             ],
-            href=alert.link or "/alerts",
+            href=f"/alerts/{alert.id}",
         )
         for alert in gravest[:_ALERTS_SHOWN]
     ]

@@ -9,7 +9,7 @@ from dash import ALL, ClientsideFunction, Dash, Input, Output, _dash_renderer, n
 from dash.exceptions import DependencyException
 
 from chainslo_analysis.reports import Calendar
-from chainslo_dashboard import caller, parts, paths, routing, shell
+from chainslo_dashboard import caller, on_call, parts, paths, routing, shell
 from chainslo_dashboard.address import Address
 from chainslo_dashboard.pages.run import feedback
 from chainslo_dashboard.sources import Sources
@@ -35,6 +35,7 @@ def build(sources: Sources) -> flask.Flask:
     app.layout = shell.frame()
     _add_callbacks(app, sources)
     feedback.add_callback(app, sources)
+    on_call.add_callback(app, sources)
     server: flask.Flask = app.server
     server.after_request(_finish)
     server.register_error_handler(DependencyException, lambda error: ("No such file.", 404))
@@ -70,7 +71,7 @@ def _add_callbacks(app: Dash, sources: Sources) -> None:
         "drawn": Input("drawn", "data"),
         "chosen": Input({"choice": ALL, "shown": ALL, "cleared": ALL}, "value"),
         "pointClicked": Input({"chart": ALL}, "clickData"),
-        "marked": Input({"review": ALL}, "children"),
+        "acted": Input({"status": ALL}, "children"),
     }.items():
         script = ClientsideFunction("chainslo", function)
         app.clientside_callback(script, source)  # type: ignore[no-untyped-call]

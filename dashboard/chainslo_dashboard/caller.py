@@ -11,5 +11,11 @@ def may_review() -> bool:
     return _fact("chainslo.may_review")
 
 
+def actor() -> str | None:
+    """Who it is, if they may act on alerts."""
+    name: str | None = flask.request.environ["asgi.scope"].get("chainslo.actor")
+    return name
+
+
 def _fact(key: str) -> bool:
     return bool(flask.request.environ["asgi.scope"].get(key))

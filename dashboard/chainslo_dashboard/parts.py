@@ -64,7 +64,10 @@ def standing(rate: float | None, target: float | None) -> Node:
         return badge("No finished runs")
     if target is None:
         return badge("No target")
-    return badge("Under target", "bad") if rate < target else badge("On target", "good")
+    if rate < target - 1e-12:
+        gap = (target - rate) * 100
+        return badge(f"Under target by {gap:{'.1f' if gap >= 0.1 else '.1g'}} pts", "bad")
+    return badge("On target", "good")
 
 
 def change(moved: float | None, real: bool = True) -> Node:

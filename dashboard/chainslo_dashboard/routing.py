@@ -6,7 +6,7 @@ from collections.abc import Callable
 from chainslo_analysis.reports import BadQuestion
 from chainslo_dashboard import parts, paths
 from chainslo_dashboard.address import Address
-from chainslo_dashboard.pages import alerts, chain, overview, run, runaways, runs
+from chainslo_dashboard.pages import alerts, chain, incident, overview, run, runaways, runs
 from chainslo_dashboard.visit import Node, Page, Visit
 from chainslo_storage.errors import StorageError
 
@@ -46,10 +46,13 @@ def _page(visit: Visit) -> Page:
     if not paths.is_page(path):
         way_out = parts.link("Go to the overview", Address("/"), "button")
         return _problem("There is no such page", "Check the address.", way_out)
-    return _PAGES.get(path.rstrip("/"), run.page)(visit)
+    one = incident.page if path.startswith("/alerts/") else run.page
+    return _PAGES.get(path.rstrip("/"), one)(visit)
 
 
 def _without_filters(address: Address) -> Address:
+    if address.path.startswith("/alerts/"):
+        return Address("/alerts")
     if address.path.rstrip("/") != "/chain":
         return Address(address.path)
     return address.to("/chain", ("chain",)) if address.get("chain") else Address("/")

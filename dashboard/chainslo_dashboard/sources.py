@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from chainslo._judging.facts import Feedback
+from chainslo_alerts.on_call.test_page import PageTest
 from chainslo_alerts.policy import Policy
 from chainslo_storage.clock import Clock
 from chainslo_storage.database import Database
@@ -25,3 +26,10 @@ class Sources:
     """By tool, an address that holds `{id}`."""
 
     give_feedback: Callable[[Sequence[tuple[Subject, Feedback]]], None]
+
+    silence: Callable[..., object]
+    end_silence: Callable[[str, str], object]
+    resolve: Callable[[str, str], object]
+    send_again: Callable[[str, str], list[str]]
+    send_test_page: Callable[..., PageTest]
+    """These five are the server's actions. Each first takes who asked."""

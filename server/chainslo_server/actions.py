@@ -1,26 +1,31 @@
 """What callers can change. Each function is the whole action, so a route or a page only calls it.
 
-They raise `BadQuestion`, with a message that is fit to show.
+They raise `BadQuestion`, with a message that is fit to show. `by` says who asked.
 """
 
 import secrets
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 from chainslo._judging.facts import Feedback
-from chainslo_alerts.on_call import incidents, silences
+from chainslo_alerts.on_call import incidents, silences, test_page
+from chainslo_alerts.on_call.known_names import known_names
 from chainslo_alerts.receivers.messages import Alert
 from chainslo_analysis.questions.errors import BadQuestion
 from chainslo_analysis.questions.selections import parse_labels
 from chainslo_server.services import Services
 from chainslo_storage import deletion
+from chainslo_storage.alerting.actions import Action, write_actions
 from chainslo_storage.alerting.silences import Silence
 from chainslo_storage.clock import microseconds
+from chainslo_storage.errors import StorageError
 from chainslo_storage.feedback import SentFeedback, Subject, write_feedback
 
 
 def silence(
     services: Services,
+    by: str,
     *,
     reason: str,
     duration: timedelta | None = None,
@@ -35,21 +40,57 @@ def silence(
     else:
         raise BadQuestion("Give either duration or ends_at.")
     made = silences.add_silence(database, now, ends_at=ends_at, reason=reason, **matchers)
+    write_actions(
+        database, [Action(now, by, "silenced", matchers.get("alert") or "", detail=reason)]
+    )
     services.pager.wake()
     warnings = list(silences.warnings(database, policy, made))
     return silences.NewSilence(**vars(made), warnings=warnings)
 
 
-def end_silence(services: Services, silence_id: str) -> Silence:
+def end_silence(services: Services, by: str, silence_id: str) -> Silence:
     ended = silences.end_silence(services.database, services.clock(), silence_id)
+    write_actions(
+        services.database, [Action(services.clock(), by, "ended_silence", detail=ended.id)]
+    )
     services.pager.wake()
     return ended
 
 
-def resolve(services: Services, alert_id: str) -> Alert:
+def resolve(services: Services, by: str, alert_id: str) -> Alert:
     alert = incidents.resolve(services.database, services.policy(), services.clock(), alert_id)
+    write_actions(services.database, [Action(services.clock(), by, "resolved", alert_id)])
     services.pager.wake()
     return alert
+
+
+def send_again(services: Services, by: str, alert_id: str) -> list[str]:
+    """Return the receivers that had missed the alert."""
+    database, now = services.database, services.clock()
+    names = incidents.send_again(database, now, alert_id)
+    write_actions(database, [Action(now, by, "sent_again", alert_id, name) for name in names])
+    services.pager.wake()
+    return names
+
+
+def send_test_page(
+    services: Services,
+    by: str,
+    *,
+    receiver: str | None = None,
+    chain: str | None = None,
+    hold_seconds: float = 0,
+) -> test_page.PageTest:
+    database, policy, now = services.database, services.policy(), services.clock()
+    known = known_names(database, policy, now).chains if chain else None
+    done = test_page.send_test_page(
+        policy, services.clock, known, receiver=receiver, chain=chain, hold_seconds=hold_seconds
+    )
+    tests = [Action(now, by, "tested", "", e.receiver, e.error or "") for e in done.receivers]
+    # The receivers can be tested while storage is down, which is when that matters.
+    with suppress(StorageError):
+        write_actions(database, tests)
+    return done
 
 
 def give_feedback(services: Services, given: Sequence[tuple[Subject, Feedback]]) -> None:

@@ -43,6 +43,11 @@ def mount_dashboard(app: FastAPI, services: Services) -> None:
         config_error=lambda: services.config.error,
         ingest_needs_token=lambda: bool(services.config.current.auth.ingest_token),
         links=lambda: {str(k): v for k, v in services.config.current.links.items()},
+        silence=partial(actions.silence, services),
+        end_silence=partial(actions.end_silence, services),
+        resolve=partial(actions.resolve, services),
+        send_again=partial(actions.send_again, services),
+        send_test_page=partial(actions.send_test_page, services),
         give_feedback=partial(actions.give_feedback, services),
     )
     dashboard: Any = WSGIMiddleware(_OnFirstRequest(sources), workers=_THREADS)

@@ -33,11 +33,12 @@ def test_a_drop_in_the_unfinished_minute_pages_at_once_and_says_what_to_do(rig):
     assert page["details"] == [
         "16 of 19 stopped at notify, most often with TimeoutError (14).",
         "Version 1.1 first ran 1 minute before this alert, and has 16 of these 19 runs.",
+        "Version 1.1: Worse than 1.0: completion 68.0% against 91.4%, mostly at notify.",
         "TimeoutError also ended runs of billing (4).",
         "On target, a stretch this bad comes up less than once in 100,000.",
     ]
-    assert page["url"].startswith("https://slo.test/runs?")
-    assert parse_qs(urlsplit(page["url"]).query) == {
+    assert page["runs_url"].startswith("https://slo.test/runs?")
+    assert parse_qs(urlsplit(page["runs_url"]).query) == {
         "chain": ["triage"],
         "environment": ["production"],
         "outcome": ["bad"],
@@ -125,7 +126,7 @@ def test_a_step_that_breaks_after_a_long_approval_pages_and_links_to_those_runs(
     rig.configure(COMPLETION).store(*failed).turn()
     [page] = rig.hook.bodies
     assert page["details"][0] == "8 of 8 stopped at pay, most often as failed (8)."
-    assert parse_qs(urlsplit(page["url"]).query)["since"] == ["2025-06-09T11:59:30Z"]
+    assert parse_qs(urlsplit(page["runs_url"]).query)["since"] == ["2025-06-09T11:59:30Z"]
 
 
 def test_a_page_says_when_it_rests_on_lost_heartbeats_and_waits_for_the_rollup(rig):

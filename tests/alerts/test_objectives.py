@@ -63,4 +63,4 @@ def test_a_feedback_objective_is_over_the_runs_that_got_it(rig):
     [page] = [each for each in rig.hook.bodies if each["severity"] == "page"]
     assert (page["kind"], page["feedback"]) == ("feedback", "thumbs")
     assert "20 of 30 runs in the last 15 minutes failed the feedback thumbs" in page["summary"]
-    assert "feedback_failed=thumbs" in page["url"]
+    assert "feedback_failed=thumbs" in page["runs_url"]

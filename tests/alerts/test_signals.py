@@ -23,7 +23,7 @@ def test_a_loop_that_ends_is_one_ticket_per_chain_until_15_quiet_minutes(rig):
     [ticket] = rig.hook.bodies
     assert ticket["summary"] == "triage: a runaway run repeated search, read 4 times."
     assert ticket["details"][1].startswith("3 runaway runs in the last 15 minutes")
-    assert ticket["url"] == "http://chainslo.test/runaways?chain=triage"
+    assert ticket["runs_url"] == "http://chainslo.test/runaways?chain=triage"
 
     rig.turn(minutes=14)
     assert rig.hook.story() == [("runaway", "ticket", "firing")]

@@ -50,8 +50,8 @@ def test_each_version_is_judged_against_the_one_before(database):
         ("10", ("9", "no_difference")),
         ("11", ("10", "worse")),
         ("12", ("11", "not_enough_runs")),
-        ("13", ("12", "not_enough_runs")),
-        ("14", ("13", "better")),
+        ("13", ("11", "worse")),
+        ("14", ("11", "better")),
         ("15", ("14", "not_enough_runs")),
     ]
     worse = found["11"]

@@ -142,7 +142,7 @@ def test_every_count_on_a_chain_s_page_leads_to_that_many_runs(reader, site, cha
 
 def test_an_alert_s_link_opens_its_runs_on_a_phone(reader, site):
     reader.page.set_viewport_size(PHONE)
-    reader.open(site.alert["url"].removeprefix(site.url) + "&step=charge")
+    reader.open(site.alert["runs_url"].removeprefix(site.url) + "&step=charge")
     expect(reader.page.locator("#runs h2")).to_have_text("20 runs")
     first = reader.page.locator(".ag-row").first
     expect(first).to_contain_text("charge · CardError")

@@ -1,7 +1,7 @@
 """What a check is given, and what it gives back."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from urllib.parse import quote, urlencode
 
@@ -55,13 +55,15 @@ class Situation:
     resolves: Mapping[Topic, datetime]
     """When each topic was last resolved, even if it has opened again since."""
 
+    by_label: bool = False
+
     @property
     def behind(self) -> bool:
         return self.backlog > BEHIND
 
     @property
     def thresholds(self) -> Thresholds:
-        return self.policy.thresholds(self.behind)
+        return replace(self.policy.thresholds(self.behind), by_label=self.by_label)
 
     def open(self, topic: Topic) -> Incident | None:
         incident = self.incidents.get(topic)
@@ -70,7 +72,8 @@ class Situation:
     def open_of(self, *kinds: str) -> Iterator[Incident]:
         """Yield the open incidents that the policy still watches."""
         for topic, incident in self.incidents.items():
-            if incident.firing and topic.kind in kinds and self.policy.watches(topic):
+            is_asked = topic.kind in kinds and bool(topic.label) == self.by_label
+            if incident.firing and is_asked and self.policy.watches(topic):
                 yield incident
 
     def resolved_at(self, topic: Topic) -> datetime:

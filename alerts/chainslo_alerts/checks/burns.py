@@ -1,7 +1,8 @@
 """Fast and slow burns of every objective, and `page_after_failures`."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from chainslo_alerts.checks.base import UNFOUNDED, Cleared, Finding, Firing, Situation
@@ -12,6 +13,7 @@ from chainslo_alerts.rule.burn_rate import (
     SLOW_BURN,
     BurnRule,
     Count,
+    among,
     evidence_ranges,
     find_breach,
     resolve_ranges,
@@ -32,12 +34,18 @@ from chainslo_storage.alerting.counts import (
 )
 from chainslo_storage.alerting.evidence import Case
 from chainslo_storage.alerting.incidents import Incident, Topic
-from chainslo_storage.alerting.judged_runs import Series
+from chainslo_storage.alerting.judged_runs import Series, split_label
 from chainslo_storage.clock import EPOCH, microseconds
 
 
 def fast_burns(situation: Situation) -> Iterator[Finding]:
     return _Burns(situation, FAST_BURN, _recent_runs(situation)).findings()
+
+
+def label_burns(situation: Situation) -> Iterator[Finding]:
+    """Fast burns of each value of `slo.by`. It must follow `fast_burns`, whose pages come first."""
+    if any(chain.by and chain.objectives for chain in situation.policy.each()):
+        yield from _Burns(replace(situation, by_label=True), FAST_BURN, {}).findings()
 
 
 def slow_burns(situation: Situation) -> Iterator[Finding]:
@@ -76,6 +84,9 @@ class _Burns:
         if any(chain.objectives for chain in situation.policy.each()):
             cuts = [edge for span in self._shared for edge in span]
             self._slices = count_slices(database, thresholds, cuts, now)
+        self._values = Counter(
+            (each.chain, split_label(each.environment)[0]) for each in self._slices
+        )
         self._watches = list(self._watch({*self._slices, *recent}))
         openings = {
             (watch.series, microseconds(watch.incident.opened_at))
@@ -95,7 +106,10 @@ class _Burns:
         openings: dict[Case, tuple[Topic, Opening]] = {}
         for watch in self._watches:
             detector, view, incident = self._detector(watch), self._view(watch), watch.incident
-            if incident:
+            if watch.topic.label and self._situation.open(_whole(watch.topic)):
+                if incident:
+                    yield Cleared(watch.topic, "The whole chain is paging now.")
+            elif incident:
                 opened = microseconds(incident.opened_at)
                 burn = Burn(opened, incident.opening_rate, incident.by_streak)
                 if resolution := detector.resolution(view, burn):
@@ -112,7 +126,7 @@ class _Burns:
             yield Firing(
                 topic,
                 self._situation.policy.severity(topic),
-                f"{wording.subject(topic.chain, topic.environment)}: {opening.sentence}",
+                f"{_subject(topic)}: {opening.sentence}",
                 diagnosis.link,
                 diagnosis.details + opening.details,
                 opening.burn.rate,
@@ -129,9 +143,8 @@ class _Burns:
             if rule is SLOW_BURN and not incident and is_paging(situation, topic.kind, series):
                 continue
             # Runs that a page has answered for raise no ticket afterwards either.
-            ends = [
-                situation.resolved_at(each) for each in (topic, topic._replace(rule=FAST_BURN.name))
-            ]
+            answered = (topic, topic._replace(rule=FAST_BURN.name), _whole(topic))
+            ends = [situation.resolved_at(each) for each in answered]
             earlier = (end for end in ends if not incident or end <= incident.opened_at)
             resolved = microseconds(max(earlier, default=EPOCH))
             objective = situation.policy.of(topic.chain).objectives.get(topic.kind)
@@ -172,6 +185,9 @@ class _Burns:
 
     def _detector(self, watch: _Watch) -> BurnDetector:
         chain = self._situation.policy.of(watch.topic.chain)
+        if watch.topic.label:
+            values = self._values[watch.topic.chain, watch.topic.place]
+            return BurnDetector(among(self._rule, values), watch.objective)
         by_streak = self._rule is FAST_BURN and watch.topic.kind == AlertKind.COMPLETION
         return BurnDetector(
             self._rule, watch.objective, chain.page_after_failures if by_streak else None
@@ -183,6 +199,15 @@ class _Burns:
         return SeriesView(
             self._now, self._count(watch), running, self._recent.get(watch.series, ())
         )
+
+
+def _whole(topic: Topic) -> Topic:
+    return topic._replace(environment=topic.place)
+
+
+def _subject(topic: Topic) -> str:
+    chain = wording.subject(topic.chain, topic.place)
+    return f"{chain} for {wording.name(topic.label)}" if topic.label else chain
 
 
 def _is_reviewed(rule: BurnRule, incident: Incident, now: int) -> bool:
@@ -205,7 +230,9 @@ def _recent_runs(situation: Situation) -> dict[Series, list[RecentRun]]:
     return recent_runs(
         situation.database,
         situation.thresholds,
-        None if policy.defaults.page_after_failures else named,
+        None
+        if any(e.page_after_failures for e in (policy.defaults, *policy.patterns.values()))
+        else named,
         microseconds(min([situation.now, *openings]) - max(windows)),
         RUNS_KEPT,
     )

@@ -3,17 +3,20 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from typing import NamedTuple
 
 from chainslo_alerts.checks.base import Situation, dashboard_link
 from chainslo_alerts.policy import AlertKind, missed_filter
 from chainslo_alerts.rule.burn_rate import HOUR
+from chainslo_analysis.chains.comparisons import compare, latest_releases
 from chainslo_analysis.chains.suspects import Suspect, sentence, suspects
+from chainslo_analysis.questions.periods import Calendar
 from chainslo_analysis.text import wording
 from chainslo_storage.alerting import evidence
 from chainslo_storage.alerting.evidence import Case, MissedRuns, SharedError, Version
-from chainslo_storage.alerting.judged_runs import feedback_name
+from chainslo_storage.alerting.judged_runs import feedback_name, split_label
 from chainslo_storage.clock import EPOCH, microseconds
 from chainslo_storage.errors import StorageError
 from chainslo_storage.queries.selection import Selection
@@ -48,7 +51,7 @@ def diagnose(situation: Situation, cases: Sequence[Case]) -> dict[Case, Diagnosi
         suspected = _suspects(situation, cases)
     except StorageError as error:
         _log.warning("An alert goes out with less detail than usual: %s", error)
-    found = {}
+    found: dict[Case, Diagnosis] = {}
     for case in cases:
         own = stops.get(case, [])
         release = list(_new_version(case, versions.get(case, []), microseconds(situation.now)))
@@ -56,6 +59,7 @@ def diagnose(situation: Situation, cases: Sequence[Case]) -> dict[Case, Diagnosi
         details = (
             *_where(case, own),
             *release,
+            *(_verdict(situation, case) if release and len(found) < _MOST_ENVIRONMENTS else ()),
             *map(sentence, others[:1]),
             *_elsewhere(case, _main_error(own), shared),
             *_lost_heartbeats(case, own),
@@ -64,10 +68,24 @@ def diagnose(situation: Situation, cases: Sequence[Case]) -> dict[Case, Diagnosi
     return found
 
 
+def _verdict(situation: Situation, case: Case) -> Iterator[str]:
+    """The same answer as on the chain's page."""
+    since, _ = Calendar(situation.now).range(None, None)
+    selection = Selection(
+        since=since, chain=case.chain, environment=split_label(case.environment)[0]
+    )
+    with suppress(StorageError):
+        for each in latest_releases(compare(situation.database, selection)):
+            if each.difference and each.difference.worse_in:
+                yield f"Version {wording.name(each.value)}: {each.difference.summary}"
+
+
 def _suspects(situation: Situation, cases: Sequence[Case]) -> dict[Case, list[Suspect]]:
     """Among the alerts' own runs, and enough earlier ones to compare them with."""
     found: dict[Case, list[Suspect]] = {}
-    failing = [each for each in cases if each.objective == AlertKind.COMPLETION]
+    failing = [
+        each for each in cases if each.objective == AlertKind.COMPLETION and not situation.by_label
+    ]
     for environment in sorted({each.environment for each in failing})[:_MOST_ENVIRONMENTS]:
         there = [each for each in failing if each.environment == environment]
         began = EPOCH + timedelta(microseconds=min(each.since for each in there))
@@ -162,6 +180,7 @@ def _link(case: Case, stops: Sequence[MissedRuns]) -> str:
     starts = [stop.first_started_at for stop in stops]
     since = min([EPOCH + timedelta(microseconds=case.since), *starts])
     which = missed_filter(case.objective)
+    place, label = split_label(case.environment)
     return dashboard_link(
-        "/runs", chain=case.chain, **which, since=since, environment=case.environment
+        "/runs", chain=case.chain, **which, since=since, environment=place, label=label or ""
     )

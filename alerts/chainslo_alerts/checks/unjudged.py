@@ -39,7 +39,7 @@ _ADVICE: dict[str, str] = {
 
 def unjudged(situation: Situation) -> Iterator[Finding]:
     policy = situation.policy
-    if policy.chains or policy.limits_spend or policy.defaults.sets_alerts:
+    if policy.chains or policy.patterns or policy.limits_spend or policy.defaults.sets_alerts:
         yield from _Unjudged(situation).findings()
 
 

@@ -44,7 +44,7 @@ def _chain_weeks(
         database,
         Calendar(now, policy.zone),
         Selection(since=now, environment=schedule.environment),
-        {name: chain.completion_target for name, chain in policy.chains.items()},
+        policy.targets,
         default_target=policy.defaults.completion_target,
         weeks=2,
         weeks_ago=1,

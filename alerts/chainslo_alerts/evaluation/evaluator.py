@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from chainslo_alerts.checks.base import Cleared, Finding, Firing, Situation
 from chainslo_alerts.checks.budgets import spent_budgets
-from chainslo_alerts.checks.burns import fast_burns, slow_burns
+from chainslo_alerts.checks.burns import fast_burns, label_burns, slow_burns
 from chainslo_alerts.checks.no_data import NoData
 from chainslo_alerts.checks.runaways import runaways
 from chainslo_alerts.checks.spend import overspending
@@ -83,6 +83,7 @@ class Evaluator:
         changed = self._follow(policy, now)
         checks: list[Check] = [
             fast_burns,
+            label_burns,
             runaways,
             overspending,
             self._no_data,

@@ -302,6 +302,7 @@ def _with_target(policy: Policy, target: float) -> Policy:
         return replace(chain, objectives={**chain.objectives, name: Objective(name, target)})
 
     chains = {name: aimed(chain) for name, chain in policy.chains.items()}
+    policy = replace(policy, patterns={key: aimed(each) for key, each in policy.patterns.items()})
     return replace(policy, defaults=aimed(policy.defaults), chains=chains)
 
 

@@ -1,7 +1,7 @@
 """Incidents and how their delivery stands: for the API and the dashboard."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import groupby
 from typing import Literal
@@ -10,14 +10,16 @@ from chainslo_alerts.checks.base import BY_HAND
 from chainslo_alerts.delivery.ledger import Ledger
 from chainslo_alerts.evaluation import lifecycle
 from chainslo_alerts.policy import Policy
-from chainslo_alerts.receivers.messages import Alert, describe
-from chainslo_analysis.questions.errors import NotFound
-from chainslo_storage.alerting.deliveries import latest_attempts, read_deliveries
+from chainslo_alerts.receivers.messages import Alert, describe, link_of
+from chainslo_analysis.questions.errors import BadQuestion, NotFound
+from chainslo_storage.alerting.actions import latest_tests
+from chainslo_storage.alerting.deliveries import latest_attempts, read_deliveries, write_deliveries
 from chainslo_storage.alerting.incidents import Incident, find_changes, write_changes
 from chainslo_storage.alerting.silences import read_silences
 from chainslo_storage.database import Database
 
 _UNSENT = ("pending", "retrying")
+_MISSED = ("failed", "retrying")
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class DeliveryState:
 @dataclass(frozen=True)
 class TrackedAlert(Alert):
     link: str
-    """`url` without the server's address."""
+    """`runs_url` without the server's address."""
 
     silenced: bool
     deliveries: tuple[DeliveryState, ...]
@@ -56,6 +58,9 @@ class ReceiverState:
 
     error: str | None
     """Why its latest attempt failed, if it did."""
+
+    tested_at: datetime | None
+    test_error: str | None
 
 
 def alerts(
@@ -80,16 +85,39 @@ def alerts(
         until=until,
         limit=limit,
     )
-    tracked = _track(database, policy, now, changes)
-    return sorted(tracked, key=lambda each: (each.status == "firing", each.opened_at), reverse=True)
+    found = _track(database, policy, now, changes)
+    return sorted(found, key=lambda each: (each.status == "firing", each.opened_at), reverse=True)
+
+
+def changes_of(database: Database, incident_id: str) -> list[Incident]:
+    if not (changes := find_changes(database, incident_id=incident_id, limit=1)):
+        raise NotFound(f"No alert has the id {incident_id!r}.")
+    return changes
+
+
+def tracked(database: Database, policy: Policy, now: datetime, incident_id: str) -> TrackedAlert:
+    return next(_track(database, policy, now, changes_of(database, incident_id)))
+
+
+def send_again(database: Database, now: datetime, incident_id: str) -> list[str]:
+    """Owe the latest change anew to the receivers that have not taken it, and return those."""
+    message = changes_of(database, incident_id)[-1].message
+    missed = [each for each in read_deliveries(database, [message]) if each.state in _MISSED]
+    if not missed:
+        raise BadQuestion("No receiver has missed this alert.")
+    write_deliveries(
+        database,
+        [
+            replace(each, state="retrying", attempts=each.attempts + 1, retry_at=now)
+            for each in missed
+        ],
+    )
+    return [each.receiver for each in missed]
 
 
 def resolve(database: Database, policy: Policy, now: datetime, incident_id: str) -> Alert:
     """Resolve an incident by hand."""
-    changes = find_changes(database, incident_id=incident_id, limit=1)
-    if not changes:
-        raise NotFound(f"No alert has the id {incident_id!r}.")
-    latest = changes[-1]
+    latest = changes_of(database, incident_id)[-1]
     if latest.firing:
         latest = lifecycle.resolved(latest, BY_HAND, now)
         write_changes(database, [latest])
@@ -98,6 +126,7 @@ def resolve(database: Database, policy: Policy, now: datetime, incident_id: str)
 
 def receivers(database: Database, policy: Policy, now: datetime) -> list[ReceiverState]:
     ledger, attempts = Ledger.read(database, now), latest_attempts(database)
+    tests = latest_tests(database)
     unsent = [
         state.receiver
         for entry in ledger.entries.values()
@@ -113,6 +142,8 @@ def receivers(database: Database, policy: Policy, now: datetime) -> list[Receive
             unsent.count(name),
             attempts[name].tried_at if name in attempts else None,
             (attempts[name].error or None) if name in attempts else None,
+            tests[name].done_at if name in tests else None,
+            (tests[name].detail or None) if name in tests else None,
         )
         for name, route in policy.routes.items()
     ]
@@ -130,7 +161,7 @@ def _track(
         latest = own[-1]
         yield TrackedAlert(
             **vars(describe(latest, policy.base_url, policy.of(latest.chain).runbook)),
-            link=latest.link,
+            link=link_of(latest),
             silenced=latest.firing and ledger.is_silenced(latest, now),
             deliveries=tuple(state for change in own for state in _states(ledger, change, now)),
         )
@@ -138,17 +169,17 @@ def _track(
 
 def _states(ledger: Ledger, change: Incident, now: datetime) -> Iterator[DeliveryState]:
     stage = change.stage.name.lower()
+    held = change.firing and ledger.is_silenced(change, now)
     for receiver in change.receivers:
         if delivery := ledger.deliveries.get((change.message, receiver)):
             yield DeliveryState(
                 receiver,
                 stage,
-                delivery.state,
+                "silenced" if held and delivery.state == "retrying" else delivery.state,
                 delivery.attempts,
                 delivery.tried_at,
-                delivery.retry_at if delivery.state == "retrying" else None,
+                delivery.retry_at if delivery.state == "retrying" and not held else None,
                 delivery.error or None,
             )
         else:
-            held = change.firing and ledger.is_silenced(change, now)
             yield DeliveryState(receiver, stage, "silenced" if held else "pending")

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Literal
 
@@ -11,7 +11,12 @@ from chainslo_alerts.rule.burn_rate import DAY, HOUR, budget_left, is_too_thin
 from chainslo_analysis.text import wording
 from chainslo_storage.alerting.counts import Counts, Slices, count_slices
 from chainslo_storage.alerting.incidents import Incident, latest_incidents
-from chainslo_storage.alerting.judged_runs import FEEDBACK_OBJECTIVE, Series, feedback_name
+from chainslo_storage.alerting.judged_runs import (
+    FEEDBACK_OBJECTIVE,
+    Series,
+    feedback_name,
+    split_label,
+)
 from chainslo_storage.clock import microseconds
 from chainslo_storage.database import Database
 
@@ -62,6 +67,9 @@ class Slo:
     note: str | None
     """What a reader must know before trusting these figures."""
 
+    label: str | None = None
+    """`key:value`, for one value of the chain's `slo.by`."""
+
     @property
     def name(self) -> str:
         """Tells a chain's objectives apart, as in `cost` and `feedback:thumbs`."""
@@ -107,9 +115,18 @@ def slos(
             firing[each.chain].append(each)
             if each.kind == AlertKind.UNJUDGED and each.rule not in _OF_EVERY_ENVIRONMENT:
                 active.add(Series(each.chain, each.environment))
+    listed = _listed(policy, active, chain, environment)
+    if any(each.by for each in policy.each()):
+        values = count_slices(
+            database, replace(policy.thresholds(), by_label=True), cuts, end, chain
+        )
+        wholes, slices = set(listed), slices | values
+        listed += sorted(
+            e for e in values if Series(e.chain, split_label(e.environment)[0]) in wholes
+        )
     return [
         _slo(series, own, objective, slices.get(series, Slices()), now, firing[series.chain])
-        for series in _listed(policy, active, chain, environment)
+        for series in listed
         for own in [policy.of(series.chain)]
         for objective in own.objectives.values()
     ]
@@ -173,10 +190,11 @@ def _slo(
     # A chain that began on Thursday has not had a quiet Monday.
     days = min(max(-((min(runs, default=end) - end) // DAY), 1), 7)
     thin = whole.decided > 0 and is_too_thin(budget, week, week / days)
-    left = budget_left(budget, whole)
+    left, (place, label) = budget_left(budget, whole), split_label(series.environment)
     return Slo(
         chain=series.chain,
-        environment=series.environment,
+        environment=place,
+        label=label,
         objective=objective.kind,
         feedback=feedback_name(objective.name),
         target=objective.target,

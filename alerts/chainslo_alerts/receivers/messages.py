@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field, replace
 from datetime import date, datetime
 from typing import Any
+from urllib.parse import quote
 
 from chainslo_analysis.text import wording
 from chainslo_storage.alerting.digests import DigestRow
@@ -37,6 +38,12 @@ class Alert:
 
     feedback: str | None = field(default=None, kw_only=True)
     """The name of the feedback whose objective it is about."""
+
+    label: str | None = field(default=None, kw_only=True)
+    """`key:value`, if it is about one value of the chain's `slo.by`."""
+
+    runs_url: str | None = field(default=None, kw_only=True)
+    """The runs behind it. `url` opens the incident."""
 
     @property
     def headline(self) -> str:
@@ -93,11 +100,18 @@ class Digest:
 Message = Alert | Digest
 
 
+def link_of(incident: Incident) -> str:
+    """Its runs, without those of later incidents."""
+    if incident.firing or "since=" not in incident.link:
+        return incident.link
+    return f"{incident.link}&until={quote(wording.rfc3339(incident.changed_at))}"
+
+
 def describe(incident: Incident, base_url: str, runbook: str | None) -> Alert:
     return Alert(
         id=incident.id,
         chain=incident.chain,
-        environment=incident.environment,
+        environment=incident.topic.place,
         kind=incident.topic.family,
         rule=incident.rule,
         severity=incident.severity,
@@ -107,10 +121,12 @@ def describe(incident: Incident, base_url: str, runbook: str | None) -> Alert:
         opened_at=incident.opened_at,
         resolved_at=None if incident.firing else incident.changed_at,
         resolution=incident.resolution or None,
-        url=base_url + incident.link,
+        url=f"{base_url}/alerts/{incident.id}",
+        runs_url=base_url + link_of(incident),
         runbook=runbook,
         escalated=incident.escalated,
         feedback=incident.topic.feedback,
+        label=incident.topic.label,
     )
 
 

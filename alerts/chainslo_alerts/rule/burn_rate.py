@@ -5,7 +5,7 @@ are microseconds since the epoch, and `budget` is one less the target.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from chainslo_alerts.rule.binomial import at_least, at_most
@@ -67,6 +67,12 @@ SLOW_BURN = BurnRule(
     triggers=(Window(DAY, 1e-3), Window(7 * DAY, 1e-3)),
     resolves=(6 * HOUR, DAY, 7 * DAY),
 )
+
+
+def among(rule: BurnRule, series: int) -> BurnRule:
+    """The rule for each of several series, so that together they page falsely no more than one."""
+    stricter = (each._replace(chance=each.chance / max(series, 1)) for each in rule.triggers)
+    return replace(rule, triggers=tuple(stricter))
 
 
 class Breach(NamedTuple):

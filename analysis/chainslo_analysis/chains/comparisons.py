@@ -1,64 +1,42 @@
-"""Versions, models, frameworks or labels side by side, and whether they truly differ."""
+"""Versions, models, frameworks or labels side by side."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
+from chainslo_analysis.chains.differences import RUNS_TO_COMPARE, Difference, Pair, differences
 from chainslo_analysis.chains.summaries import Performance, performance_fields, proportion
 from chainslo_analysis.questions.errors import BadQuestion
 from chainslo_analysis.questions.filters import GROUP_FILTERS
-from chainslo_analysis.stats.rates import (
-    SIGNIFICANCE,
-    difference_interval,
-    holm,
-    means_p_value,
-    p_value,
-    ratio,
-)
 from chainslo_storage.database import Database
-from chainslo_storage.queries.selection import MODEL_SEPARATOR, Selection
+from chainslo_storage.queries.selection import MODEL_SEPARATOR, SET_SEPARATOR, Selection
 from chainslo_storage.queries.totals import (
     DIMENSIONS,
     LABEL_PREFIX,
-    Totals,
-    group_stops,
+    GroupKey,
+    GroupTotals,
+    VersionHistory,
+    at_any_time,
     group_totals,
     has_label,
+    version_history,
 )
 
-CompletionChange = Literal["better", "worse", "no_difference", "not_enough_runs", "not_comparable"]
-CostChange = Literal["cheaper", "dearer", "no_difference", "not_enough_runs", "unpriced"]
-
 MAX_GROUPS = 50
-# "No difference" is claimed only when the difference is known to within this, either way.
-MARGIN = 0.05
-# Costs have long tails. With fewer runs, their mean is not yet normal.
-_RUNS_FOR_COST = 30
 
-
-@dataclass(frozen=True)
-class Difference:
-    """A group less the one it is compared with."""
-
-    against: str
-    verdict: CompletionChange
-    cost_verdict: CostChange = "not_enough_runs"
-    completion: float | None = None
-    completion_low: float | None = None
-    completion_high: float | None = None
-    p_value: float | None = None
-    step: str | None = None
-    """The step whose share of stopped runs moved most in the direction of a real difference."""
-    step_completion: float | None = None
-    cost_per_run_usd: float | None = None
+_Groups = dict[GroupKey, GroupTotals]
 
 
 @dataclass(frozen=True)
 class Group(Performance):
     value: str
     difference: Difference | None
-    """None for a chain's baseline."""
+    """None for a baseline."""
+    environment: str | None
+    """For a version, the one within which it is compared."""
+    filter: str
+    """What picks its runs, as the value of the filter for `by`."""
 
 
 @dataclass(frozen=True)
@@ -71,34 +49,46 @@ class Comparison:
 def compare(
     database: Database, selection: Selection, by: str = "version", baseline: str | None = None
 ) -> Comparison:
-    """Compare within each chain: versions with the one before, others with the largest group."""
+    """Compare within each chain: versions with an earlier one, others with the largest group."""
     by = _dimension(database, selection, by)
-    by_chain: dict[str, dict[str, Totals]] = defaultdict(dict)
-    for (chain, value), totals in group_totals(database, selection, by, MAX_GROUPS + 1).items():
-        by_chain[chain][value] = totals
-    truncated = any(len(groups) > MAX_GROUPS for groups in by_chain.values())
-    by_chain = {
-        chain: dict(list(groups.items())[:MAX_GROUPS]) for chain, groups in by_chain.items()
-    }
+    groups, merged = group_totals(database, selection, by, MAX_GROUPS + 1), {}
+    if by == "model" and (merged := _cut_short(groups)):
+        groups = group_totals(database, selection, by, MAX_GROUPS + 1, merged=merged)
+    by_chain: dict[str, list[GroupKey]] = defaultdict(list)
+    for key in groups:
+        by_chain[key.chain].append(key)
+    shown = [key for keys in by_chain.values() for key in keys[:MAX_GROUPS]]
     if baseline is not None:
-        wanted = group_totals(database, narrowed(selection, by, baseline), by, 1)
-        if not wanted:
+        wanted = group_totals(database, selection, by, MAX_GROUPS, only=[baseline], merged=merged)
+        if not wanted and by != "version":
             raise BadQuestion(f"baseline: no run in this range has {by} {baseline!r}.")
-        for (chain, value), totals in wanted.items():
-            by_chain.setdefault(chain, {})[value] = totals
-    values = sorted({value for groups in by_chain.values() for value in groups})
-    stops = group_stops(database, selection, by, values)
+        groups, shown = groups | wanted, list(dict.fromkeys([*shown, *wanted]))
+    if by == "version":
+        against, others = _earlier_versions(database, selection, groups, shown, baseline)
+    else:
+        against, others = _largest(groups, shown, baseline), groups
     compared = []
-    for chain, groups in by_chain.items():
-        pairs = _pairs(groups, by, baseline)
-        found = differences(groups, pairs, {v: stops.get((chain, v), {}) for v in groups}, by)
-        compared += [
-            Group(
-                **performance_fields(chain, groups[value]), value=value, difference=found.get(value)
+    for chain in sorted({key.chain for key in against}):
+        own = {key: other for key, other in against.items() if key.chain == chain}
+        found = _differences(own, groups, others, by)
+        for key in own:
+            also = [each.value for each in merged if each._replace(value=merged[each]) == key]
+            compared.append(
+                Group(
+                    **performance_fields(chain, groups[key]),
+                    value=key.value,
+                    difference=found.get(key),
+                    environment=key.environment,
+                    filter=SET_SEPARATOR.join([key.value, *also]),
+                )
             )
-            for value in pairs
-        ]
-    return Comparison(by, compared, truncated)
+    return Comparison(by, compared, any(len(keys) > MAX_GROUPS for keys in by_chain.values()))
+
+
+def latest_releases(comparison: Comparison) -> list[Group]:
+    """The newest version of each chain and environment, if it replaced another."""
+    newest = {(each.chain, each.environment): each for each in comparison.groups if each.value}
+    return [each for each in newest.values() if each.difference]
 
 
 def narrowed(selection: Selection, by: str, value: str) -> Selection:
@@ -109,36 +99,82 @@ def narrowed(selection: Selection, by: str, value: str) -> Selection:
     return replace(selection, **only)
 
 
-def differences(
-    groups: Mapping[str, Totals],
-    pairs: Mapping[str, str | None],
-    stops: Mapping[str, Mapping[str, int]],
-    by: str,
-) -> dict[str, Difference]:
-    """Compare each group of one chain with the one that `pairs` gives it."""
-    found: dict[str, Difference] = {}
-    testable: dict[str, str] = {}
-    for value, against in pairs.items():
-        if against is None:
-            continue
-        if by == "model" and _one_within_other(value, against):
-            found[value] = Difference(against, "not_comparable")
-        elif proportion(groups[value]).decided and proportion(groups[against]).decided:
-            testable[value] = against
-        else:
-            found[value] = Difference(against, "not_enough_runs")
+def version_before(key: GroupKey, history: Sequence[VersionHistory]) -> VersionHistory | None:
+    """The last one in its environment that has enough runs, or failing that the very last."""
+    there = [each for each in history if each.key[:2] == key[:2]]
+    earlier = there[: next((at for at, each in enumerate(there) if each.key == key), len(there))]
+    enough = [each for each in earlier if each.decided >= RUNS_TO_COMPARE]
+    return next(reversed(enough or earlier), None)
 
-    both = [(groups[value], groups[against]) for value, against in testable.items()]
-    chances = holm([p_value(proportion(a), proportion(b)) for a, b in both])
-    cost_chances = holm([_cost_p_value(a, b) for a, b in both])
-    for index, (value, against) in enumerate(testable.items()):
-        a, b = both[index]
-        difference = _difference(a, b, against, chances[index], cost_chances[index])
-        if difference.verdict in ("better", "worse"):
-            step, moved = _step_behind(a, b, stops[value], stops[against])
-            difference = replace(difference, step=step or None, step_completion=moved)
-        found[value] = difference
-    return found
+
+def _earlier_versions(
+    database: Database,
+    selection: Selection,
+    groups: _Groups,
+    shown: Iterable[GroupKey],
+    baseline: str | None,
+) -> tuple[dict[GroupKey, GroupKey | None], _Groups]:
+    """Return what each is compared with, in the order they came out, and those ones' totals."""
+    history, listed = version_history(database, selection), set(shown)
+    named = [each for each in history if each.key.value == baseline]
+    if baseline is not None and not named:
+        raise BadQuestion(f"baseline: no run has version {baseline!r}.")
+    against: dict[GroupKey, GroupKey | None] = {}
+    lacking = set()
+    for key in (each.key for each in history if each.key in listed):
+        chosen = [each for each in named if each.key.chain == key.chain]
+        other = version_before(key, history)
+        if chosen:
+            other = max(chosen, key=lambda each: (each.key[:2] == key[:2], each.decided))
+        against[key] = None if other is None or other.key == key else other.key
+        if other is not None and other.key != key:
+            in_range = proportion(groups.get(other.key, GroupTotals())).decided
+            if other.key not in groups or in_range < min(other.decided, RUNS_TO_COMPARE):
+                lacking.add(other.key)
+    if not lacking:
+        return against, groups
+    versions = sorted({key.value for key in lacking})
+    ever = group_totals(database, at_any_time(selection), "version", 10_000, only=versions)
+    return against, groups | {key: ever.get(key, GroupTotals()) for key in lacking}
+
+
+def _largest(
+    groups: _Groups, shown: Iterable[GroupKey], baseline: str | None
+) -> dict[GroupKey, GroupKey | None]:
+    order = sorted(shown, key=lambda key: (not key.value, -groups[key].runs, key.value))
+    first: dict[str, GroupKey] = {}
+    for key in sorted(order, key=lambda each: each.value != baseline):
+        first.setdefault(key.chain, key)
+    return {key: None if key == first[key.chain] else first[key.chain] for key in order}
+
+
+def _differences(
+    against: Mapping[GroupKey, GroupKey | None], groups: _Groups, others: _Groups, by: str
+) -> dict[GroupKey, Difference]:
+    pairs, found = {}, {}
+    for key, other in against.items():
+        if other is None:
+            continue
+        if by == "model" and (_is_within(key, other) or _is_within(other, key)):
+            found[key] = Difference(other.value, "not_comparable", summary="Not comparable.")
+        else:
+            pairs[key] = Pair(groups[key], others[other], other.value)
+    return found | dict(zip(pairs, differences(list(pairs.values())), strict=True))
+
+
+def _cut_short(groups: _Groups) -> dict[GroupKey, str]:
+    """A run that fails early never calls its later models. It counts with those that did."""
+    merged = {}
+    for key, totals in groups.items():
+        whole = [each for each in groups if groups[each].good and _is_within(key, each)]
+        if key.value and not totals.good and len(whole) == 1:
+            merged[key] = whole[0].value
+    return merged
+
+
+def _is_within(inner: GroupKey, outer: GroupKey) -> bool:
+    first, second = (set(key.value.split(MODEL_SEPARATOR)) - {""} for key in (inner, outer))
+    return inner.chain == outer.chain and first <= second
 
 
 def _dimension(database: Database, selection: Selection, by: str) -> str:
@@ -147,65 +183,3 @@ def _dimension(database: Database, selection: Selection, by: str) -> str:
     if has_label(database, selection, by):
         return LABEL_PREFIX + by
     raise BadQuestion(f"by must be {', '.join(DIMENSIONS)} or label:KEY, not {by!r}.")
-
-
-def _pairs(groups: Mapping[str, Totals], by: str, baseline: str | None) -> dict[str, str | None]:
-    """Return what each group is compared with, in the order to show them."""
-    if by == "version":
-        order = sorted(groups, key=lambda value: (groups[value].first_run_at, value))
-        if baseline not in groups:
-            return dict(zip(order, [None, *order], strict=False))
-    else:
-        order = sorted(groups, key=lambda value: (not value, -groups[value].runs, value))
-    against = baseline if baseline in groups else order[0]
-    return {value: None if value == against else against for value in order}
-
-
-def _one_within_other(a: str, b: str) -> bool:
-    """A run that stops early never calls its later models, so the smaller set always looks bad."""
-    first, second = (set(value.split(MODEL_SEPARATOR)) - {""} for value in (a, b))
-    return first <= second or second <= first
-
-
-def _difference(
-    a: Totals, b: Totals, against: str, chance: float, cost_chance: float
-) -> Difference:
-    moved = a.good / proportion(a).decided - b.good / proportion(b).decided
-    low, high = difference_interval(proportion(a), proportion(b))
-    result: CompletionChange = "no_difference" if high - low <= 2 * MARGIN else "not_enough_runs"
-    if chance < SIGNIFICANCE:
-        result = "better" if moved > 0 else "worse"
-
-    dearer_by = _cost_difference(a, b)
-    cost_result: CostChange = "no_difference"
-    if a.unpriced_calls or b.unpriced_calls:
-        cost_result = "unpriced"
-    elif min(a.finished, b.finished) < _RUNS_FOR_COST:
-        cost_result = "not_enough_runs"
-    elif cost_chance < SIGNIFICANCE:
-        cost_result = "dearer" if dearer_by > 0 else "cheaper"
-    return Difference(
-        against, result, cost_result, moved, low, high, chance, cost_per_run_usd=dearer_by
-    )
-
-
-def _cost_difference(a: Totals, b: Totals) -> float:
-    mean_a, mean_b = (ratio(each.finished_cost_usd, each.finished) or 0.0 for each in (a, b))
-    return round(mean_a - mean_b, 9)
-
-
-def _cost_p_value(a: Totals, b: Totals) -> float:
-    variance = sum(each.cost_variance / max(each.finished, 1) for each in (a, b))
-    return means_p_value(_cost_difference(a, b), variance)
-
-
-def _step_behind(
-    a: Totals, b: Totals, stops_a: Mapping[str, int], stops_b: Mapping[str, int]
-) -> tuple[str, float]:
-    moved = {
-        step: stops_b.get(step, 0) / proportion(b).decided
-        - stops_a.get(step, 0) / proportion(a).decided
-        for step in sorted({*stops_a, *stops_b})
-    }
-    pick = max if sum(moved.values()) > 0 else min
-    return pick(moved.items(), key=lambda each: each[1], default=("", 0.0))

@@ -3,28 +3,46 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple, TypeVar
 
-from chainslo_analysis.chains.comparisons import MARGIN, differences
+from chainslo_analysis.chains.comparisons import version_before
+from chainslo_analysis.chains.differences import MARGIN, RUNS_TO_COMPARE, Pair, differences
 from chainslo_analysis.chains.summaries import proportion
 from chainslo_analysis.questions.errors import BadQuestion
 from chainslo_analysis.questions.periods import Calendar
 from chainslo_analysis.text import wording
+from chainslo_storage.alerting.judged_runs import feedback_name
 from chainslo_storage.database import Database
 from chainslo_storage.queries.feedback import unconfirmed
 from chainslo_storage.queries.selection import Selection
-from chainslo_storage.queries.totals import Totals, chain_totals, group_stops
+from chainslo_storage.queries.totals import (
+    GroupKey,
+    GroupTotals,
+    Totals,
+    at_any_time,
+    compared_totals,
+    objective_totals,
+    version_history,
+)
 from chainslo_storage.rollup.queue import BEHIND, backlog
 
 Result = Literal["passed", "failed", "not_enough_runs"]
 
-# With fewer, not even a drop of twenty points would show as more than chance.
-_RUNS_TO_COMPARE = 20
+_Counted = TypeVar("_Counted", bound=Totals)
+
+
+class Promise(NamedTuple):
+    """One of the chain's objectives."""
+
+    name: str
+    target: float
+    under: float | None = None
 
 
 @dataclass(frozen=True)
 class Condition:
-    condition: Literal["min_completion", "not_worse_than"]
+    condition: str
+    """`min_completion`, `not_worse_than`, `cost`, `duration` or `feedback:NAME`."""
     result: Result
     reason: str
     pending: bool = False
@@ -55,33 +73,49 @@ def check(
     min_runs: int | None = None,
     confident: bool = False,
     require_feedback: Sequence[str] = (),
+    baseline_environment: str | None = None,
+    objectives: Sequence[Promise] = (),
 ) -> GateAnswer:
     """Check the selected runs. With `confident`, the whole 95% interval must pass.
 
     A run that failed any of `require_feedback` is bad, and one that lacks any is still open.
+    With no threshold, the runs are held to `objectives`, and a version to the one before it.
     """
     chain, version = selection.chain, selection.version
     if chain is None:
         raise BadQuestion("A check needs a chain.")
-    if min_completion is None and not_worse_than is None:
-        raise BadQuestion("A check needs a minimum completion, or a version to be not worse than.")
-    if not_worse_than is not None and version in (None, not_worse_than):
+    if min_completion is not None or not_worse_than is not None:
+        objectives = () if min_completion is None else [Promise("completion", min_completion)]
+    elif version is not None:
+        not_worse_than = _replaced_version(database, selection, baseline_environment)
+    if not objectives and not_worse_than is None:
+        raise BadQuestion(
+            f"{wording.name(chain)} has no objective. A check then needs a minimum completion, "
+            "or a version to be not worse than."
+        )
+    is_itself = version == not_worse_than and baseline_environment in (None, selection.environment)
+    if not_worse_than is not None and (version is None or is_itself):
         raise BadQuestion(f"Name another version to compare with {not_worse_than!r}.")
     waiting = backlog(database, calendar.now)
     totals, awaited = _confirmed(database, selection, require_feedback)
 
     conditions = []
-    if min_completion is not None:
-        at_least = partial(_at_least, min_completion, min_runs or 1, confident)
-        conditions.append(_however_they_end(at_least, totals))
-    if not_worse_than is not None and version is not None:
-        other, _ = _confirmed(
-            database, replace(selection, version=not_worse_than), require_feedback
+    for promise in objectives:
+        counted: Totals = totals
+        if promise.name != "completion":
+            counted = objective_totals(database, selection, promise.name, promise.under)
+        conditions.append(
+            _however_they_end(partial(_at_least, promise, min_runs or 1, confident), counted)
         )
-        versions = [version, not_worse_than]
-        stops = group_stops(database, replace(selection, version=None), "version", versions)
-        by_version = {value: stops.get((chain, value), {}) for value in versions}
-        not_worse = partial(_not_worse, by_version, min_runs or _RUNS_TO_COMPARE, confident)
+    if not_worse_than is not None:
+        needed = min_runs or RUNS_TO_COMPARE
+        place = selection.environment if baseline_environment is None else baseline_environment
+        earlier = replace(selection, version=not_worse_than, environment=place)
+        other, _ = _confirmed(database, earlier, require_feedback)
+        if proportion(other).decided < needed:
+            ever = replace(at_any_time(earlier), version=not_worse_than)
+            other, _ = _confirmed(database, ever, require_feedback)
+        not_worse = partial(_not_worse, not_worse_than, needed, confident)
         conditions.append(_however_they_end(not_worse, totals, other))
     if awaited:
         lack = (
@@ -107,11 +141,21 @@ def check(
     )
 
 
+def _replaced_version(database: Database, selection: Selection, place: str | None) -> str | None:
+    """The version before the checked one, if it has enough runs to compare with."""
+    where = selection.environment if place is None else place
+    history = version_history(database, replace(selection, environment=where))
+    own = [each.key for each in history if each.key.value == selection.version]
+    key = own[-1] if own else GroupKey(selection.chain or "", where, selection.version or "")
+    before = version_before(key, history)
+    return before.key.value if before and before.decided >= RUNS_TO_COMPARE else None
+
+
 def _confirmed(
     database: Database, selection: Selection, names: Sequence[str]
-) -> tuple[Totals, int]:
+) -> tuple[GroupTotals, int]:
     """Return the totals as this feedback leaves them, and how many runs still lack it."""
-    totals = next(iter(chain_totals(database, selection).values()), Totals())
+    totals = compared_totals(database, selection)
     failed, awaited = unconfirmed(database, selection, names) if names else (0, 0)
     good, bad = totals.good - failed - awaited, totals.bad + failed
     return replace(totals, good=good, bad=bad, finished=totals.finished - awaited), awaited
@@ -134,50 +178,67 @@ def _however_they_end(decide: Callable[..., Condition], own: Totals, *others: To
     return _pending(so_far, f"{runs} could change that.")
 
 
-def _ended(totals: Totals, well: bool) -> Totals:
+def _ended(totals: _Counted, well: bool) -> _Counted:
     still_open = totals.runs - totals.finished
     good, bad = (still_open, 0) if well else (0, still_open)
-    return replace(totals, finished=totals.runs, good=totals.good + good, bad=totals.bad + bad)
+    cost = totals.finished_cost_usd * totals.runs / max(totals.finished, 1)
+    return replace(
+        totals,
+        finished=totals.runs,
+        finished_cost_usd=cost,
+        good=totals.good + good,
+        bad=totals.bad + bad,
+    )
 
 
 def _pending(condition: Condition, why: str) -> Condition:
     return Condition(condition.condition, "not_enough_runs", f"{condition.reason} {why}", True)
 
 
-def _at_least(minimum: float, needed: int, confident: bool, totals: Totals) -> Condition:
-    runs = proportion(totals)
+def _at_least(promise: Promise, needed: int, confident: bool, totals: Totals) -> Condition:
+    runs, minimum = proportion(totals), promise.target
+    name = "min_completion" if promise.name == "completion" else promise.name
     low, high = runs.interval
     if runs.rate is None or low is None or high is None:
         reason = "Every finished run is ignored." if totals.finished else "No run has finished."
-        return Condition("min_completion", "not_enough_runs", reason)
-    seen, target = _described(totals), wording.target(minimum)
+        if name != "min_completion":
+            reason = f"No run shows yet whether it {_met(promise)}."
+        return Condition(name, "not_enough_runs", reason)
+    seen, target = _described(totals, _met(promise)), wording.target(minimum)
     if runs.decided < needed:
         reason = f"{seen}; {needed} runs are needed."
-        return Condition("min_completion", "not_enough_runs", reason)
+        return Condition(name, "not_enough_runs", reason)
     if confident and low < minimum <= high:
         interval = wording.interval(low, high)
         reason = f"{seen}; the true rate, {interval}, may be either side of {target}."
-        return Condition("min_completion", "not_enough_runs", reason)
+        return Condition(name, "not_enough_runs", reason)
     # A target that was written as a percentage can be a last digit off the equal rate.
     if runs.rate < minimum - 1e-12:
-        return Condition("min_completion", "failed", f"{seen}, under {target}.")
+        return Condition(name, "failed", f"{seen}, under {target}.")
     if ignored := _mostly_ignored(totals):
-        return Condition("min_completion", "not_enough_runs", f"{seen}, but {ignored}.")
-    return Condition("min_completion", "passed", f"{seen}, which meets {target}.")
+        return Condition(name, "not_enough_runs", f"{seen}, but {ignored}.")
+    return Condition(name, "passed", f"{seen}, which meets {target}.")
+
+
+def _met(promise: Promise) -> str:
+    if name := feedback_name(promise.name):
+        return f"passed {wording.name(name)}"
+    if promise.name == "cost":
+        return f"cost under {wording.dollars(promise.under)}"
+    return f"took under {wording.duration(promise.under)}" if promise.under else "completed"
 
 
 def _not_worse(
-    stops: dict[str, dict[str, int]], needed: int, confident: bool, totals: Totals, other: Totals
+    against: str, needed: int, confident: bool, totals: GroupTotals, other: GroupTotals
 ) -> Condition:
-    """`stops` is by version: the one that is checked, then the other."""
-    version, against = stops
-    groups = {version: totals, against: other}
-    difference = differences(groups, {version: against}, stops, "version")[version]
+    [difference] = differences([Pair(totals, other, against)])
     seen = f"{_described(totals)}, against {_described(other)} for {difference.against}"
     moved = difference.completion_low if confident else difference.completion
-    if difference.verdict == "worse":
+    if "completion" in difference.worse_in:
         where = f", mostly at {difference.step}" if difference.step else ""
         return Condition("not_worse_than", "failed", f"{seen}: worse{where}.")
+    if difference.worse_in:
+        return Condition("not_worse_than", "failed", difference.summary)
     if moved is None or min(proportion(totals).decided, proportion(other).decided) < needed:
         return Condition("not_worse_than", "not_enough_runs", f"{seen}; each needs {needed} runs.")
     if moved < -MARGIN - 1e-12:
@@ -194,8 +255,8 @@ def _mostly_ignored(totals: Totals) -> str | None:
     return f"{ignored:,} of {totals.finished:,} finished runs are ignored" if most else None
 
 
-def _described(totals: Totals) -> str:
+def _described(totals: Totals, deed: str = "completed") -> str:
     runs = proportion(totals)
     if runs.rate is None:
         return "no finished runs"
-    return f"{runs.good:,} of {runs.decided:,} runs completed ({wording.percent(runs.rate, 2)})"
+    return f"{runs.good:,} of {runs.decided:,} runs {deed} ({wording.percent(runs.rate, 2)})"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from math import inf
 
+from chainslo._judging.patterns import is_pattern, key_for
 from chainslo_analysis.chains.past_weeks import past_weeks
 from chainslo_analysis.chains.summaries import ChainSummary, chain_summary
 from chainslo_analysis.chains.trends import Bucket, buckets
@@ -14,6 +15,8 @@ from chainslo_analysis.stats.rates import Proportion, change
 from chainslo_storage.database import Database
 from chainslo_storage.queries.selection import Selection
 from chainslo_storage.queries.totals import Totals, chain_totals
+
+_USUAL_TARGET = 0.9
 
 
 @dataclass(frozen=True)
@@ -65,12 +68,16 @@ def overview(
     weakest = {funnel.chain: funnel.weakest for funnel in funnels(database, week)}
 
     targets = targets or {}
-    named = {chain for chain in targets if selection.chain in (None, chain)}
+    named = {
+        chain for chain in targets if selection.chain in (None, chain) and not is_pattern(chain)
+    }
     rows = []
     for chain in named | {chain for chain, _ in counts}:
         history = buckets(chain, counts, edges, calendar, strip)
-        summary = chain_summary(chain, totals.get(chain, Totals()), history[-2].completion_rate)
-        target = targets.get(chain, default_target)
+        summary = chain_summary(
+            chain, totals.get(chain, Totals()), Proportion(history[-2].good, history[-2].bad)
+        )
+        target = targets.get(key_for(chain, targets) or "", default_target)
         above = change(summary.completion_rate, target)
         rows.append(ChainWeek(summary, target, above, history[-weeks:], weakest.get(chain)))
 
@@ -90,4 +97,6 @@ def overview(
 
 def _worst_first(row: ChainWeek) -> tuple[float, float, str]:
     rate = row.summary.completion_rate
-    return min(row.above_target or 0, 0), inf if rate is None else rate, row.summary.chain
+    # With no target, a chain is as far under as it would be with a usual one.
+    above = change(rate, row.target or _USUAL_TARGET) or 0
+    return min(above, 0), inf if rate is None else rate, row.summary.chain

@@ -6,7 +6,7 @@ from typing import Any
 
 from chainslo._judging.vocabulary import Outcome
 from chainslo_analysis.questions.periods import Calendar
-from chainslo_analysis.stats.rates import Proportion, change, ratio
+from chainslo_analysis.stats.rates import SIGNIFICANCE, Proportion, change, p_value, ratio
 from chainslo_storage.database import Database
 from chainslo_storage.queries.selection import Selection
 from chainslo_storage.queries.totals import RunCounts, Totals, chain_totals, period_counts
@@ -49,17 +49,19 @@ class Performance(Completion):
 class ChainSummary(Performance):
     previous_completion_rate: float | None
     change: float | None
+    change_is_real: bool
+    """It is beyond chance."""
 
 
 def chains(database: Database, calendar: Calendar, selection: Selection) -> list[ChainSummary]:
     """Summarise each chain, by name, against the equally long time before."""
     before = calendar.before(selection)
     previous = {
-        chain: proportion(counts).rate
+        chain: proportion(counts)
         for (chain, _), counts in period_counts(database, before, [before.since]).items()
     }
     return [
-        chain_summary(chain, totals, previous.get(chain))
+        chain_summary(chain, totals, previous.get(chain, Proportion(0, 0)))
         for chain, totals in chain_totals(database, selection).items()
     ]
 
@@ -68,11 +70,14 @@ def proportion(counts: RunCounts) -> Proportion:
     return Proportion(counts.good, counts.bad)
 
 
-def chain_summary(chain: str, totals: Totals, previous: float | None) -> ChainSummary:
+def chain_summary(chain: str, totals: Totals, previous: Proportion) -> ChainSummary:
+    runs = proportion(totals)
     return ChainSummary(
         **performance_fields(chain, totals),
-        previous_completion_rate=previous,
-        change=change(proportion(totals).rate, previous),
+        previous_completion_rate=previous.rate,
+        change=change(runs.rate, previous.rate),
+        change_is_real=bool(runs.decided and previous.decided)
+        and p_value(runs, previous) < SIGNIFICANCE,
     )
 
 

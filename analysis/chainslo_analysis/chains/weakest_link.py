@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import inf
 
 from chainslo._judging.vocabulary import STEP_SEPARATOR
@@ -12,7 +12,7 @@ from chainslo_analysis.stats.rates import Proportion, ratio
 from chainslo_storage.database import Database
 from chainslo_storage.queries.errors import Stop, stops
 from chainslo_storage.queries.selection import Selection
-from chainslo_storage.queries.steps import FateCount, StepTotals, step_fates, step_totals
+from chainslo_storage.queries.steps import Fate, FateCount, StepTotals, step_fates, step_totals
 from chainslo_storage.queries.totals import period_counts
 
 _TOP_ERRORS = 5
@@ -41,6 +41,10 @@ class FunnelStep:
     duration_p50_seconds: float | None
     duration_p95_seconds: float | None
     cost_usd: float
+    skipped: int = 0
+    """Runs that reached their end without it, though it is required."""
+    failed_beside: int = 0
+    """Runs in which it failed together with a parallel step, so that fixing one saves none."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,10 @@ class Funnel:
     """Bad runs that stopped in no step."""
     weakest: FunnelStep | None
     steps: list[FunnelStep]
+    decided: int = 0
+    together: list[str] = field(default_factory=list)
+    """Parallel steps whose repair gains more than any one step's, but only if all are fixed."""
+    together_gain: float | None = None
 
 
 def funnels(database: Database, selection: Selection) -> list[Funnel]:
@@ -122,11 +130,39 @@ def _funnel(
                 duration_p50_seconds=total.duration_p50_seconds,
                 duration_p95_seconds=total.duration_p95_seconds,
                 cost_usd=total.cost_usd,
+                skipped=fated[path][Fate.MISSED],
+                failed_beside=fated[path][Fate.BROKE_TOO],
             )
         )
     weakest = max((step for step in listed if step.stopped), key=_own_gain, default=None)
+    together, gain = _together(listed, runs)
+    best = (weakest and weakest.gain) or 0
+    if gain <= best:
+        together = []
+    if together or outside > runs.bad / 2:
+        weakest = None
     listed = [replace(step, weakest=True) if step is weakest else step for step in listed]
-    return Funnel(chain, runs.rate, outside, weakest and replace(weakest, weakest=True), listed)
+    return Funnel(
+        chain,
+        runs.rate,
+        outside,
+        weakest and replace(weakest, weakest=True),
+        listed,
+        runs.decided,
+        together,
+        gain if together else None,
+    )
+
+
+def _together(steps: Sequence[FunnelStep], runs: Proportion) -> tuple[list[str], float]:
+    """Return the steps that most often fail side by side, and the most that fixing them gains."""
+    failing = [each for each in steps if each.failed_beside and not each.stopped_inside]
+    most = max((each.failed_beside for each in failing), default=0)
+    group = [each for each in failing if 2 * each.failed_beside > most]
+    if len(group) < 2:
+        return [], 0.0
+    alone = sum(each.gain or 0 for each in group)
+    return [each.step for each in group], alone + min(e.failed_beside for e in group) / runs.decided
 
 
 def _own_gain(step: FunnelStep) -> tuple[float, int]:

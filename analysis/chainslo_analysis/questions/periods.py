@@ -34,12 +34,18 @@ class Calendar:
         if not since:
             return max((end or self.now) - _DEFAULT_RANGE, EPOCH), end
         start = self._moment("since", since)
+        if end == start == self.start_of("day", start):  # from a day to the same day
+            end = self.shift("day", start, 1)
         if end and start >= end:
             raise BadQuestion(f"since ({since}) must be before until ({until}).")
         return start, end
 
     def before(self, selection: Selection) -> Selection:
-        """Return the same filters over the equally long time before."""
+        """Return the same filters over the equally long time before, or a week's week before."""
+        week = self.start_of("week", selection.since)
+        following = self.shift("week", week, 1)
+        if week == selection.since and (selection.until or max(following, self.now)) == following:
+            return replace(selection, since=max(self.shift("week", week, -1), EPOCH), until=week)
         length = max((selection.until or self.now) - selection.since, timedelta())
         return replace(selection, since=max(selection.since - length, EPOCH), until=selection.since)
 

@@ -73,6 +73,19 @@ def percent(share: float | None, digits: int = 1, *, trim: bool = False) -> str:
     return text[:-1].rstrip("0").rstrip(".") + "%" if trim and digits else text
 
 
+def percent_against(share: float | None, goal: float | None) -> str:
+    """A share that misses its goal gets the digits that show it: 94.96%, not 95.0%."""
+    digits = 1
+    while (
+        share
+        and goal
+        and share < goal - 1e-12
+        and round(share * 100, digits) >= round(goal * 100, 8)
+    ):
+        digits += 1
+    return percent(share, digits)
+
+
 def target(share: float) -> str:
     """A target is shown as it was written."""
     return percent(share, 8, trim=True)

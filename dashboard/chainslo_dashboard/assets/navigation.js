@@ -41,6 +41,12 @@
 
   const isBusy = () => document.querySelector("#body[data-dash-is-loading]") !== null;
 
+  // The server then answers with its sign-in page, and comes back here afterwards.
+  async function reloadIfSignedOut() {
+    const answer = await fetch("/_dash-layout").catch(() => null);
+    if (answer?.status === 401) location.reload();
+  }
+
   function refreshIfDue() {
     if (!asked.serial || document.hidden) return;
     if (shown?.serial !== asked.serial) {
@@ -48,6 +54,7 @@
         ? ++asked.busyTicks > TICKS_UNANSWERED
         : ++asked.idleTicks > TICKS_UNDRAWN;
       if (lost) root.classList.add("lost");
+      if (lost && !isBusy()) reloadIfSignedOut();
       if (lost && !isBusy()) ask(true);
       return;
     }
@@ -78,6 +85,14 @@
       toTop: link.classList.contains("turn"),
       replace: link.closest("#waterfall") !== null,
     });
+  });
+
+  addEventListener("click", async ({ target }) => {
+    if (!target.dataset?.copy) return;
+    // A page that is not served over TLS has no clipboard, so there the text is shown to select.
+    if (!navigator.clipboard) return void prompt("Copy this:", target.dataset.copy);
+    await navigator.clipboard.writeText(target.dataset.copy);
+    target.textContent = "Copied";
   });
 
   addEventListener("submit", (event) => {
@@ -128,9 +143,9 @@
       }
     },
 
-    marked() {
-      // The rollup needs a moment to put the mark on its run.
-      if (!triggers().some(({ value }) => value?.startsWith?.("Marked"))) return;
+    acted() {
+      // The rollup and the pager need a moment to follow.
+      if (!triggers().some(({ value }) => /^(Marked|Done)/.test(value))) return;
       for (const wait of [1500, 5000]) setTimeout(() => ask(true), wait);
     },
 

@@ -10,18 +10,18 @@ from chainslo_alerts.on_call import incidents, silences
 from chainslo_alerts.on_call.objectives import slos
 from chainslo_analysis import reports
 from chainslo_analysis.text import wording
-from chainslo_dashboard import announcements, controls, parts, tables, times
+from chainslo_dashboard import announcements, controls, on_call, parts, tables, times
 from chainslo_dashboard.address import Address
-from chainslo_dashboard.pages import objectives
+from chainslo_dashboard.pages import incident, objectives
 from chainslo_dashboard.tables import Column
 from chainslo_dashboard.visit import Node, Page, Visit
 from chainslo_storage.alerting.silences import Silence
+from chainslo_storage.clock import EPOCH
 
 _MOST_INCIDENTS = 500
 _SHOWN = 10
-_DELIVERY_TONES: dict[str, parts.Tone] = {"delivered": "good", "retrying": "warn", "failed": "bad"}
-_RECEIVERS = (Column("Receiver", "grows"), Column("Takes"), Column("State"))
-_SILENCES = (Column("Covers", "grows"), Column("Ends", "number"), Column("Id", "number"))
+_RECEIVERS = (Column("Receiver", "whole"), Column("Takes"), Column("State"), Column("", "whole"))
+_SILENCES = (Column("Covers", "whole"), Column("Ends", "number"), Column("Id", "number"))
 
 
 def page(visit: Visit) -> Page:
@@ -45,6 +45,7 @@ def page(visit: Visit) -> Page:
             firing and _incidents(visit, "firing-alerts", "Firing", firing),
             objectives.card(visit, slos(*asked, **scope)),
             _incidents(visit, "resolved", "Resolved", resolved, controls.range_text(visit)),
+            on_call.status(),
             parts.columns("routing", _receivers(visit), _silences(visit)),
         ],
         lambda: controls.chain_bar(visit, any_chain, visit.policy.chains),
@@ -85,32 +86,16 @@ def _incident(visit: Visit, alert: incidents.TrackedAlert) -> Node:
         actions.append(html.Details([html.Summary("Silence"), parts.copyable(command)]))
     story = [
         marks,
-        html.A(alert.summary, href=alert.link or "/alerts", className="title"),
-        *map(parts.note, alert.lines),
+        html.A(alert.summary, href=f"/alerts/{alert.id}", className="title"),
+        *map(parts.note, (*alert.details, *filter(None, [alert.resolution]))),
         html.Div(parts.present(actions), className="actions"),
     ]
-    deliveries = [_delivery(visit, each) for each in alert.deliveries]
-    told = deliveries or [parts.note("No receiver takes this alert, so nobody was told.")]
+    told = incident.deliveries(visit, alert)
     return html.Article(
         [html.Div(story), html.Div([html.H3("Delivery"), *told], className="deliveries")],
         id=f"incident-{alert.id}",
         className="incident",
     )
-
-
-def _delivery(visit: Visit, delivery: incidents.DeliveryState) -> Node:
-    state = parts.badge(delivery.state.capitalize(), _DELIVERY_TONES.get(delivery.state, "plain"))
-    remarks = [delivery.error.rstrip(".")] if delivery.error else []
-    if delivery.attempts > 1:
-        remarks.append(f"{delivery.attempts:,} tries")
-    if due := delivery.retry_at:
-        remarks.append(
-            f"next try {times.relative(visit.calendar, due) if due > visit.now else 'due'}"
-        )
-    told = parts.line(
-        state, parts.name(delivery.receiver), parts.quiet(f"when it {delivery.change}")
-    )
-    return html.Div([told, parts.note(" · ".join(remarks))])
 
 
 def _silence_command(visit: Visit, matcher: str) -> str:
@@ -124,12 +109,30 @@ def _receivers(visit: Visit) -> Node:
         state = parts.badge("Working", "good") if receiver.tried_at else parts.badge("Not used yet")
         if receiver.error:
             state = parts.badge("Failing", "bad")
-        about = " · ".join(filter(None, (receiver.type, receiver.error)))
+        tested = receiver.tested_at
+        if tested and tested > (receiver.tried_at or EPOCH):
+            state = (
+                parts.badge("Failing", "bad")
+                if receiver.test_error
+                else parts.badge("Working", "good")
+            )
+        result = receiver.test_error or "arrived"
+        test = f"last test {times.relative(visit.calendar, tested)}: {result}" if tested else None
+        about = " · ".join(filter(None, (receiver.type, receiver.error, test)))
         unsent = parts.note(f"{receiver.unsent:,} unsent") if receiver.unsent else None
         takes = ", ".join(f"{severity}s" for severity in receiver.severities)
-        rows.append([[parts.name(receiver.name), parts.note(about)], takes, [state, unsent]])
+        rows.append(
+            [
+                [parts.name(receiver.name), parts.note(about)],
+                takes,
+                [state, unsent],
+                on_call.button("Send a test page", "test", receiver.name),
+            ]
+        )
     advice = ["Alerts show here, but reach nobody. Add ", html.Code("receivers"), " to the config."]
-    content = tables.table(_RECEIVERS, rows) if rows else parts.empty("No receivers", advice)
+    content = (
+        tables.table(_RECEIVERS, rows, "stacks") if rows else parts.empty("No receivers", advice)
+    )
     about_all = ["Try them with ", html.Code("chainslo alerts test")]
     return parts.card("receivers", "Receivers", content, about=about_all)
 
@@ -142,14 +145,14 @@ def _silences(visit: Visit) -> Node:
                 times.relative(visit.calendar, silence.ends_at),
                 parts.note(times.minute(visit.calendar, silence.ends_at)),
             ],
-            html.Code(silence.id),
+            parts.line(html.Code(silence.id), on_call.button("End", "end-silence", silence.id)),
         ]
         for silence in silences.silences(visit.database, visit.now)
     ]
     return parts.card(
         "silences",
         "Silences",
-        tables.table(_SILENCES, rows) if rows else parts.empty("No silence is in force"),
+        tables.table(_SILENCES, rows, "stacks") if rows else parts.empty("No silence is in force"),
         parts.copyable(_silence_command(visit, f"--chain={visit.address.get('chain') or 'NAME'}")),
         about=["Start one with the command below, and end it with ", html.Code("--end ID")],
     )

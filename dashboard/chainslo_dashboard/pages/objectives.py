@@ -58,14 +58,14 @@ def card(visit: Visit, slos: Sequence[Slo]) -> Node:
 
 def _row(visit: Visit, slo: Slo) -> list[Node]:
     window = timedelta(seconds=slo.window_seconds)
-    scope = Address("/chain").set(chain=slo.chain, environment=slo.environment)
+    scope = Address("/chain").set(chain=slo.chain, environment=slo.environment, label=slo.label)
     runs = Address("/runs", scope.query).set(since=(visit.now - window).replace(microsecond=0))
     missed = runs.set(**missed_filter(slo.name))
     ends = slo.exhausted_at
     return [
         [
             parts.link(parts.name(slo.chain), scope, "title"),
-            parts.note(parts.name(slo.environment, "")),
+            parts.note(parts.name(" · ".join(filter(None, (slo.environment, slo.label))), "")),
         ],
         [
             goal(slo),

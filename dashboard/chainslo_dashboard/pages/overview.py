@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 from dash import html
@@ -25,7 +26,7 @@ _COLUMNS = (
     Column("12 weeks", "weeks", "Weekly completion from 50% to 100%, oldest first"),
     Column("Budget left", "", "Of the completion objective, over its own window up to now"),
     Column("Runs", "number"),
-    Column("Cost per success", "number", "All the money spent, over the runs that completed"),
+    Column("Cost per success", "number", "What finished runs cost, over the runs that completed"),
     Column("Weakest step", "whole", "The step whose repair would gain the most completion"),
 )
 
@@ -34,12 +35,12 @@ def page(visit: Visit) -> Page:
     database, policy = visit.database, visit.policy
     if not reports.any_runs(database):
         return welcome.page(visit)
-    weeks_ago, selection = visit.address.number("weeks_ago", 0, 520), visit.selection()
+    weeks_ago, selection = _weeks_ago(visit), _as_objectives_see_it(visit)
     week = reports.overview(
         database,
         visit.calendar,
         selection,
-        {name: chain.completion_target for name, chain in policy.chains.items()},
+        policy.targets,
         default_target=policy.defaults.completion_target,
         weeks_ago=weeks_ago,
     )
@@ -51,7 +52,7 @@ def page(visit: Visit) -> Page:
     slos = objectives.slos(database, policy, visit.now, **scope)
     return Page(
         "Overview",
-        _heading(visit, week, weeks_ago),
+        _heading(visit, week, weeks_ago, firing),
         [
             announcements.notices(in_week, in_week.selection()),
             _totals(in_week, week, firing),
@@ -62,7 +63,31 @@ def page(visit: Visit) -> Page:
     )
 
 
-def _heading(visit: Visit, week: reports.Overview, weeks_ago: int) -> Node:
+def _weeks_ago(visit: Visit) -> int:
+    """A link names its week by a date, so that it shows the same week when it is opened later."""
+    if not (day := visit.address.get("week")):
+        return visit.address.number("weeks_ago", 0, 520)
+    calendar = visit.calendar
+    now, then = (calendar.start_of("week", at) for at in (visit.now, calendar.range(day, None)[0]))
+    return min(max(round((now - then) / timedelta(weeks=1)), 0), 520)
+
+
+def _as_objectives_see_it(visit: Visit) -> reports.Selection:
+    """Unless the reader chooses an environment, each chain is shown in that of its objective."""
+    selection, policy = visit.selection(), visit.policy
+    if selection.environment is not None or not any(each.environment for each in policy.each()):
+        return selection
+    recent = reports.Selection(since=visit.now - timedelta(weeks=_weeks_ago(visit) + 13))
+    chains = reports.choices(visit.database, recent).chains
+    return replace(
+        selection, only_in={c: place for c in chains if (place := policy.of(c).environment)}
+    )
+
+
+def _heading(
+    visit: Visit, week: reports.Overview, weeks_ago: int, firing: Sequence[incidents.TrackedAlert]
+) -> Node:
+    paging = {each.chain for each in firing if each.severity == "page" and not weeks_ago}
     rated = [row for row in week.chains if row.summary.completion_rate is not None]
     targeted = [row for row in rated if row.target is not None]
     when = "this week" if not weeks_ago else "last week" if weeks_ago == 1 else "that week"
@@ -70,6 +95,11 @@ def _heading(visit: Visit, week: reports.Overview, weeks_ago: int) -> Node:
     if under:
         chains = wording.counted(len(week.chains), "chain")
         tone, headline = "bad", f"{under:,} of {chains} {be[under > 1]} under target {when}"
+    elif paging:
+        tone, headline = (
+            "bad",
+            f"Paging now: {wording.listed(sorted(c or 'all chains' for c in paging), 2)}",
+        )
     elif targeted:
         which = "chain" if len(targeted) == len(rated) else "chain with a target"
         ran = "" if len(rated) == len(week.chains) else " that ran"
@@ -84,10 +114,13 @@ def _heading(visit: Visit, week: reports.Overview, weeks_ago: int) -> Node:
         under_it.append(f" · {wording.counted(idle, 'chain')} with no finished run")
     if rated and not targeted:
         under_it += [" · Set ", html.Code("slo.completion"), " in the config to give them a target"]
-    here = visit.address.set(page=None)
-    steps = [("← Earlier", here.set(weeks_ago=weeks_ago + 1), False)]
-    steps += [("Later →", here.set(weeks_ago=weeks_ago - 1 or None), False)] if weeks_ago else []
-    steps += [("This week", here.set(weeks_ago=None), not weeks_ago)]
+    here = visit.address.set(page=None, weeks_ago=None, week=None)
+    earlier, later = ((week.start.date() + timedelta(weeks=n)).isoformat() for n in (-1, 1))
+    steps = [("← Earlier", here.set(week=earlier), False)]
+    steps += (
+        [("Later →", here.set(week=later) if weeks_ago > 1 else here, False)] if weeks_ago else []
+    )
+    steps += [("This week", here, not weeks_ago)]
     title = html.Span(headline, className=f"headline {tone}")
     return parts.heading(title, under_it, aside=parts.switch(steps))
 
@@ -113,12 +146,17 @@ def _totals(visit: Visit, week: reports.Overview, firing: Sequence[incidents.Tra
         parts.tile("Completion", wording.percent(week.completion_rate), "all chains together"),
         parts.tile("Runs", f"{week.runs:,}", "started in the week", visit.runs()),
         parts.tile(
-            "Spend", wording.dollars(week.cost_usd, unpriced), "on models", visit.runs(sort="cost")
+            "Spend",
+            wording.dollars(week.cost_usd, unpriced),
+            "in the week",
+            visit.runs(sort="cost"),
         ),
         parts.tile(
             "Wasted",
-            wording.dollars(week.wasted_cost_usd, unpriced if week.wasted_cost_usd else 0),
-            "spent on bad runs",
+            wording.dollars(
+                week.wasted_cost_usd, sum(row.summary.wasted_unpriced_calls for row in week.chains)
+            ),
+            "on bad runs, retries and loops",
             visit.runs(outcome="bad", sort="cost"),
         ),
         parts.tile(
@@ -144,7 +182,11 @@ def _chains(
     for alert in firing:
         alerts[alert.chain].append(alert)
     for slo in slos:
-        if slo.objective == AlertKind.COMPLETION and slo.budget_remaining is not None:
+        if (
+            slo.objective == AlertKind.COMPLETION
+            and not slo.label
+            and slo.budget_remaining is not None
+        ):
             budgets[slo.chain].append(slo.budget_remaining)
 
     wanted = (visit.address.get("find") or "").casefold()
@@ -186,21 +228,30 @@ def _row(
     budget_left: float | None,
 ) -> list[Node]:
     summary, chain = row.summary, row.summary.chain
+    place = visit.policy.of(chain).environment
+    if place and visit.address.get("environment") is None:
+        visit = replace(visit, address=visit.address.set(environment=place))
     marks = [parts.standing(summary.completion_rate, row.target)]
     if alerts:
         paging = any(alert.severity == "page" for alert in alerts)
         mark = parts.badge(f"{len(alerts):,} firing", "bad" if paging else "warn")
         marks.append(parts.link(mark, visit.address.to("/alerts", ()).set(chain=chain)))
     rate = html.Div(
-        wording.percent(summary.completion_rate),
+        wording.percent_against(summary.completion_rate, row.target),
         className="rate under" if _is_under(row) else "rate",
         title=f"95% interval: {wording.interval(summary.completion_low, summary.completion_high)}",
     )
     title = parts.link(parts.name(chain), visit.link("/chain", chain=chain), "title")
     return [
         [title, parts.line(*marks)],
-        [rate, row.target and parts.note(f"target {wording.target(row.target)}")],
-        parts.change(summary.change),
+        [
+            rate,
+            row.target
+            and parts.note(
+                f"target {wording.target(row.target)}" + (f" in {place}" if place else "")
+            ),
+        ],
+        parts.change(summary.change, summary.change_is_real),
         html.Div([_week(visit, each, row.target) for each in row.weeks], className="strip"),
         parts.budget(budget_left),
         [

@@ -12,6 +12,7 @@ from chainslo_dashboard.address import run_address
 from chainslo_dashboard.outcomes import outcome
 from chainslo_dashboard.tables import Column
 from chainslo_dashboard.visit import Node, Page, Visit
+from chainslo_storage.clock import EPOCH
 
 _LISTED = 50
 _COLUMNS = (
@@ -29,10 +30,10 @@ def page(visit: Visit) -> Page:
     selection = visit.selection()
     found = reports.runaways(visit.database, selection, _LISTED)
     # What is looping now matters whatever time range is chosen.
-    since = min(selection.since, visit.calendar.range(None, None)[0])
-    going = replace(selection, since=since, until=None, outcomes=("running",))
+    going = replace(selection, since=EPOCH, until=None, outcomes=("running",))
     now = reports.runaways(visit.database, going, _LISTED)
-    lately = [run for run in found.runs if run.outcome != "running"]
+    lately = [run for run in found.runs if run.outcome != "running" or run.loop_ended_at]
+    looping = [run for run in now.runs if not run.loop_ended_at]
     every = visit.runs(runaway="true")
     unpriced = max((run.unpriced_calls for run in found.runs), default=0)
     totals = parts.tiles(
@@ -41,7 +42,7 @@ def page(visit: Visit) -> Page:
             "Looping now",
             f"{now.running:,}",
             "still running",
-            every.set(outcome="running", since=since, until=None),
+            every.set(outcome="running", since=controls.ALL_TIME, until=None),
         ),
         parts.tile("Runaways", f"{found.total:,}", controls.range_text(visit), every),
         parts.tile(
@@ -66,8 +67,7 @@ def page(visit: Visit) -> Page:
         [
             announcements.notices(visit, selection),
             totals,
-            now.runs
-            and parts.card("looping", "Looping now", _table(visit, now.runs), about=advice),
+            looping and parts.card("looping", "Looping now", _table(visit, looping), about=advice),
             parts.card(
                 "lately",
                 "Lately",
@@ -94,7 +94,9 @@ def _table(visit: Visit, runs: Sequence[reports.RunRecord]) -> Node:
 
 def _row(visit: Visit, run: reports.RunRecord) -> list[Node]:
     started = times.minute(visit.calendar, run.started_at)
-    step = run.open_step or run.stopped_at
+    step = (
+        None if run.loop_ended_at and run.outcome == "running" else run.open_step or run.stopped_at
+    )
     return [
         [
             parts.link(parts.name(run.chain), run_address(run.run_id), "title"),

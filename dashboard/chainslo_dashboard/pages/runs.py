@@ -8,7 +8,7 @@ from dash import html
 from chainslo_analysis import reports
 from chainslo_analysis.text import wording
 from chainslo_dashboard import announcements, controls, grids, parts, tables, times
-from chainslo_dashboard.address import run_address
+from chainslo_dashboard.address import Address, run_address
 from chainslo_dashboard.outcomes import LOOKS, outcome
 from chainslo_dashboard.visit import Node, Page, Visit
 
@@ -37,7 +37,9 @@ _COLUMNS = (
 
 def page(visit: Visit) -> Page:
     address = visit.address
-    if address.get("search") and not address.get("since"):
+    # An id names its run, and a wait still lasts, however long ago either began.
+    is_timeless = address.get("search") or address.all("outcome") == ["waiting"]
+    if is_timeless and not address.get("since"):
         visit = replace(visit, address=address.set(since=controls.ALL_TIME))
     sort: reports.Sort = address.word("sort", get_args(reports.Sort))
     number, selection = tables.page_number(address), _as_first_seen(visit)
@@ -54,7 +56,7 @@ def page(visit: Visit) -> Page:
     listed = parts.card("runs", wording.counted(found.total, "run"), *content, aside=order)
     return Page(
         "Runs",
-        _heading(visit),
+        _heading(visit, selection, sort),
         [announcements.notices(visit, selection), listed],
         lambda: _controls(visit, selection),
     )
@@ -69,15 +71,18 @@ def _as_first_seen(visit: Visit) -> reports.Selection:
     return replace(selection, until=min(selection.until or then, then))
 
 
-def _heading(visit: Visit) -> Node:
+def _heading(visit: Visit, selection: reports.Selection, sort: str) -> Node:
+    listed = visit.link("/api/v1/export", sort=sort)
+    if visit.address.get("as_of"):
+        listed = listed.set(since=selection.since, until=selection.until)
     exports = [
         html.A(
             text,
-            href=str(visit.link("/api/v1/export", format=form)),
+            href=str(listed.set(format=form)),
             download="",
             className="button",
         )
-        for text, form in (("Export CSV", "csv"), ("JSON Lines", "jsonl"))
+        for text, form in (("Export CSV", "spreadsheet"), ("JSON Lines", "jsonl"))
     ]
     crumbs = None
     if chain := visit.address.get("chain"):
@@ -113,7 +118,10 @@ def _nothing(visit: Visit, past_the_end: bool) -> Node:
     first = visit.address.set(page=None, as_of=None)
     if past_the_end:
         return parts.empty("This page is past the end", parts.link("Go to the first", first))
-    if visit.address.get("search"):
+    if search := visit.address.get("search"):
+        if reports.runs(visit.database, reports.Selection(search=search), limit=1).runs:
+            unfiltered = parts.link("Show it", Address("/runs").set(search=search))
+            return parts.empty("A filter or the time range hides the run with this id", unfiltered)
         return parts.empty("No run has this id", "Give a whole run, thread or session id.")
     if first.get("since") == controls.ALL_TIME:
         return parts.empty("No run matches")
@@ -124,7 +132,9 @@ def _nothing(visit: Visit, past_the_end: bool) -> Node:
 def _grid(visit: Visit, runs: list[reports.RunRecord]) -> Node:
     if visit.narrow:
         rows = [{"key": run.run_id, "run": _summary(visit, run)} for run in runs]
-        return grids.grid("run-cards", [grids.column("run", "Run", 200, 1)], rows, 82, headed=False)
+        return grids.grid(
+            "run-cards", [grids.column("run", "Run", 200, 1)], rows, 100, headed=False
+        )
     return grids.grid("run-grid", _COLUMNS, [_row(visit, run) for run in runs], 50)
 
 
@@ -147,7 +157,7 @@ def _row(visit: Visit, run: reports.RunRecord) -> dict[str, Any]:
             parts.note(parts.name(_why(run), "")),
         ],
         "version": parts.name(run.version, ""),
-        "duration": wording.duration(run.duration_seconds),
+        "duration": _took(visit, run),
         "calls": [f"{run.model_calls:,} model", parts.note(f"{run.tool_calls:,} tool")],
         "cost": wording.dollars(run.cost_usd, run.unpriced_calls),
     }
@@ -160,13 +170,20 @@ def _summary(visit: Visit, run: reports.RunRecord) -> list[Node]:
     return [
         parts.line(outcome(run.outcome), parts.link(started, run_address(run.run_id), "row-link")),
         parts.name(stop or run.user_run_id or run.run_id[:8]),
+        (stop and run.user_run_id and parts.note(parts.name(run.user_run_id))) or None,
         parts.note(
             parts.line(
                 parts.name(run.chain),
-                html.Span(f"{wording.duration(run.duration_seconds)} · {cost}"),
+                html.Span(f"{_took(visit, run)} · {cost}"),
             )
         ),
     ]
+
+
+def _took(visit: Visit, run: reports.RunRecord) -> str:
+    if run.waiting_since:
+        return f"waits {wording.duration((visit.now - run.waiting_since).total_seconds())}"
+    return wording.duration(run.duration_seconds)
 
 
 def _why(run: reports.RunRecord) -> str | None:

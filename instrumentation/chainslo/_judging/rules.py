@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 
+from chainslo._judging.patterns import key_for
 from chainslo._judging.vocabulary import Ending, Outcome
 
 
@@ -38,4 +39,4 @@ class Rules:
     chains: Mapping[str, ChainRules] = field(default_factory=dict)
 
     def of(self, chain: str) -> ChainRules:
-        return self.chains.get(chain, self.defaults)
+        return self.chains.get(key_for(chain, self.chains) or "", self.defaults)

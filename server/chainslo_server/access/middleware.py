@@ -26,6 +26,9 @@ TOKEN_KNOWN = "chainslo.token_known"
 MAY_REVIEW = "chainslo.may_review"
 """The scope's key for whether the caller may give feedback."""
 
+ACTOR = "chainslo.actor"
+"""The scope's key for who the caller is, if they may act on alerts."""
+
 _READING = ("GET", "HEAD")
 _PROBES = ("/healthz", "/readyz")
 _MAX_BODY_MIB = 16
@@ -86,6 +89,12 @@ class Access:
         request.scope[ROLE] = next(right.value for right in reversed(Right) if right in rights)
         request.scope[SIGNED_IN], request.scope[TOKEN_KNOWN] = bool(session), bool(proven)
         request.scope[MAY_REVIEW] = not rights.isdisjoint((Right.INGEST, Right.ADMIN))
+        if Right.ADMIN in rights:
+            request.scope[ACTOR] = (
+                f"an admin at {request.client.host if request.client else 'no address'}"
+            )
+        elif Right.READ in rights & unlocked and not gate.configured():
+            request.scope[ACTOR] = "the owner, on the server's machine"
         declared = headers.get("content-length", "")
         if declared.isdecimal() and _is_capped(path) and int(declared) > _MAX_BODY_MIB * 2**20:
             return JSONResponse({"detail": _TOO_LARGE}, 413)

@@ -9,10 +9,9 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from chainslo_alerts.on_call import incidents, objectives, silences, test_page
 from chainslo_alerts.on_call.backtest import Backtest, backtest
-from chainslo_alerts.on_call.known_names import known_names
 from chainslo_alerts.receivers.messages import Alert
 from chainslo_server import actions
-from chainslo_server.api.dependencies import Admin, ServicesDep
+from chainslo_server.api.dependencies import ActorDep, Admin, ServicesDep
 from chainslo_server.api.listings import Listing, listing
 from chainslo_server.api.selections import CalendarDep
 from chainslo_server.config.values import Duration, Share
@@ -118,19 +117,22 @@ def run_backtest(
 
 @router.post("/alerts/test", dependencies=[Admin])
 def send_test_page(
-    services: ServicesDep, request: PageTestRequest | None = None
+    services: ServicesDep, by: ActorDep, request: PageTestRequest | None = None
 ) -> test_page.PageTest:
     """Send a marked test page, and resolve it."""
-    request, policy = request or PageTestRequest(), services.policy()
-    known = known_names(services.database, policy, services.clock()) if request.chain else None
-    chains = known.chains if known else None
-    return test_page.send_test_page(policy, services.clock, chains, **request.model_dump())
+    return actions.send_test_page(services, by, **(request or PageTestRequest()).model_dump())
+
+
+@router.post("/alerts/{alert_id}/send-again", dependencies=[Admin])
+def send_again(services: ServicesDep, by: ActorDep, alert_id: str) -> dict[str, list[str]]:
+    """Try once more the receivers that refused or missed it."""
+    return {"receivers": actions.send_again(services, by, alert_id)}
 
 
 @router.post("/alerts/{alert_id}/resolve", dependencies=[Admin])
-def resolve_alert(services: ServicesDep, alert_id: str) -> Alert:
+def resolve_alert(services: ServicesDep, by: ActorDep, alert_id: str) -> Alert:
     """Resolve an incident by hand. The runs before now will not open it again."""
-    return actions.resolve(services, alert_id)
+    return actions.resolve(services, by, alert_id)
 
 
 @router.get("/receivers")
@@ -147,12 +149,14 @@ def list_silences(services: ServicesDep) -> Listing:
 
 
 @router.post("/silences", dependencies=[Admin], status_code=201)
-def add_silence(services: ServicesDep, request: SilenceRequest) -> silences.NewSilence:
+def add_silence(
+    services: ServicesDep, by: ActorDep, request: SilenceRequest
+) -> silences.NewSilence:
     """Hold back matching alerts. One that is still firing when the silence ends is sent then."""
-    return actions.silence(services, **request.model_dump())
+    return actions.silence(services, by, **request.model_dump())
 
 
 @router.delete("/silences/{silence_id}", dependencies=[Admin])
-def end_silence(services: ServicesDep, silence_id: str) -> Silence:
+def end_silence(services: ServicesDep, by: ActorDep, silence_id: str) -> Silence:
     """End a silence now."""
-    return actions.end_silence(services, silence_id)
+    return actions.end_silence(services, by, silence_id)

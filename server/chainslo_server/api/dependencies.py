@@ -6,7 +6,7 @@ from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPBearer
 
 from chainslo_server.access.gate import Right
-from chainslo_server.access.middleware import ROLE, TOKEN_KNOWN
+from chainslo_server.access.middleware import ACTOR, ROLE, TOKEN_KNOWN
 from chainslo_server.services import Services
 
 
@@ -30,3 +30,11 @@ Admin = Depends(_require_admin)
 
 Bearer = Depends(HTTPBearer(auto_error=False))
 """Checks nothing: it tells OpenAPI's readers how to send a token."""
+
+
+async def _actor(request: Request) -> str:
+    return str(request.scope[ACTOR])
+
+
+ActorDep = Annotated[str, Depends(_actor)]
+"""Who the caller is, on a route that needs `Admin`."""

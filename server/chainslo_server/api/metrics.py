@@ -95,7 +95,11 @@ def _runs(services: Services) -> Iterator[Metric]:
 def _slos(services: Services) -> Iterator[Metric]:
     slos = objectives.slos(services.database, services.policy(), services.clock())
     for field, meaning in _SLO_GAUGES.items():
-        samples = ((slo.chain, slo.environment, slo.name, getattr(slo, field)) for slo in slos)
+        samples = (
+            (slo.chain, slo.environment, slo.name, getattr(slo, field))
+            for slo in slos
+            if not slo.label
+        )
         yield _gauge(f"slo_{field}", meaning, "chain environment objective", samples)
 
 

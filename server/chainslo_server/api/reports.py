@@ -1,6 +1,6 @@
 """The routes that sum runs up."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from fastapi import APIRouter, Query
@@ -118,8 +118,12 @@ def check(
     not_worse_than: str | None = None,
     min_runs: Annotated[int | None, Query(ge=1)] = None,
     confident: bool = False,
+    baseline_environment: str | None = None,
 ) -> reports.GateAnswer:
-    """Whether a chain is fit to deploy."""
+    """Whether a chain is fit to deploy. With no threshold, it is held to its objectives."""
+    policy = services.policy().of(selection.chain or "")
+    if min_completion is None and not_worse_than is None and selection.environment is None:
+        selection = replace(selection, environment=policy.environment)
     return reports.check(
         services.database,
         calendar,
@@ -129,6 +133,11 @@ def check(
         min_runs=min_runs,
         confident=confident,
         require_feedback=require_feedback,
+        baseline_environment=baseline_environment,
+        objectives=[
+            reports.Promise(each.name, each.target, each.under)
+            for each in policy.objectives.values()
+        ],
     )
 
 

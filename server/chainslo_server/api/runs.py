@@ -12,7 +12,11 @@ from chainslo_server.api.selections import SelectionDep
 
 router = APIRouter(tags=["runs"])
 
-_MEDIA_TYPES = {"csv": "text/csv; charset=utf-8", "jsonl": "application/x-ndjson"}
+_MEDIA_TYPES = {
+    "csv": "text/csv; charset=utf-8",
+    "jsonl": "application/x-ndjson",
+    "spreadsheet": "text/csv; charset=utf-8",
+}
 
 
 @router.get("/runs")
@@ -61,15 +65,16 @@ def export(
     services: ServicesDep,
     selection: SelectionDep,
     form: Annotated[reports.ExportFormat, Query(alias="format")] = "csv",
+    sort: reports.Sort = "oldest",
 ) -> StreamingResponse:
-    """Every selected run, oldest first."""
-    pieces = reports.export(services.database, selection, form)
+    """Every selected run."""
+    pieces = reports.export(services.database, selection, form, sort)
     # Until the first piece is out, a failure can still be a status code.
     return StreamingResponse(
         joined([next(pieces)], pieces),
         media_type=_MEDIA_TYPES[form],
         headers={
-            "Content-Disposition": f'attachment; filename="runs.{form}"',
+            "Content-Disposition": f'attachment; filename="runs.{"jsonl" if form == "jsonl" else "csv"}"',
             "X-Content-Type-Options": "nosniff",
         },
     )

@@ -9,16 +9,18 @@ import typer
 
 from chainslo_server.cli.client import Api, fail
 from chainslo_server.cli.shared_options import with_api, with_filters
-from chainslo_server.cli.tables import printable
+from chainslo_server.cli.tables import Format, Table, print_tables, printable
 
 # 2 is taken by usage and connection errors.
 _EXIT_CODES = {"passed": 0, "failed": 1, "not_enough_runs": 3}
 _POLL_SECONDS = 0.5
+_OPEN = "Runs still running or waiting, and not counted: {:,}."
 
 
 class CheckFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
+    MARKDOWN = "markdown"
 
 
 @with_api
@@ -32,6 +34,9 @@ def check(
     ] = None,
     not_worse_than: Annotated[
         str | None, typer.Option(metavar="VERSION", help="The version that --version must match.")
+    ] = None,
+    baseline_environment: Annotated[
+        str | None, typer.Option(help="Where the earlier version ran, if not in --environment.")
     ] = None,
     min_runs: Annotated[
         int | None, typer.Option(min=1, help="Finished runs needed. Default: 1, or 20 to compare.")
@@ -48,14 +53,16 @@ def check(
     ] = 30,
     form: Annotated[CheckFormat, typer.Option("--format")] = CheckFormat.TEXT,
 ) -> None:
-    """Gate a deploy. Exits 0 if the chain passes, 1 if it fails, 3 on too little evidence."""
-    if min_completion is None and not_worse_than is None:
-        fail("Say what to check: --min-completion 95%, or --version A --not-worse-than B.")
+    """Gate a deploy. Exits 0 if the chain passes, 1 if it fails, 3 on too little evidence.
+
+    With no threshold, the chain is held to its objectives, and --version to the one before it.
+    """
     question = {
         "chain": chain,
         "min_completion": None if min_completion is None else _share(min_completion),
         "not_worse_than": not_worse_than,
         "min_runs": min_runs,
+        "baseline_environment": baseline_environment,
         "confident": confident,
         "require_feedback": require_feedback,
         **filters,
@@ -63,13 +70,21 @@ def check(
     answer = _settled(api, question, wait)
     if form is CheckFormat.JSON:
         print(json.dumps(answer, indent=2))
+    elif form is CheckFormat.MARKDOWN:
+        rows = [[each["condition"], _word(each), each["reason"]] for each in answer["conditions"]]
+        notes = [_OPEN.format(answer["open_runs"])] if answer["open_runs"] else []
+        table = Table(f"{chain}: {_word(answer)}", ["Condition", "Result", "Why"], rows, notes)
+        print_tables([table], Format.MARKDOWN)
     else:
         for condition in answer["conditions"]:
-            result = condition["result"].replace("_", " ").upper()
-            print(printable(f"{result}: {chain}: {condition['reason']}"))
+            print(printable(f"{_word(condition).upper()}: {chain}: {condition['reason']}"))
         if answer["open_runs"]:
-            print(f"Runs still running or waiting, and not counted: {answer['open_runs']:,}.")
+            print(_OPEN.format(answer["open_runs"]))
     raise typer.Exit(_EXIT_CODES[answer["result"]])
+
+
+def _word(decided: dict[str, Any]) -> str:
+    return str(decided["result"]).replace("_", " ")
 
 
 def _settled(api: Api, question: dict[str, Any], wait: float) -> Any:

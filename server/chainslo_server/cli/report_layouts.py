@@ -312,7 +312,9 @@ def compare(answer: Row) -> list[Table]:
         return lambda row: shown(row["difference"][name]) if row["difference"] else UNKNOWN
 
     columns = {
-        answer["by"].capitalize(): lambda row: row["value"] or "(none)",
+        answer["by"].capitalize(): lambda row: (
+            (row["value"] or "(none)") + (f" in {row['environment']}" if row["environment"] else "")
+        ),
         **_COMPLETION,
         "Against": compared("against", lambda value: value or "(none)"),
         "Change": compared("completion", points),
@@ -321,7 +323,16 @@ def compare(answer: Row) -> list[Table]:
         "Cost is": compared("cost_verdict", lambda word: word.replace("_", " ")),
     }
     notes = ["Some groups are left out; narrow the filters."] if answer["truncated"] else []
+
+    def verdicts(rows: Sequence[Row]) -> list[str]:
+        newest = {row["environment"]: row for row in rows if answer["by"] == "version"}
+        return [
+            f"{r['value']}: {r['difference']['summary']}"
+            for r in newest.values()
+            if r["difference"]
+        ]
+
     return [
-        _table(f"{chain} by {answer['by']}", columns, rows, notes)
+        _table(f"{chain} by {answer['by']}", columns, rows, [*verdicts(rows), *notes])
         for chain, rows in _by_chain(answer["groups"])
     ]

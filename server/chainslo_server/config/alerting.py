@@ -5,6 +5,7 @@ from typing import get_args
 
 from pydantic import SecretStr
 
+from chainslo._judging.patterns import in_order, is_pattern
 from chainslo_alerts.policy import ChainPolicy, DigestSchedule, Objective, Policy, Route
 from chainslo_alerts.receivers.alertmanager import Alertmanager
 from chainslo_alerts.receivers.apprise import Apprise
@@ -37,7 +38,8 @@ def alert_policy(config: Config, url: str) -> Policy:
     digest = config.digest
     return Policy(
         defaults=_chain(config.defaults),
-        chains={name: _chain(config.chain(name)) for name in config.chains},
+        chains={name: _chain(config.chain(name)) for name in config.chains if not is_pattern(name)},
+        patterns={name: _chain(config.chain(name)) for name in in_order(config.chains)},
         routes={
             name: Route(_receiver(receiver), receiver.severities)
             for name, receiver in config.receivers.items()
@@ -72,6 +74,7 @@ def _chain(chain: Chain) -> ChainPolicy:
         max_spend=_limits(chain.max_spend),
         runbook=chain.runbook,
         notify=chain.notify,
+        by=slo.by,
         severities=chain.severities.model_dump(exclude_none=True),
     )
 

@@ -94,6 +94,9 @@ class SloSettings(Section):
     feedback: dict[Name, Share | None] | None = None
     """By name of feedback: the share that must pass, of the runs that got it."""
 
+    by: Name | None = None
+    """A label, each of whose values is also judged apart."""
+
 
 class Severities(Section):
     """Whether each kind of alert is a page, a ticket or off."""

@@ -6,7 +6,7 @@ from datetime import datetime
 from enum import IntEnum
 from typing import NamedTuple
 
-from chainslo_storage.alerting.judged_runs import feedback_name
+from chainslo_storage.alerting.judged_runs import LABEL_MARK, feedback_name, split_label
 from chainslo_storage.database import Database, Parameters, Row
 from chainslo_storage.native import STAMP
 
@@ -48,6 +48,15 @@ class Topic(NamedTuple):
     rule: str = ""
     chain: str = ""
     environment: str = ""
+    """As the counts name it. For the value of a label, it holds both `place` and `label`."""
+
+    @property
+    def place(self) -> str:
+        return split_label(self.environment)[0]
+
+    @property
+    def label(self) -> str | None:
+        return split_label(self.environment)[1]
 
     @property
     def family(self) -> str:
@@ -148,7 +157,12 @@ def find_changes(
     conditions = {
         "wanted": (incident_id, "id = {wanted:String}"),
         "chain": (chain, "any(chain) = {chain:String}"),
-        "environment": (environment, "any(environment) = {environment:String}"),
+        "environment": (
+            environment,
+            # One about no single environment concerns each of them.
+            f"(splitByChar('{LABEL_MARK}', any(environment))[1] = {{environment:String}} OR "
+            "any(environment) = '' AND any(kind) IN ('spend', 'no_data', 'unjudged'))",
+        ),
         "firing": (firing, "open = {firing:Bool}"),
         "since": (since, f"(open OR max(changed_at) >= {{since:{STAMP}}})"),
         "until": (until, f"min(opened_at) < {{until:{STAMP}}}"),

@@ -1,5 +1,6 @@
 """Runs as objectives see them. Times in this package's counts are microseconds since the epoch."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -9,6 +10,9 @@ OBJECTIVES = ("completion", "cost", "duration")
 
 FEEDBACK_OBJECTIVE = "feedback:"
 
+LABEL_MARK = "\x1f"
+"""A label's value is judged like an environment of its own, named `ENVIRONMENT`, this, `KEY:VALUE`."""
+
 # An agent whose clock runs ahead must not keep a run in every window until the server catches up.
 PLACED = """toUnixTimestamp64Micro(
     if(abandoned_by IN ('stall_after', 'max_wait'), placed_at, least(placed_at, received_at))
@@ -16,9 +20,16 @@ PLACED = """toUnixTimestamp64Micro(
 
 # Per objective: whether a run is judged by it, and whether it has missed it.
 PLACED_RUNS = f"""(
-    WITH indexOf({{chains:Array(String)}}, chain) + 1 AS own
+    WITH arrayFirstIndex(each -> like(chain, each), {{patterns:Array(String)}}) AS pattern,
+        indexOf({{chains:Array(String)}}, chain) AS named,
+        if(named = 0 AND pattern > 0, length({{chains:Array(String)}}) + pattern, named) + 1 AS own,
+        {{label_keys:Array(String)}}[own] AS label_key
     SELECT
-        *,
+        * REPLACE (if(
+            {{by_label:Bool}},
+            concat(environment, '{LABEL_MARK}', label_key, ':', labels[label_key]),
+            environment
+        ) AS environment),
         {PLACED} AS placed,
         outcome = 'running' OR ({{behind:Bool}} AND outcome = 'abandoned') AS going,
         outcome = 'waiting' AS paused,
@@ -35,6 +46,7 @@ PLACED_RUNS = f"""(
             AS feedback_missed
     FROM current_runs
     WHERE placed_at > fromUnixTimestamp64Micro({{oldest:Int64}}, 'UTC')
+        AND (NOT {{by_label:Bool}} OR label_key != '' AND labels[label_key] != '')
 )"""
 JUDGED_RUNS = f"(SELECT * FROM {PLACED_RUNS} WHERE verdict != 'ignored')"
 
@@ -51,6 +63,7 @@ class Series(NamedTuple):
 class Threshold(NamedTuple):
     cost: float | None = None
     duration: float | None = None
+    by: str | None = None
 
 
 @dataclass(frozen=True)
@@ -64,16 +77,31 @@ class Thresholds:
     feedback: tuple[str, ...] = ()
     """The feedback objectives of all chains."""
 
+    patterns: Mapping[str, Threshold] = field(default_factory=dict)
+
+    by_label: bool = False
+    """Count the values of each chain's `slo.by`, in place of the whole chains."""
+
     def parameters(self, oldest: int) -> dict[str, Any]:
         """Return the values that `JUDGED_RUNS` needs, to read runs placed after `oldest`."""
-        each = (self.defaults, *self.chains.values())
+        each = (self.defaults, *self.chains.values(), *self.patterns.values())
         return {
             "chains": list(self.chains),
             "cost_under": [threshold.cost or _NO_LIMIT for threshold in each],
             "duration_under": [threshold.duration or _NO_LIMIT for threshold in each],
+            "patterns": [
+                re.sub(r"[%_\\]", r"\\\g<0>", key).replace("*", "%") for key in self.patterns
+            ],
+            "label_keys": [threshold.by or "" for threshold in each],
+            "by_label": self.by_label,
             "behind": self.behind,
             "oldest": oldest,
         }
+
+
+def split_label(environment: str) -> tuple[str, str | None]:
+    place, _, label = environment.partition(LABEL_MARK)
+    return place, label or None
 
 
 def feedback_name(objective: str) -> str | None:

@@ -41,7 +41,10 @@ class Silence:
         return (
             moment < self.ends_at
             and self.chain in (None, topic.chain)
-            and self.environment in (None, topic.environment)
+            and (
+                self.environment in (None, topic.environment)
+                or (self.rule is None and self.environment == topic.place)
+            )
             and self.kind in (None, topic.kind, topic.family)
             and self.rule in (None, topic.rule)
         )

@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 
 from chainslo._judging.vocabulary import RUN_ID
 from chainslo_storage.database import Database, Row
-from chainslo_storage.queries.selection import ERROR, Selection, dollars, read
+from chainslo_storage.queries.selection import ERROR, LONGEST_ID, Selection, dollars, read
 from chainslo_storage.traces import ONE_TRACE
 
 Sort = Literal["newest", "oldest", "cost", "duration"]
@@ -89,6 +89,9 @@ class RunRecord:
     feedback: list[GivenFeedback]
     other_ids: dict[str, str]
     """By tool, the id under which that knows the latest attempt."""
+    waiting_since: datetime | None
+    replaced: bool
+    """New input came while it waited."""
 
 
 RUN_COLUMNS = {
@@ -104,6 +107,7 @@ RUN_COLUMNS = {
     "runaway_reason": "nullIf(toString(runaway), '')",
     "loop_started_at": "if(loop_count = 0, NULL, loop_started_at)",
     "loop_ended_at": "if(toUInt64(loop_ended_at) = 0, NULL, loop_ended_at)",
+    "waiting_since": "if(outcome = 'waiting', attempts.ended_at[-1], NULL)",
     "other_ids": "mapFromArrays(arrayDistinct(CAST(other_ids.tool, 'Array(String)')), arrayMap("
     "tool -> arrayLast(each -> each.tool = tool, other_ids).id, arrayDistinct(other_ids.tool)))",
     "feedback": """CAST(
@@ -190,29 +194,31 @@ def count_runs(database: Database, selection: Selection) -> int:
 def runaway_totals(database: Database, selection: Selection) -> RunawayTotals:
     columns = {
         "runs": "count()",
-        "running": "countIf(outcome = 'running')",
-        "loop_cost_usd": dollars("loop_cost_usd"),
+        "running": "countIf(outcome = 'running' AND toUInt64(loop_ended_at) = 0)",
+        "loop_cost_usd": dollars("loop_cost_usd", "loop_count > 0"),
     }
     return RunawayTotals(**read(database, selection, columns, where="runaway != ''")[0])
 
 
-def all_runs(database: Database, selection: Selection) -> Iterator[list[RunRecord]]:
-    """Yield every run, oldest first, in lists of bounded size. No connection is held between."""
-    for stretch in _stretches(database, selection):
+def all_runs(
+    database: Database, selection: Selection, sort: Sort = "oldest"
+) -> Iterator[list[RunRecord]]:
+    """Yield every run, in lists of bounded size. No connection is held between."""
+    for stretch in _stretches(database, selection) if sort == "oldest" else [selection]:
         after = None
-        while page := list_runs(database, stretch, "oldest", _RUNS_PER_READ, after=after):
+        while page := list_runs(database, stretch, sort, _RUNS_PER_READ, after=after):
             yield [run for _, run in page]
             if len(page) < _RUNS_PER_READ:
                 break
             after, last = page[-1]
-            stretch = replace(stretch, since=last.started_at)
+            stretch = replace(stretch, since=last.started_at) if sort == "oldest" else stretch
 
 
 def find_runs(database: Database, selection: Selection, run_id: str, most: int) -> list[StoredRun]:
     """Return the run with this id, or else those that the user gave it, newest first."""
     columns = RUN_COLUMNS | {"attempt_list": "attempts", "steps": "steps", "span_count": "spans"}
     lookups = [
-        ("user_run_id = {id:String}", {"id": run_id}),
+        ("user_run_id = {id:String}", {"id": run_id[:LONGEST_ID]}),
         ("has(other_ids.id, lower({id:String}))", {"id": run_id}),
     ]
     if own := RUN_ID.fullmatch(run_id.lower()):

@@ -9,6 +9,9 @@ from typing import Any
 from chainslo_storage.clock import EPOCH
 from chainslo_storage.database import Database, Parameters, Row
 
+LONGEST_ID = 256
+"""The collector keeps this much of an id."""
+
 _HEX_ID = re.compile(r"[\da-f]{8}[\da-f-]*", re.IGNORECASE)
 _RATE_LIMIT = "'(?i)rate_?limit|resource_?exhausted|throttl|too_?many_?requests'"
 _TIMEOUT = "'(?i)timed?_?out|deadline_?exceeded'"
@@ -33,7 +36,7 @@ def undated(model: str) -> str:
 
 
 MODELS = f"arrayMap(model -> {undated('model')}, models.name)"
-MODEL_SEPARATOR = " + "
+MODEL_SEPARATOR, SET_SEPARATOR = " + ", " | "
 MODEL_SET = f"arrayStringConcat(arraySort(arrayDistinct({MODELS})), '{MODEL_SEPARATOR}')"
 RETRIED = "arrayExists(ending -> ending != 'waiting', arrayPopBack(attempts.outcome))"
 PAUSED = "has(attempts.outcome, 'waiting')"
@@ -50,7 +53,7 @@ _TEXTS = {
     "stopped_at": "stopped_at = $text",
     "error": f"(error_type = $text OR error_code = $text AND $text != '' OR {ERROR} = $text)",
     "model": f"(has(models.name, $text) OR has({MODELS}, $text))",
-    "model_set": f"{MODEL_SET} = $text",
+    "model_set": f"has(splitByString('{SET_SEPARATOR}', $text), {MODEL_SET}) OR {MODEL_SET} = $text",
     "tool": "has(tools.name, $text)",
     "tool_failed": "arrayExists(each -> each.name = $text AND each.errors > 0, tools)",
     "ending": "ending = $text",
@@ -82,6 +85,8 @@ class Selection:
     version: str | None = None
     framework: str | None = None
     labels: Mapping[str, str] = field(default_factory=dict)
+    only_in: Mapping[str, str] = field(default_factory=dict)
+    """By chain, the one environment to take its runs from."""
     outcomes: tuple[str, ...] = ()
     """Any of these outcomes, or of the verdicts `good`, `bad`, `ignored` and `open`."""
     conversation: str | None = None
@@ -115,20 +120,33 @@ def selected(selection: Selection) -> tuple[str, dict[str, Any]]:
         values["until"] = selection.until
     for name, condition in _TEXTS.items():
         if (text := getattr(selection, name)) is not None:
-            terms.append(condition.replace("$text", f"{{{name}:String}}"))
+            terms.append("(" + condition.replace("$text", f"{{{name}:String}}") + ")")
             values[name] = text
     for name, condition in _FLAGS.items():
         if (wanted := getattr(selection, name)) is not None:
             terms.append(condition if wanted else f"NOT ({condition})")
     for index, (key, value) in enumerate(selection.labels.items()):
-        terms.append(f"labels[{{key{index}:String}}] = {{label{index}:String}}")
-        values |= {f"key{index}": key, f"label{index}": value}
+        # Either colon of `a:b:c` may end the key.
+        pieces = f"{key}:{value}".split(":")
+        ways: list[str] = []
+        for at in range(key.count(":") + 1, min(len(pieces), key.count(":") + 9)):
+            name = f"{index}_{at}"
+            values |= {f"key{name}": ":".join(pieces[:at]), f"label{name}": ":".join(pieces[at:])}
+            if values[f"label{name}"] or not ways:
+                ways.append(f"labels[{{key{name}:String}}] = {{label{name}:String}}")
+        terms.append(f"({' OR '.join(ways)})")
+    if selection.only_in:
+        terms.append(
+            "(NOT has(arrayMap(each -> each.1, {only_in:Array(Tuple(String, String))}), chain) "
+            "OR has({only_in:Array(Tuple(String, String))}, (toString(chain), toString(environment))))"
+        )
+        values["only_in"] = list(selection.only_in.items())
     if selection.outcomes:
         terms.append("(outcome IN {outcomes:Array(String)} OR verdict IN {outcomes:Array(String)})")
         values["outcomes"] = [str(outcome) for outcome in selection.outcomes]
     if selection.search is not None:
         terms.append(_searched(selection.search))
-        values["search"] = selection.search
+        values["search"] = selection.search[:LONGEST_ID]
     return " AND ".join(terms), values
 
 

@@ -1,9 +1,11 @@
 """Counts and sums of runs: per chain, per period and per compared group."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from typing import NamedTuple
 
+from chainslo_storage.alerting.judged_runs import feedback_name
 from chainslo_storage.clock import EPOCH
 from chainslo_storage.database import Database
 from chainslo_storage.queries.selection import MODEL_SET, Selection, dollars, quantile, read
@@ -44,6 +46,19 @@ _TOTALS = {
     "first_run_at": "min(started_at)",
     "last_run_at": "max(started_at)",
 }
+_LOG_SECONDS = "log(active_seconds + 0.001)"
+_COMPARED = _TOTALS | {
+    "log_seconds": f"ifNotFinite(avgIf({_LOG_SECONDS}, {_GOOD}), 0)",
+    "log_seconds_variance": f"ifNotFinite(varSampStableIf({_LOG_SECONDS}, {_GOOD}), 0)",
+    "looped": "countIf(runaway_severity != '')",
+    "steps": "groupUniqArrayArray(1000)(CAST(steps.name, 'Array(String)'))",
+    "stops": f"sumMapIf(map(toString(stopped_at), toUInt64(1)), {_BAD})",
+    **{
+        f"feedback_{result}": "sumMap(mapFromArrays(CAST(feedback.name, 'Array(String)'), "
+        f"arrayMap(each -> toUInt64(ifNull(each = {passed}, 0)), feedback.passed)))"
+        for result, passed in (("passed", "true"), ("failed", "false"))
+    },
+}
 
 
 @dataclass(frozen=True)
@@ -74,6 +89,34 @@ class Totals(RunCounts):
     duration_p95_seconds: float | None = None
     first_run_at: datetime = EPOCH
     last_run_at: datetime = EPOCH
+
+
+@dataclass(frozen=True)
+class GroupTotals(Totals):
+    """With what only a comparison needs."""
+
+    log_seconds: float = 0.0
+    """The mean over good runs. Durations have long tails, and a failure ends early."""
+    log_seconds_variance: float = 0.0
+    looped: int = 0
+    """Runaways that were more than polling."""
+    steps: list[str] = field(default_factory=list)
+    stops: dict[str, int] = field(default_factory=dict)
+    """Bad runs, by the step where they stopped."""
+    feedback_passed: dict[str, int] = field(default_factory=dict)
+    feedback_failed: dict[str, int] = field(default_factory=dict)
+
+
+class GroupKey(NamedTuple):
+    chain: str
+    environment: str | None
+    """Only versions are compared within one."""
+    value: str
+
+
+class VersionHistory(NamedTuple):
+    key: GroupKey
+    decided: int
 
 
 @dataclass(frozen=True)
@@ -108,38 +151,96 @@ def period_counts(
     }
 
 
+def compared_totals(database: Database, selection: Selection) -> GroupTotals:
+    rows = read(database, selection, _COMPARED, tail="HAVING count() > 0")
+    return GroupTotals(**rows[0]) if rows else GroupTotals()
+
+
 def group_totals(
-    database: Database, selection: Selection, by: str, most: int
-) -> dict[tuple[str, str], Totals]:
-    """Total by chain and value: each chain's `most` latest versions, or largest other groups."""
+    database: Database,
+    selection: Selection,
+    by: str,
+    most: int,
+    *,
+    only: Sequence[str] = (),
+    merged: Mapping[GroupKey, str] | None = None,
+) -> dict[GroupKey, GroupTotals]:
+    """Total each chain's `most` latest versions, or largest other groups.
+
+    Args:
+        only: Leave out the other values.
+        merged: Groups to count under another value.
+    """
     value, parameters = _dimension(by)
-    rank = "_last_run_at" if by == "version" else "_runs"
+    if merged:
+        at = f"indexOf({{merged:Array(Tuple(String, String))}}, (toString(chain), {value}))"
+        value = f"if({at} = 0, {value}, {{into:Array(String)}}[{at}])"
+    is_version = by == "version"
+    place = "toString(environment)" if is_version else "NULL"
     rows = read(
         database,
         selection,
-        {"chain": "chain", "value": value, **_TOTALS},
-        tail=f"GROUP BY chain, _value ORDER BY chain, {rank} DESC, _value "
+        {"chain": "chain", "place": place, "value": value, **_COMPARED},
+        where="has({only:Array(String)}, _value)" if only else "true",
+        tail=f"GROUP BY chain, {'_place, ' * is_version}_value "
+        f"ORDER BY chain, {'_last_run_at' if is_version else '_runs'} DESC, _value "
         "LIMIT {most:UInt32} BY chain",
-        parameters={**parameters, "most": most},
+        parameters={
+            **parameters,
+            "most": most,
+            "only": list(only),
+            "merged": [(key.chain, key.value) for key in merged or ()],
+            "into": list((merged or {}).values()),
+        },
     )
-    return {(row.pop("chain"), row.pop("value")): Totals(**row) for row in rows}
+    return {
+        GroupKey(row.pop("chain"), row.pop("place"), row.pop("value")): GroupTotals(**row)
+        for row in rows
+    }
 
 
-def group_stops(
-    database: Database, selection: Selection, by: str, values: Sequence[str]
-) -> dict[tuple[str, str], dict[str, int]]:
-    """Count each chain and value's bad runs by the step where they stopped."""
-    value, parameters = _dimension(by)
-    stops = "sumMap(map(toString(stopped_at), toUInt64(1)))"
-    rows = read(
-        database,
-        selection,
-        {"chain": "chain", "value": value, "stops": stops},
-        where="verdict = 'bad' AND has({values:Array(String)}, _value)",
-        tail="GROUP BY chain, _value",
-        parameters={**parameters, "values": list(values)},
-    )
-    return {(row["chain"], row["value"]): row["stops"] for row in rows}
+def at_any_time(selection: Selection) -> Selection:
+    """Its runs of every version, whenever they ran."""
+    return replace(selection, since=EPOCH, until=None, version=None)
+
+
+def version_history(database: Database, selection: Selection) -> list[VersionHistory]:
+    """Return the versions in the order in which they first ran, whenever that was."""
+    columns = {
+        "chain": "chain",
+        "environment": "environment",
+        "version": "version",
+        "decided": "countIf(verdict IN ('good', 'bad'))",
+    }
+    tail = "GROUP BY chain, environment, version ORDER BY min(started_at), version"
+    return [
+        VersionHistory(GroupKey(row["chain"], row["environment"], row["version"]), row["decided"])
+        for row in read(database, at_any_time(selection), columns, tail=tail)
+    ]
+
+
+def objective_totals(
+    database: Database, selection: Selection, objective: str, under: float | None
+) -> Totals:
+    """Count as good the runs that met a cost, duration or feedback objective."""
+    if name := feedback_name(objective):
+        met, missed = (
+            f"arrayExists(each -> each.name = {{name:String}} AND each.passed = {verdict}, feedback)"
+            for verdict in ("true", "false")
+        )
+    else:
+        missed = f"{'cost_usd' if objective == 'cost' else 'active_seconds'} >= {{under:Float64}}"
+        met = f"NOT {missed}" + " AND unpriced_calls = 0" * (objective == "cost")
+    columns = {
+        "runs": "count()",
+        "good": f"countIf({_FINISHED} AND {met})",
+        "bad": f"countIf({_FINISHED} AND {missed})",
+        "finished": f"countIf({_FINISHED})",
+    }
+    # A sampled grader's objective is over the runs that it graded.
+    where = f"verdict != 'ignored' AND ({f'{met} OR {missed}' if name else 'true'})"
+    parameters = {"name": name or "", "under": under or 0}
+    return Totals(**read(database, selection, columns, where=where, parameters=parameters)[0])
 
 
 def has_label(database: Database, selection: Selection, key: str) -> bool:

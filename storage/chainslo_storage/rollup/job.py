@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from typing import Any
 
+from chainslo._judging.patterns import key_for
 from chainslo._judging.prices import RateSource
 from chainslo._judging.rules import ChainRules, Rules
 from chainslo_storage.clock import EPOCH, Clock, utc_now
@@ -144,22 +145,18 @@ class Rollup:
         before = json.loads(stored) if stored else current
         if stored and before == current:
             return
-        named = sorted({*before["chains"], *rules.chains})
+        chains = self._database.plain_rows("SELECT DISTINCT toString(chain) FROM runs")
         changed = [
             chain
-            for chain in named
-            if before["chains"].get(chain, before["defaults"]) != _digest(rules.of(chain))
+            for (chain,) in chains
+            if before["chains"].get(key_for(chain, before["chains"]), before["defaults"])
+            != current["chains"].get(key_for(chain, rules.chains), current["defaults"])
         ]
         queue.requeue(
             self._database,
             "SELECT trace_id, toStartOfHour(started_at) AS hour, spans FROM current_runs "
-            "WHERE if(has({named:Array(String)}, chain), has({changed:Array(String)}, chain), "
-            "{others:Bool})",
-            {
-                "named": named,
-                "changed": changed,
-                "others": before["defaults"] != current["defaults"],
-            },
+            "WHERE chain IN {changed:Array(String)}",
+            {"changed": changed},
             now,
         )
         write_state(self._database, "rollup.chain_rules", json.dumps(current))

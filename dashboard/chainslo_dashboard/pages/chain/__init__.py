@@ -1,12 +1,24 @@
 """One chain: how it is doing, and which step to fix."""
 
+from dataclasses import replace
+from datetime import timedelta
+
 from dash import html
 
 from chainslo_alerts.on_call import incidents
 from chainslo_analysis import reports
 from chainslo_analysis.text import wording
 from chainslo_dashboard import announcements, controls, parts, times
-from chainslo_dashboard.pages.chain import compare, cost, errors, quality, recovery, steps, trend
+from chainslo_dashboard.pages.chain import (
+    compare,
+    cost,
+    errors,
+    first_objective,
+    quality,
+    recovery,
+    steps,
+    trend,
+)
 from chainslo_dashboard.visit import Node, Page, Visit
 
 
@@ -33,9 +45,11 @@ def page(visit: Visit) -> Page:
         body += [trend.completion(visit, selection, chain, None)]
     else:
         funnel = next(iter(reports.funnels(database, selection)), None)
+        release, comparison = compare.cards(visit, selection)
         body += [
             _totals(visit, summary),
             announcements.firing(visit, firing),
+            release,
             steps.advice(visit, funnel),
             quality.suspects(visit, selection),
             steps.funnel(visit, funnel),
@@ -45,8 +59,9 @@ def page(visit: Visit) -> Page:
             parts.columns(
                 "budget-and-errors", trend.budget(visit, chain), errors.card(visit, selection)
             ),
+            first_objective.card(visit, chain, selection.environment),
             cost.cards(visit, selection),
-            compare.card(visit, selection),
+            comparison,
             parts.columns(
                 "second-tries", recovery.card(visit, selection), errors.tools(visit, selection)
             ),
@@ -57,7 +72,14 @@ def page(visit: Visit) -> Page:
 
 def _heading(visit: Visit, chain: str, summary: reports.ChainSummary | None) -> Node:
     target = visit.policy.of(chain).completion_target
-    standing = parts.standing(summary.completion_rate if summary else None, target)
+    place, selection = visit.policy.of(chain).environment, visit.selection()
+    judged = summary
+    if place and selection.environment is None:
+        there = reports.chains(
+            visit.database, visit.calendar, replace(selection, environment=place)
+        )
+        judged = next(iter(there), None)
+    standing = parts.standing(judged.completion_rate if judged else None, target)
     runbook = visit.policy.of(chain).runbook
     actions = parts.line(
         runbook
@@ -68,6 +90,10 @@ def _heading(visit: Visit, chain: str, summary: reports.ChainSummary | None) -> 
     crumbs = [parts.link("Overview", visit.address.to("/", ("environment",))), html.Span("Chain")]
     about = [controls.range_text(visit)]
     about += [f"target {wording.target(target)}"] if target else []
+    if judged is not summary:
+        about.append(
+            f"{wording.percent_against(judged.completion_rate if judged else None, target)} in {place}"
+        )
     if summary and summary.last_run_at:
         about.append(f"latest run {times.relative(visit.calendar, summary.last_run_at)}")
     return parts.heading([parts.name(chain), standing], " · ".join(about), crumbs, actions)
@@ -89,12 +115,23 @@ def _controls(visit: Visit, selection: reports.Selection) -> list[Node]:
 
 def _totals(visit: Visit, summary: reports.ChainSummary) -> Node:
     unpriced = summary.unpriced_calls
-    moved = summary.change is not None and [parts.change(summary.change), " on the period before"]
+    before, calendar = visit.calendar.before(visit.selection()), visit.calendar
+    last_day = (before.until or visit.now) - timedelta(microseconds=1)
+    dates = f" on {times.day(calendar, before.since)} to {times.day(calendar, last_day)}"
+    moved = summary.change is not None and [
+        parts.change(summary.change, summary.change_is_real),
+        dates,
+    ]
+    target = visit.policy.of(summary.chain).completion_target
     interval = wording.interval(summary.completion_low, summary.completion_high)
     wasted = wording.dollars(summary.wasted_cost_usd, summary.wasted_unpriced_calls)
     return parts.tiles(
         "totals",
-        parts.tile("Completion", wording.percent(summary.completion_rate), moved or interval),
+        parts.tile(
+            "Completion",
+            wording.percent_against(summary.completion_rate, target),
+            moved or interval,
+        ),
         parts.tile(
             "Runs",
             f"{summary.runs:,}",

@@ -30,7 +30,7 @@ def card(visit: Visit, selection: reports.Selection) -> Node:
         [
             [
                 parts.name(each.error),
-                parts.note(parts.name(f"in {', '.join(each.steps)}" if each.steps else None, "")),
+                parts.note(parts.name(_where(each), "")),
                 *(
                     parts.note(parts.name(f"{runs:,} \N{MULTIPLICATION SIGN} {message}"))
                     for message, runs in list(each.messages.items())[:_MESSAGES_SHOWN]
@@ -48,6 +48,14 @@ def card(visit: Visit, selection: reports.Selection) -> Node:
     ]
     content = tables.table(_ERRORS, rows) if rows else parts.empty("No bad runs in this range")
     return parts.card("errors", "Top errors", content, more, about="What ended the bad runs")
+
+
+def _where(error: reports.ErrorClass) -> str | None:
+    outside = error.runs - sum(error.steps.values())
+    if not (error.steps and outside):
+        return f"in {', '.join(error.steps)}" if error.steps else None
+    places = [f"{runs:,} in {step}" for step, runs in error.steps.items()]
+    return ", ".join([f"{outside:,} outside any step", *places])
 
 
 def tools(visit: Visit, selection: reports.Selection) -> Node:

@@ -26,6 +26,18 @@ _COLUMNS = (
 
 
 def advice(visit: Visit, chain: reports.Funnel | None) -> Node:
+    if chain is not None and chain.together:
+        gain = wording.points(chain.together_gain).lstrip("+")
+        text = f"Fix {wording.listed(chain.together)} together to gain up to {gain} points"
+        return _advice(text, "They fail side by side, so fixing one alone saves few runs.", None)
+    if chain is not None and chain.stopped_outside and chain.weakest is None:
+        bad = visit.runs(stopped_at="", outcome="bad")
+        runs = parts.link(
+            f"See {wording.counted(chain.stopped_outside, 'run')}", bad, "button primary"
+        )
+        return _advice(
+            "Most bad runs fail outside any step", "Look at their errors and suspects.", runs
+        )
     if chain is None or (step := chain.weakest) is None or not step.gain:
         return None
     up_to = "up to " if step.gain_is_upper_bound else ""
@@ -35,24 +47,19 @@ def advice(visit: Visit, chain: reports.Funnel | None) -> Node:
         f"to {'at most ' if up_to else ''}{wording.percent(step.completion_if_fixed)}."
     )
     error = next(iter(step.errors), None)
-    return html.Section(
-        [
-            html.Div(
-                [
-                    html.Strong(["Fix ", html.Code(parts.name(step.step)), gain]),
-                    parts.note(
-                        [rates, error and f" Its commonest error is {wording.name(error)}."]
-                    ),
-                ]
-            ),
-            parts.link(
-                f"See {wording.counted(step.stopped, 'stopped run')}",
-                visit.runs(stopped_at=step.step, outcome="bad"),
-                "button primary",
-            ),
-        ],
-        id="advice",
+    return _advice(
+        ["Fix ", html.Code(parts.name(step.step)), gain],
+        [rates, error and f" Its commonest error is {wording.name(error)}."],
+        parts.link(
+            f"See {wording.counted(step.stopped, 'stopped run')}",
+            visit.runs(stopped_at=step.step, outcome="bad"),
+            "button primary",
+        ),
     )
+
+
+def _advice(headline: Node, why: Node, runs: Node) -> Node:
+    return html.Section([html.Div([html.Strong(headline), parts.note(why)]), runs], id="advice")
 
 
 def funnel(visit: Visit, chain: reports.Funnel | None) -> Node:
@@ -60,7 +67,9 @@ def funnel(visit: Visit, chain: reports.Funnel | None) -> Node:
         return parts.card("steps", "Steps", parts.empty("These runs recorded no steps"))
     shown, more = tables.first(visit.address, "steps", chain.steps, _STEPS_SHOWN)
     before = [1.0, *(step.end_to_end_rate for step in shown)]
-    rows = [_row(visit, step, going) for step, going in zip(shown, before, strict=False)]
+    rows = [
+        _row(visit, step, going, chain.decided) for step, going in zip(shown, before, strict=False)
+    ]
     if chain.stopped_outside and not more:
         stopped = parts.count(chain.stopped_outside, visit.runs(stopped_at="", outcome="bad"))
         falling = _falling(chain.completion_rate, before[-1])
@@ -74,7 +83,7 @@ def funnel(visit: Visit, chain: reports.Funnel | None) -> Node:
     )
 
 
-def _row(visit: Visit, step: reports.FunnelStep, before: float | None) -> list[Node]:
+def _row(visit: Visit, step: reports.FunnelStep, before: float | None, decided: int) -> list[Node]:
     own_name = step.step.split(STEP_SEPARATOR, step.depth)[-1]
     indent: Any = {"--depth": step.depth}
     title = html.Div(
@@ -87,7 +96,9 @@ def _row(visit: Visit, step: reports.FunnelStep, before: float | None) -> list[N
     error = next(iter(step.errors), None)
     return [
         title,
-        wording.percent(step.success_rate),
+        wording.percent(step.success_rate)
+        if step.executions or not step.skipped
+        else f"Skipped in {step.skipped:,} of {decided:,}",
         _falling(step.end_to_end_rate, before),
         parts.count(step.entered, visit.runs(entered=step.step)),
         parts.count(step.stopped, stopped),

@@ -6,6 +6,7 @@ from dash import html
 
 from chainslo._judging.vocabulary import SCOPE
 from chainslo_analysis import reports
+from chainslo_analysis.runs.markdown import run_markdown
 from chainslo_analysis.text import wording
 from chainslo_dashboard import parts, tables, times
 from chainslo_dashboard.address import Address, run_address
@@ -59,7 +60,7 @@ def page(visit: Visit) -> Page:
             spans.cards(visit, detail),
             None if run.feedback else feedback.card(visit, run),
             _attempts(visit, detail),
-            parts.card("about", "Details", _details(visit, run)),
+            parts.card("about", "Details", _details(visit, run), aside=_copy(visit, detail)),
         ],
         refresh_seconds=5 if run.outcome == "running" else 60,
     )
@@ -80,6 +81,9 @@ def _heading(visit: Visit, run: reports.RunRecord) -> Node:
         None if run.stopped_tool in (None, step) else f"The tool was {run.stopped_tool}.",
         run.cap and f"It hit the cap {run.cap}.",
         run.reason,
+        "New input replaced it while it waited."
+        if run.replaced and run.outcome == "cancelled"
+        else None,
         _ABANDONED.get(run.abandoned_by or ""),
     )
     why = " · ".join(filter(None, causes)) or LOOKS[run.outcome].meaning
@@ -91,7 +95,7 @@ def _heading(visit: Visit, run: reports.RunRecord) -> Node:
     ]
     thread = run.conversation_id and html.Div(
         [
-            parts.note("Thread id" if run.outcome == "completed" else "Thread id, to resume it"),
+            parts.note("Thread id, to resume it" if _can_resume(run) else "Thread id"),
             parts.copyable(run.conversation_id),
         ],
         id="thread",
@@ -99,10 +103,20 @@ def _heading(visit: Visit, run: reports.RunRecord) -> Node:
     return parts.heading(title, why, crumbs, thread)
 
 
+def _can_resume(run: reports.RunRecord) -> bool:
+    """One that returned has no work left, and after new input the thread is another run's."""
+    return run.outcome not in ("completed", "incomplete") and not (run.replaced or run.ending)
+
+
 def _warnings(detail: reports.RunDetail) -> list[Node]:
     run, shown = detail.run, []
     if run.runaway:
-        content = [html.Strong("This run is a runaway."), runaways.block(run)]
+        content = [
+            html.Strong(
+                "This run looped earlier." if run.loop_ended_at else "This run is a runaway."
+            ),
+            runaways.block(run),
+        ]
         if run.loop_count:
             content.append(
                 f"{wording.dollars(run.loop_cost_usd, run.unpriced_calls)} spent in the loop"
@@ -182,6 +196,11 @@ def _attempts(visit: Visit, detail: reports.RunDetail) -> Node:
         for each in shown
     ]
     return parts.card("attempts", "Attempts", tables.table(_ATTEMPTS, rows, "stacks"), more)
+
+
+def _copy(visit: Visit, detail: reports.RunDetail) -> Node:
+    text = run_markdown(detail, f"{visit.origin}{run_address(detail.run.run_id)}")
+    return html.Button("Copy as Markdown", className="button", **parts.attributes(data_copy=text))
 
 
 def _elsewhere(visit: Visit, tool: str, its_id: str) -> Node:

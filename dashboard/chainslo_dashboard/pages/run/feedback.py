@@ -65,13 +65,13 @@ def _marking(run: reports.RunRecord) -> Node:
     note = dmc.TextInput(
         id={"review": "note"}, placeholder=why, className="why", **parts.attributes(aria_label=why)
     )
-    status = html.Span(id={"review": "status"}, className="quiet", role="status")
+    status = html.Span(id={"status": "review"}, className="quiet", role="status")
     return parts.line(note, *buttons, status)
 
 
 def add_callback(app: Dash, sources: Sources) -> None:
     @app.callback(
-        Output({"review": "status"}, "children"),
+        Output({"status": "review"}, "children"),
         Input({"mark": ALL, "run": ALL}, "n_clicks"),
         State({"review": "note"}, "value"),
         prevent_initial_call=True,

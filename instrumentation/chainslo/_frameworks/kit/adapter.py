@@ -221,16 +221,19 @@ class Adapter:
             _guard.logger.debug("chainslo: cannot install the %s adapter", self.name, exc_info=True)
             self.report_missing(self._module, lost=f"{self.name} runs are not recorded")
 
+    def supports(self, version: str) -> bool:
+        return _numbers(version) >= _numbers((self.oldest or "").partition(" ")[2])
+
     def _is_too_old(self) -> bool:
         package, _, oldest = (self.oldest or "").partition(" ")
-        if (version := _version_of(package)) is None or _numbers(version) >= _numbers(oldest):
+        if (version := version_of(package)) is None or self.supports(version):
             return False
         advice = f"chainslo needs {oldest} or later, so it records no {self.name} runs"
         self._report(f"{package} {version}", f"{package} {version} is installed, but {advice}")
         return True
 
 
-def _version_of(package: str) -> str | None:
+def version_of(package: str) -> str | None:
     try:
         return importlib.metadata.version(package) if package else None
     except importlib.metadata.PackageNotFoundError:  # as in a frozen program
