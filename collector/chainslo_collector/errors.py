@@ -74,3 +74,8 @@ NO_METRICS = (
     "chainslo takes no metrics. Set OTEL_METRICS_EXPORTER=none, "
     "or send metrics elsewhere with OTEL_EXPORTER_OTLP_METRICS_ENDPOINT."
 )
+
+
+class WrongPath(NotServed):
+    def __init__(self) -> None:
+        super().__init__("Spans go to /v1/traces. Check the exporter's endpoint.")

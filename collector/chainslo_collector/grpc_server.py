@@ -157,7 +157,7 @@ async def _refuse_metrics(_: object, context: _Context) -> bytes:
 
 
 async def _refuse(refusal: errors.Refusal, context: _Context) -> NoReturn:
-    counters.REFUSED_REQUESTS.labels(refusal.http_status).inc()
+    counters.count_refusal(refusal)
     message = str(refusal)[:_MAX_MESSAGE_CHARACTERS]
     status = status_pb2.Status(code=refusal.grpc_code, message=message)
     trailers: list[tuple[str, str | bytes]] = []

@@ -65,7 +65,7 @@ class OtlpApp:
 
 
 def refuse(refusal: errors.Refusal, request_headers: Headers) -> Response:
-    counters.REFUSED_REQUESTS.labels(refusal.http_status).inc()
+    counters.count_refusal(refusal)
     status = status_pb2.Status(code=refusal.grpc_code, message=str(refusal))
     response = _answer(status, request_headers, refusal.http_status)
     response.headers.update(_HEADERS.get(type(refusal), {}))
@@ -74,11 +74,17 @@ def refuse(refusal: errors.Refusal, request_headers: Headers) -> Response:
     return response
 
 
+def is_astray(method: str, path: str, headers: Headers) -> bool:
+    """Whether these are spans, sent to some other path."""
+    is_otlp = _media_type(headers) == PROTOBUF or path.rstrip("/").endswith(_TRACES)
+    return method == "POST" and is_otlp and not path.startswith(PREFIX)
+
+
 def _check_target(method: str, path: str) -> None:
     if path == _METRICS:
         raise errors.NotServed(errors.NO_METRICS)
     if path not in (_TRACES, _LOGS):
-        raise errors.NotServed(f"Spans go to {_TRACES}. Check the exporter's endpoint.")
+        raise errors.WrongPath
     if method != "POST":
         raise errors.WrongMethod(f"Send spans to {_TRACES} with POST.")
 

@@ -220,10 +220,15 @@ def _time_axis(visit: Visit, buckets: Sequence[reports.Bucket]) -> dict[str, Any
     first = buckets[0]
     axis: dict[str, Any] = {"range": [_local(visit, first.start), _local(visit, buckets[-1].end)]}
     if first.end - first.start > timedelta(days=2):
-        # Plotly's own weeks start on Sunday.
+        # Plotly's own weeks start on Sunday. A year has a line of its own, to keep labels apart.
         named = buckets[:: len(buckets) // (5 if visit.narrow else 14) + 1]
-        axis["tickvals"] = [_middle(visit, bucket) for bucket in named]
-        axis["ticktext"] = [times.day(visit.calendar, bucket.start) for bucket in named]
+        days = [bucket.start.astimezone(visit.calendar.zone) for bucket in named]
+        axis["ticks"] = "outside"
+        axis["tickvals"] = [_local(visit, day) for day in days]
+        axis["ticktext"] = [
+            f"{day.day} {day:%b}" + (f"<br>{day.year}" if not at or day.year != before.year else "")
+            for at, (before, day) in enumerate(zip(days[:1] + days, days, strict=False))
+        ]
     return axis
 
 
@@ -246,7 +251,7 @@ def _layout(visit: Visit, tick_format: str) -> dict[str, Any]:
         "paper_bgcolor": "rgba(0,0,0,0)",
         "plot_bgcolor": "rgba(0,0,0,0)",
         "font": {"family": "system-ui, sans-serif", "size": 11},
-        "margin": {"l": 52, "r": 14, "t": 26, "b": 38},
+        "margin": {"l": 52, "r": 14, "t": 26, "b": 44},
         "showlegend": False,
         "dragmode": False,
         "hovermode": "x",

@@ -7,11 +7,11 @@ from dash import html
 
 from chainslo_analysis import reports
 from chainslo_analysis.questions.filters import FILTERS, TIME_RANGE
+from chainslo_analysis.questions.periods import ALL_TIME
 from chainslo_dashboard import parts, times
 from chainslo_dashboard.address import Address
 from chainslo_dashboard.visit import Node, Visit
 
-ALL_TIME = "1970-01-01"
 _RANGES = {
     "1h": "Last hour",
     "24h": "Last 24 hours",
@@ -129,8 +129,18 @@ def time_range(visit: Visit) -> Node:
     since, until = address.get("since"), address.get("until")
     options = [(text, address.set(since=key, until=None)) for key, text in _ranges(visit).items()]
     shown = address.set(since=since or (None if until else "7d"), until=until or None)
+    mistyped = visit.mistyped_range
+    typed = mistyped.address if mistyped else address
     fields = [
-        dmc.TextInput(label=label, name=name, value=address.get(name) or "", placeholder=example)
+        dmc.TextInput(
+            label=label,
+            name=name,
+            value=typed.get(name) or "",
+            placeholder=example,
+            error=mistyped.message.replace(name, label, 1)
+            if mistyped and mistyped.message.startswith(name)
+            else None,
+        )
         for label, name, example in (("From", "since", "7d"), ("To", "until", "now"))
     ]
     zone = visit.calendar.zone
@@ -141,7 +151,8 @@ def time_range(visit: Visit) -> Node:
             dmc.PopoverTarget(html.Button("Custom", className="button")),
             dmc.PopoverDropdown(html.Form([*fields, hint, apply], className="custom-range")),
         ],
-        id={"custom": str(address)},
+        id={"custom": str(typed)},
+        opened=mistyped is not None,
         position="bottom-start",
         shadow="md",
     )

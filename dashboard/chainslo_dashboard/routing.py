@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 
 from chainslo_analysis.reports import BadQuestion
 from chainslo_dashboard import parts, paths
 from chainslo_dashboard.address import Address
 from chainslo_dashboard.pages import alerts, chain, incident, overview, run, runaways, runs
-from chainslo_dashboard.visit import Node, Page, Visit
+from chainslo_dashboard.visit import MistypedRange, Node, Page, Visit
 from chainslo_storage.errors import StorageError
 
 _log = logging.getLogger(__name__)
@@ -26,7 +27,7 @@ _LONGEST_CAUSE = 400
 def draw(visit: Visit, showing: str | None) -> tuple[Page, list[Node] | None]:
     """Return the page and its controls, which are None if the page titled `showing` has them."""
     try:
-        page = _page(visit)
+        page = _page_despite_its_range(visit)
         return page, None if page.title == showing else parts.present(page.controls())
     except BadQuestion as error:
         way_out = parts.link("Start afresh", _without_filters(visit.address), "button")
@@ -39,6 +40,21 @@ def draw(visit: Visit, showing: str | None) -> tuple[Page, list[Node] | None]:
         _log.exception("The dashboard could not draw %r", visit.address.path)
         advice = "This is a bug in chainslo. The server's log has the details."
         return _problem("This page could not be drawn", advice), []
+
+
+def _page_despite_its_range(visit: Visit) -> Page:
+    """A slip in a date keeps the page and its filters, with the message beside the field."""
+    address = visit.address
+    try:
+        visit.calendar.range(address.get("since"), address.get("until"))
+    except BadQuestion as error:
+        mistyped = MistypedRange(address, str(error))
+        page = _page(
+            replace(visit, address=address.set(since=None, until=None), mistyped_range=mistyped)
+        )
+        notice = parts.banner(f"The time range is left out: {error}")
+        return replace(page, body=[notice, *page.body])
+    return _page(visit)
 
 
 def _page(visit: Visit) -> Page:

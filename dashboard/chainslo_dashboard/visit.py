@@ -18,6 +18,12 @@ Node = Any
 
 
 @dataclass(frozen=True)
+class MistypedRange:
+    address: Address
+    message: str
+
+
+@dataclass(frozen=True)
 class Visit:
     sources: Sources
     address: Address
@@ -26,6 +32,8 @@ class Visit:
     origin: str
     narrow: bool
     """The window is as narrow as a phone."""
+    mistyped_range: MistypedRange | None = None
+    """Then `address` is without its time range."""
 
     @property
     def database(self) -> Database:

@@ -13,6 +13,7 @@ from chainslo_server.expiry import Expiry
 from chainslo_server.last_config import ConfigMemory
 from chainslo_server.options import Role, ServerOptions
 from chainslo_server.prices import CatalogueUpdates
+from chainslo_server.refusal_job import RefusalJob
 from chainslo_server.rollup_job import RollupJob
 from chainslo_server.services import Services
 from chainslo_server.tls import Tls
@@ -40,6 +41,7 @@ class Jobs:
             self._every(1, "certificate check", tls.refresh)
         if committer:
             self._every(PULSE_EVERY.total_seconds(), "uptime pulse", committer.pulse)
+            self._every(1, "note of refusals", RefusalJob(services.database, services.clock))
         if Role.JOBS in options.roles:
             self._add_once(services)
             if options.clickhouse_url:

@@ -1,4 +1,5 @@
 from chainslo_alerts.on_call.objectives import slos
+from tests.support.spans import Run
 
 CONFIG = """
 chains:
@@ -21,8 +22,9 @@ def test_an_exact_name_wins_and_then_the_longest_pattern(rig):
     assert [rig.policy.of(name).completion_target for name in names] == [0.95, 0.5, None, None]
 
 
-def test_a_patterns_rules_and_cost_objective_reach_stored_runs(rig):
-    rig.store(rig.runs(good=30, chain="a_1"), rig.runs(good=30, chain="ab1"))
+def test_a_patterns_rules_and_duration_objective_reach_stored_runs(rig):
+    runs = [Run(chain, rig.ago(seconds=5)).step("read").end() for chain in ("a_1", "ab1") * 30]
+    rig.store(*(run.spans for run in runs))
     rig.configure(
         'chains: {"a_*": {required_steps: [pay], slo: {duration: {under: 1ms, target: 90%}}}}'
     )

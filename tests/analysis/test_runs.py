@@ -161,9 +161,26 @@ def test_an_open_attempt_shows_as_far_as_its_last_heartbeat(stored, named):
     detail = reports.run_detail(stored, named["live"].id)
     attempt, *calls = detail.spans
     assert (attempt.kind, attempt.outcome, attempt.duration_seconds) == ("attempt", "running", 1)
-    assert [span.depth for span in calls] == [1] * 10
+    assert [span.depth for span in calls] == [1] * 11
+    assert (calls[-1].name, calls[-1].outcome) == ("search", "running")
     assert (detail.run.ended_at, detail.run.open_step) == (None, "search")
     assert not detail.spans_expired
+
+
+def test_a_long_run_keeps_its_failure_and_the_step_around_it(pipeline, monkeypatch):
+    monkeypatch.setattr(details, "MAX_SPANS", 8)
+    run = Run("long", pipeline.clock())
+    for _ in range(10):
+        run.step("early")
+    since = run.now
+    for _ in range(10):
+        run.tool("read", step="late")
+    run.tool("write", "failed", step="late").step("late", "failed", since=since)
+    pipeline.send(run.end("failed", stopped_at="late").spans).roll()
+
+    detail = reports.run_detail(pipeline.database, run.id)
+    assert [span.name for span in detail.spans] == ["long", "early", "late", *["read"] * 4, "write"]
+    assert detail.spans_truncated
 
 
 def test_a_run_too_large_for_one_answer_says_what_was_left_out(stored, named, monkeypatch):
@@ -171,8 +188,7 @@ def test_a_run_too_large_for_one_answer_says_what_was_left_out(stored, named, mo
     monkeypatch.setattr(span_queries, "_ATTRIBUTE_BYTES", 100)
     detail = reports.run_detail(stored, named["refund"].id)
     assert (len(detail.spans), detail.spans_truncated, detail.spans_expired) == (7, True, False)
-    tool = detail.spans[6]
-    assert tool.attributes is None
+    tool = next(span for span in detail.spans if span.kind == "tool" and span.attributes is None)
     (alone,) = reports.run_detail(stored, named["refund"].id, span_id=tool.span_id).spans
     assert alone.attributes == {"note": "x" * 50}
 

@@ -4,7 +4,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.dashboard.reader import DESKTOP, Reader
 from tests.support.chromium import QUIET, find_chromium
 
-_PATIENCE_MS = 90_000
+_PATIENCE_MS = 60_000
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,6 @@
 """A person at the dashboard."""
 
+import re
 from contextlib import contextmanager
 from urllib.parse import parse_qs, urlsplit
 
@@ -66,6 +67,16 @@ class Reader:
 
     def cell(self, card, text, column):
         return self.row(card, text).locator(f"td[data-label='{column}']")
+
+    def check_counts(self, site, at_least):
+        """Each number that links to runs must be the length of that list."""
+        links = self.page.locator("a[href^='/runs?']").evaluate_all(
+            "links => links.map(link => [link.textContent, link.search])"
+        )
+        counts = {(int(m[1]), to) for s, to in links if (m := re.fullmatch(r"(\d+)( \D+)?", s))}
+        assert len(counts) >= at_least
+        for shown, query in counts:
+            assert site.http.get(f"{site.url}/api/v1/runs{query}").json()["total"] == shown, query
 
     def plotted(self, chart):
         """Return a chart's traces and layout, once it is drawn."""

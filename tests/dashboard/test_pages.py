@@ -131,13 +131,7 @@ def test_the_charts_show_the_api_s_buckets_and_lead_to_their_runs(reader, site):
 @pytest.mark.parametrize("chain", ["checkout", "refunds"])
 def test_every_count_on_a_chain_s_page_leads_to_that_many_runs(reader, site, chain):
     reader.go(f"/chain?chain={chain}&since=28d&by=model")
-    links = reader.page.locator("a[href^='/runs?']").evaluate_all(
-        "links => links.map(link => [link.textContent, link.search])"
-    )
-    counts = {(int(m[1]), to) for text, to in links if (m := re.fullmatch(r"(\d+)( \D+)?", text))}
-    assert len(counts) >= 8
-    for shown, query in counts:
-        assert site.http.get(f"{site.url}/api/v1/runs{query}").json()["total"] == shown, query
+    reader.check_counts(site, at_least=8)
 
 
 def test_an_alert_s_link_opens_its_runs_on_a_phone(reader, site):

@@ -1,4 +1,4 @@
-"""Which run a call or a dollar belongs to: across services, threads, pauses and instrumentations."""
+"""Whose a call or a dollar is: across services, threads, pauses and instrumentations."""
 
 import asyncio
 import contextvars

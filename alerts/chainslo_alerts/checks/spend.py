@@ -54,7 +54,7 @@ def decide(
         policy.severity(topic),
         f"{wording.name(topic.chain) or 'All chains together'} spent {dollars} in {period}, "
         f"over the limit of {wording.dollars(limit)}.",
-        dashboard_link("/runs", chain=topic.chain, sort="cost", since=since),
+        dashboard_link("/runs", chain=topic.chain, sort="cost", active_since=since),
         () if topic.chain else (_biggest(by_chain),),
     )
 

@@ -11,6 +11,9 @@ from typing import NamedTuple
 from chainslo_alerts.rule.binomial import at_least, at_most
 from chainslo_storage.alerting.counts import Counts, Range
 
+# All of a label's values together may page by chance a fifth as often as the whole chain.
+_STRICTER = 5
+
 MINUTE = 60_000_000
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
@@ -70,8 +73,9 @@ SLOW_BURN = BurnRule(
 
 
 def among(rule: BurnRule, series: int) -> BurnRule:
-    """The rule for each of several series, so that together they page falsely no more than one."""
-    stricter = (each._replace(chance=each.chance / max(series, 1)) for each in rule.triggers)
+    """The rule for each of several series, so that together they add few false pages."""
+    share = 1 / (_STRICTER * max(series, 1))
+    stricter = (each._replace(chance=each.chance * share) for each in rule.triggers)
     return replace(rule, triggers=tuple(stricter))
 
 

@@ -12,16 +12,29 @@ from chainslo_storage.expiring import HeldDeletion, held_deletion
 from chainslo_storage.queries.calls import unpriced_models
 from chainslo_storage.queries.losses import losses
 from chainslo_storage.queries.selection import Selection
+from chainslo_storage.refused_senders import last_refusals
 from chainslo_storage.rollup.queue import BEHIND, backlog
 from chainslo_storage.rollup.rates import catalogue_date
 
 _CAUSES_SHOWN = 5
+_REFUSAL_SHOWN_FOR = timedelta(minutes=15)
+_REFUSALS = {
+    "token": "spans came with a wrong token or none, and were refused. "
+    "Run `chainslo doctor` where the agent runs.",
+    "path": "spans were sent to a path other than `/v1/traces`, and were refused. "
+    "Give the agent the server's address, with no path.",
+}
 
 
 @dataclass(frozen=True)
 class Notice:
     kind: Literal[
-        "held_deletion", "stalled_rollup", "dropped_spans", "broken_hook", "unpriced_calls"
+        "held_deletion",
+        "stalled_rollup",
+        "refused_senders",
+        "dropped_spans",
+        "broken_hook",
+        "unpriced_calls",
     ]
     message: str
     count: int
@@ -38,6 +51,11 @@ def notices(database: Database, calendar: Calendar, selection: Selection) -> lis
         lag = length(timedelta(seconds=seconds))
         message = f"The figures are {lag} behind: spans are stored but not yet counted in runs."
         found.append(Notice("stalled_rollup", message, seconds, []))
+
+    for cause, at in last_refusals(database).items():
+        if calendar.now - at < _REFUSAL_SHOWN_FOR:
+            message = f"In the last {length(_REFUSAL_SHOWN_FOR)}, {_REFUSALS[cause]}"
+            found.append(Notice("refused_senders", message, 1, [cause]))
 
     lost = losses(database, selection.since, selection.until or calendar.now)
     lost = [loss for loss in lost if selection.environment in (None, loss.environment)]

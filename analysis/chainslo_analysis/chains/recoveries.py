@@ -1,14 +1,16 @@
 """What second attempts achieve, and what they repeat."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from chainslo_analysis.stats.rates import ratio
+from chainslo_storage.clock import EPOCH
 from chainslo_storage.database import Database
 from chainslo_storage.queries.recovery import (
     RecoveryTotals,
     RepeatedEffect,
     recovery_totals,
     repeated_effects,
+    waiting_totals,
 )
 from chainslo_storage.queries.selection import Selection
 
@@ -26,9 +28,12 @@ class RecoveryReport:
 
 
 def recovery(database: Database, selection: Selection) -> RecoveryReport:
+    # A wait still lasts, however long ago its run began.
+    ever = replace(selection, since=EPOCH, until=None)
+    waits = {each.chain: each for each in waiting_totals(database, ever)}
     chains = [
         ChainRecovery(
-            **vars(totals),
+            **vars(totals) | (vars(waits[totals.chain]) if totals.chain in waits else {}),
             recovery_rate=ratio(
                 totals.retried_completed, totals.retried_runs - totals.retried_open
             ),

@@ -61,5 +61,6 @@ def sentence(suspect: Suspect) -> str:
     return (
         f"{wording.runs_that(suspect.kind, wording.name(suspect.name))} completed "
         f"{wording.percent(suspect.completion_with)} of the time, and the others "
-        f"{wording.percent(suspect.completion_without)}. That is an association, not a proven cause."
+        f"{wording.percent(suspect.completion_without)}. "
+        "That is an association, not a proven cause."
     )

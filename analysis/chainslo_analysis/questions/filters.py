@@ -25,6 +25,7 @@ TIME_RANGE = ("since", "until")
 FILTERS = {
     "since": Filter("From", f"{_TIME} Default: 7 days before until."),
     "until": Filter("To", f"{_TIME} Default: now."),
+    "active_since": Filter("Active since", f"Did anything since then. {_TIME}"),
     "chain": Filter("Chain"),
     "environment": Filter("Environment"),
     "version": Filter("Version"),

@@ -16,6 +16,7 @@ LENGTHS: dict[Period, timedelta] = {
     "day": timedelta(days=1),
     "week": timedelta(weeks=1),
 }
+ALL_TIME = "1970-01-01"
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _AMOUNT = r"([0-9]{1,9}(?:\.[0-9]+)?)([smhdw])"
 _DEFAULT_RANGE = timedelta(days=7)
@@ -30,10 +31,10 @@ class Calendar:
 
     def range(self, since: str | None, until: str | None) -> tuple[datetime, datetime | None]:
         """Read a time range. One with no end stays open, as an agent's clock may run ahead."""
-        end = self._moment("until", until) if until else None
+        end = self.moment("until", until) if until else None
         if not since:
             return max((end or self.now) - _DEFAULT_RANGE, EPOCH), end
-        start = self._moment("since", since)
+        start = self.moment("since", since)
         if end == start == self.start_of("day", start):  # from a day to the same day
             end = self.shift("day", start, 1)
         if end and start >= end:
@@ -68,7 +69,7 @@ class Calendar:
             edges.append(self.shift(period, edges[-1], 1))
         return edges
 
-    def _moment(self, name: str, text: str) -> datetime:
+    def moment(self, name: str, text: str) -> datetime:
         text = text.strip()
         if text == "now":
             return self.now

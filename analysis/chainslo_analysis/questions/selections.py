@@ -5,7 +5,7 @@ from typing import Any
 
 from chainslo_analysis.questions.errors import BadQuestion
 from chainslo_analysis.questions.filters import OUTCOME_CHOICES
-from chainslo_analysis.questions.periods import Calendar
+from chainslo_analysis.questions.periods import ALL_TIME, Calendar
 from chainslo_storage.queries.selection import Selection
 
 _MAX_LABELS = 32
@@ -14,7 +14,10 @@ _MAX_LABELS = 32
 def select(calendar: Calendar, filters: Mapping[str, Any]) -> Selection:
     """`filters` has a value of the right type, or None, for each name in `FILTERS`."""
     given = dict(filters)
-    given["since"], given["until"] = calendar.range(given["since"], given["until"])
+    active = given["active_since"]
+    given["active_since"] = calendar.moment("active_since", active) if active else None
+    since = given["since"] or (ALL_TIME if active else None)
+    given["since"], given["until"] = calendar.range(since, given["until"])
     labels, outcomes = given.pop("label") or (), given.pop("outcome") or ()
     return Selection(labels=parse_labels(labels), outcomes=_parse_outcomes(outcomes), **given)
 

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 
-from chainslo._judging.vocabulary import Kind, Outcome
+from chainslo._judging.vocabulary import Attribute, Kind, Outcome
 from chainslo_storage.database import Database
 from chainslo_storage.queries.runs import RunRecord, RunStep, StoredAttempt, find_runs
 from chainslo_storage.queries.selection import Selection
@@ -21,6 +22,7 @@ class RunAttempt(StoredAttempt):
     duration_seconds: float
     gap_seconds: float | None
     """Until the next attempt: a wait, if this one paused."""
+    reason: str | None
 
 
 @dataclass(frozen=True)
@@ -56,20 +58,23 @@ def run_detail(
     if not found:
         return None
     stored, run = found[0], found[0].run
-    spans = run_spans(database, run, MAX_SPANS + 1, span_id)
-    shown = _without_heartbeats(spans[:MAX_SPANS], run)
+    spans, total = run_spans(database, run, MAX_SPANS, span_id)
+    shown = _without_heartbeats(spans, run)
     return RunDetail(
         run=run,
-        attempts=_attempts(stored.attempts, run),
+        attempts=_attempts(stored.attempts, run, shown),
         steps=stored.steps,
         spans=_tree(shown, run),
-        spans_expired=not span_id and len(spans) < min(max(stored.span_count, 1), MAX_SPANS),
-        spans_truncated=len(spans) > MAX_SPANS,
+        spans_expired=not span_id and total < min(max(stored.span_count, 1), MAX_SPANS),
+        spans_truncated=total > len(spans),
         namesakes=[other.run for other in found[1:]],
     )
 
 
-def _attempts(attempts: Sequence[StoredAttempt], run: RunRecord) -> list[RunAttempt]:
+def _attempts(
+    attempts: Sequence[StoredAttempt], run: RunRecord, spans: Sequence[StoredSpan]
+) -> list[RunAttempt]:
+    reasons = {span.started_at: span.reason for span in spans if span.kind == Kind.ATTEMPT}
     following = [attempt.started_at for attempt in attempts[1:]]
     return [
         RunAttempt(
@@ -78,6 +83,7 @@ def _attempts(attempts: Sequence[StoredAttempt], run: RunRecord) -> list[RunAtte
             offset_seconds=(attempt.started_at - run.started_at).total_seconds(),
             duration_seconds=(attempt.ended_at - attempt.started_at).total_seconds(),
             gap_seconds=(resumed - attempt.ended_at).total_seconds() if resumed else None,
+            reason=reasons.get(attempt.started_at),
         )
         for number, (attempt, resumed) in enumerate(
             zip(attempts, [*following, None], strict=False), start=1
@@ -92,23 +98,41 @@ def _without_heartbeats(spans: Sequence[StoredSpan], run: RunRecord) -> list[Sto
         (span.started_at for span in spans if span.kind in (Kind.ATTEMPT, Kind.HEARTBEAT)),
         default=None,
     )
-    kept = []
+    kept, unended = [], []
     for span in spans:
         if span.kind != Kind.HEARTBEAT:
             kept.append(span)
         elif span.parent_id not in ended:
             running = run.outcome == Outcome.RUNNING and span.started_at == latest
-            kept.append(
-                replace(
-                    span,
-                    span_id=span.parent_id or span.span_id,
-                    parent_id=None,
-                    kind=Kind.ATTEMPT.value,
-                    name=run.chain,
-                    outcome=(Outcome.RUNNING if running else Outcome.ABANDONED).value,
-                )
+            attempt = replace(
+                span,
+                span_id=span.parent_id or span.span_id,
+                parent_id=None,
+                kind=Kind.ATTEMPT.value,
+                name=run.chain,
+                outcome=(Outcome.RUNNING if running else Outcome.ABANDONED).value,
             )
-    return kept
+            kept.append(attempt)
+            unended += _open_in(attempt)
+    return sorted([*kept, *unended], key=lambda span: span.started_at)
+
+
+def _open_in(attempt: StoredSpan) -> list[StoredSpan]:
+    """The step and the call that its last heartbeat names. When they began is not known."""
+    said = attempt.attributes or {}
+    names = {
+        Kind.STEP: attempt.step,
+        Kind.TOOL: said.get(Attribute.TOOL_NAME),
+        Kind.MODEL: said.get(Attribute.REQUEST_MODEL),
+    }
+    last_heard = attempt.started_at + timedelta(seconds=attempt.duration_seconds)
+    nested = [replace(attempt, started_at=last_heard, duration_seconds=0, attributes={})]
+    for kind, name in names.items():
+        if name:
+            outer = nested[-1]
+            inner = replace(outer, span_id=f"{attempt.span_id}-{kind}", parent_id=outer.span_id)
+            nested.append(replace(inner, kind=kind.value, name=str(name)))
+    return nested[1:]
 
 
 def _tree(spans: Sequence[StoredSpan], run: RunRecord) -> list[TreeSpan]:

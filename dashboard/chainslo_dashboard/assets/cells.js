@@ -58,6 +58,13 @@
     return element("div", { className: "span-track" }, bar);
   }
 
+  // Tab goes from link to link, as on the rest of the page, so the grid must not see it.
+  addEventListener(
+    "keydown",
+    (event) => event.key === "Tab" && event.target.closest(".grid") && event.stopPropagation(),
+    true,
+  );
+
   window.dashAgGridComponentFunctions = {
     Cell: ({ value }) => element("div", { className: "cell" }, drawn(value)),
     SpanName,

@@ -6,6 +6,7 @@ from dataclasses import replace
 from dash import html
 
 from chainslo_analysis import reports
+from chainslo_analysis.questions.periods import ALL_TIME
 from chainslo_analysis.text import wording
 from chainslo_dashboard import announcements, controls, parts, tables, times
 from chainslo_dashboard.address import run_address
@@ -42,7 +43,7 @@ def page(visit: Visit) -> Page:
             "Looping now",
             f"{now.running:,}",
             "still running",
-            every.set(outcome="running", since=controls.ALL_TIME, until=None),
+            every.set(outcome="running", since=ALL_TIME, until=None),
         ),
         parts.tile("Runaways", f"{found.total:,}", controls.range_text(visit), every),
         parts.tile(

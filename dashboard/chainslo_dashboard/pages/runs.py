@@ -6,6 +6,7 @@ from typing import Any, get_args
 from dash import html
 
 from chainslo_analysis import reports
+from chainslo_analysis.questions.periods import ALL_TIME
 from chainslo_analysis.text import wording
 from chainslo_dashboard import announcements, controls, grids, parts, tables, times
 from chainslo_dashboard.address import Address, run_address
@@ -38,9 +39,13 @@ _COLUMNS = (
 def page(visit: Visit) -> Page:
     address = visit.address
     # An id names its run, and a wait still lasts, however long ago either began.
-    is_timeless = address.get("search") or address.all("outcome") == ["waiting"]
+    is_timeless = (
+        address.get("search")
+        or address.get("active_since")
+        or address.all("outcome") == ["waiting"]
+    )
     if is_timeless and not address.get("since"):
-        visit = replace(visit, address=address.set(since=controls.ALL_TIME))
+        visit = replace(visit, address=address.set(since=ALL_TIME))
     sort: reports.Sort = address.word("sort", get_args(reports.Sort))
     number, selection = tables.page_number(address), _as_first_seen(visit)
     offset = tables.offset(number, _PAGE_SIZE)
@@ -123,9 +128,9 @@ def _nothing(visit: Visit, past_the_end: bool) -> Node:
             unfiltered = parts.link("Show it", Address("/runs").set(search=search))
             return parts.empty("A filter or the time range hides the run with this id", unfiltered)
         return parts.empty("No run has this id", "Give a whole run, thread or session id.")
-    if first.get("since") == controls.ALL_TIME:
+    if first.get("since") == ALL_TIME:
         return parts.empty("No run matches")
-    wider = parts.link("Look at all time", first.set(since=controls.ALL_TIME, until=None))
+    wider = parts.link("Look at all time", first.set(since=ALL_TIME, until=None))
     return parts.empty("No run matches in this time range", wider)
 
 

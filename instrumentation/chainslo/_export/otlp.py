@@ -9,6 +9,7 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
+from chainslo._export.long_content import fitted
 from chainslo._export.redaction import Redactor
 from chainslo._export.span import Span, Value
 from chainslo._export.spool import Batch
@@ -83,7 +84,7 @@ class Encoder:
         for key, value in span.attributes.items():
             _set(add(key=_clean(key)).value, value)
         for key, text in (span.content or {}).items():
-            add(key=key).value.string_value = _clean(text, _CONTENT_BYTES)
+            add(key=key).value.string_value = _clean(fitted(text, _CONTENT_BYTES), _CONTENT_BYTES)
         for key, parts in (span.digests or {}).items():
             salted = (hashlib.blake2b(p, key=trace_id, digest_size=8 // len(parts)) for p in parts)
             add(key=key).value.string_value = "".join([each.hexdigest() for each in salted])

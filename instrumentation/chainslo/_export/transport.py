@@ -98,7 +98,8 @@ def _judge(response: requests.Response) -> Answer:
     if status in (401, 403):
         return Answer(Result.UNAVAILABLE, f"HTTP {status}, token refused; check CHAINSLO_TOKEN")
     if status < 500 and status not in (408, 429):
-        return Answer(Result.UNAVAILABLE, f"HTTP {status}; check CHAINSLO_ENDPOINT")
+        path = urlsplit(response.url).path
+        return Answer(Result.UNAVAILABLE, f"HTTP {status} at {path}; check CHAINSLO_ENDPOINT")
     wait = response.headers.get("Retry-After", "")
     return Answer(Result.UNAVAILABLE, f"HTTP {status}", float(wait) if wait.isdecimal() else 0.0)
 

@@ -1,4 +1,4 @@
-"""The frameworks and clients that chainslo records, and the oldest release of each that it works with."""
+"""The frameworks and clients that chainslo records, and the oldest release of each."""
 
 from chainslo._frameworks.kit.adapter import Adapter
 

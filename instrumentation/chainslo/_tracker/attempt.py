@@ -70,6 +70,7 @@ class Attempt:
         self.awaited_identities = 0
         self.suspended_streams: dict[object, Callable[[], None]] = {}
         self.open_step: Callable[[], str] = str
+        self.open_call: Callable[[], dict[str, Value]] = dict
         self.cancel_scopes: Callable[[], None] | None = None
 
         self._settled = run_id is not None
@@ -81,7 +82,7 @@ class Attempt:
         """Spans wait here until the attempt is announced, so its identity can still change."""
         self._sent: list[Span] | None = [] if framework == PLAIN and run_id is None else None
         """Kept in case a `chain()` block goes on to resume a run, to whose trace they then move."""
-        self._last_heartbeat = (0.0, "")
+        self._last_heartbeat: tuple[float, dict[str, Value]] = (0.0, {})
         self._failed_tries: dict[Hashable, None] = {}
 
     @property
@@ -128,7 +129,7 @@ class Attempt:
         return f"{self._trace_id:032x}"
 
     def recall_spending(self, *saved: object) -> None:
-        """Count what earlier attempts used: in this process, and as `spending_to_save()` gave it."""
+        """Count what earlier attempts used: here, and as `spending_to_save()` gave it."""
         if self.meter is not None and (spender := self._spender()):
             self.meter.earlier |= spending.recall(spender)
             for text in saved:
@@ -192,7 +193,7 @@ class Attempt:
     def close(self, span: Span | None) -> None:
         """End the attempt with its own span, or with None if it turned out to be no run."""
         self.ended = True
-        self.open_step, self.cancel_scopes = str, None
+        self.open_step, self.open_call, self.cancel_scopes = str, dict, None
         self.answers.forget()
         self.captured_calls.clear()
         self._sent = None
@@ -217,12 +218,14 @@ class Attempt:
         if not self.lock.acquire(timeout=_ANNOUNCE_SECONDS):
             return 0.0
         try:
-            sent_at, sent_step = self._last_heartbeat
-            step = self.open_step()
-            due = not self.is_announced or step != sent_step or now - sent_at >= interval
+            sent_at, sent_place = self._last_heartbeat
+            place = self.open_call()
+            if step := self.open_step():
+                place[Attribute.STEP] = step
+            due = not self.is_announced or place != sent_place or now - sent_at >= interval
             if due and not self.ended:
-                self._last_heartbeat = (now, step)
-                self._release(self._heartbeat(step))
+                self._last_heartbeat = (now, place)
+                self._release(self._heartbeat(place))
         finally:
             self.lock.release()
         return interval
@@ -240,10 +243,8 @@ class Attempt:
             finally:
                 self.lock.release()
 
-    def _heartbeat(self, step: str) -> Span:
-        attributes = self.attributes(Kind.HEARTBEAT)
-        if step:
-            attributes[Attribute.STEP] = step
+    def _heartbeat(self, place: dict[str, Value]) -> Span:
+        attributes = self.attributes(Kind.HEARTBEAT) | place
         name = f"heartbeat {self.chain}"
         return Span(name, new_span_id(), self.span_id, self.start, time.time_ns(), attributes)
 

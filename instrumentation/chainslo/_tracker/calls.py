@@ -1,11 +1,16 @@
 """What model calls and tool calls have in common."""
 
+import time
+
 from chainslo._export.span import Span, Value
 from chainslo._judging.vocabulary import Attribute, Kind, Outcome
 from chainslo._tracker.conclusion import Conclusion
 from chainslo._tracker.content import UNKNOWN, as_text, digest
 from chainslo._tracker.meter import PastCall
 from chainslo._tracker.scope import Scope
+
+# Naming quicker calls would cost a busy run a heartbeat at every tick.
+_SLOW_NANOSECONDS = 1_000_000_000
 
 
 class CallScope(Scope):
@@ -43,6 +48,12 @@ class CallScope(Scope):
     def _note_response(self, response: object) -> None:
         if response is not UNKNOWN and self._request is not None:
             self._response = digest(response)
+
+    def open_call(self) -> dict[str, Value]:
+        if not self.name or time.time_ns() - self.start < _SLOW_NANOSECONDS:
+            return {}
+        key = Attribute.TOOL_NAME if self.kind is Kind.TOOL else Attribute.REQUEST_MODEL
+        return super().open_call() or {key: self.name}
 
     def discard(self) -> None:
         if self.conclusion is None:

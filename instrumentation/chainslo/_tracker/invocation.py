@@ -96,6 +96,7 @@ class Invocation(Scope):
             self._place(Attempt(name or _default_name(entry_point), framework, run_id), None)
             self.kind, self.start = Kind.ATTEMPT, self.attempt.start
             self.attempt.open_step = self._heartbeat_step
+            self.attempt.open_call = self.open_call
             self.attempt.cancel_scopes = self.cancel_all
             if budget is None and self.attempt.exporter is not None:
                 budget = self.attempt.exporter.settings.budget

@@ -158,6 +158,10 @@ class Scope:
             found = [step for step in inner if step != self.blame]
             return max(found, key=lambda step: step.count(STEP_SEPARATOR), default="")
 
+    def open_call(self) -> dict[str, Value]:
+        """The attribute that names the innermost slow call in here, for a heartbeat."""
+        return next(filter(None, (child.open_call() for child in list(self._children))), {})
+
     def mark(
         self,
         outcome: Outcome,

@@ -9,7 +9,7 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from chainslo_collector import http as otlp
-from chainslo_collector.errors import Forbidden, Refusal, Unauthenticated
+from chainslo_collector.errors import Forbidden, Refusal, Unauthenticated, WrongPath
 from chainslo_server.access import sign_in
 from chainslo_server.access.gate import Gate, Right, require
 from chainslo_server.access.origins import is_cross_site, is_expected
@@ -71,6 +71,8 @@ class Access:
             return self._app
         if request.method not in _READING and is_cross_site(headers, gate.public_url):
             raise Forbidden("A page on another site may not write here.")
+        if otlp.is_astray(request.method, path, headers):
+            return otlp.refuse(WrongPath(), headers)
         if path in sign_in.PATHS:
             return await sign_in.answer(request, gate)
 

@@ -69,12 +69,13 @@ def export(
 ) -> StreamingResponse:
     """Every selected run."""
     pieces = reports.export(services.database, selection, form, sort)
+    suffix = "jsonl" if form == "jsonl" else "csv"
     # Until the first piece is out, a failure can still be a status code.
     return StreamingResponse(
         joined([next(pieces)], pieces),
         media_type=_MEDIA_TYPES[form],
         headers={
-            "Content-Disposition": f'attachment; filename="runs.{"jsonl" if form == "jsonl" else "csv"}"',
+            "Content-Disposition": f'attachment; filename="runs.{suffix}"',
             "X-Content-Type-Options": "nosniff",
         },
     )

@@ -11,7 +11,7 @@ OBJECTIVES = ("completion", "cost", "duration")
 FEEDBACK_OBJECTIVE = "feedback:"
 
 LABEL_MARK = "\x1f"
-"""A label's value is judged like an environment of its own, named `ENVIRONMENT`, this, `KEY:VALUE`."""
+"""A label's value is judged like an environment, named `ENVIRONMENT`, this, `KEY:VALUE`."""
 
 # An agent whose clock runs ahead must not keep a run in every window until the server catches up.
 PLACED = """toUnixTimestamp64Micro(

@@ -1,6 +1,6 @@
 """Second attempts, pauses, and side effects that happened twice."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from chainslo_storage.database import Database
@@ -19,14 +19,21 @@ class RecoveryTotals:
     retried_completed: int
     retried_open: int
     paused_runs: int
-    waiting_runs: int
-    waiting_since: datetime | None
-    """When the longest of the pauses that still last began."""
     waited_seconds: float
     """In pauses that have ended."""
     waited_p50_seconds: float | None
     waited_p95_seconds: float | None
     repeated_effect_runs: int
+    waiting_runs: int = field(default=0, kw_only=True)
+    waiting_since: datetime | None = field(default=None, kw_only=True)
+    """When the longest of the pauses that still last began."""
+
+
+@dataclass(frozen=True)
+class WaitingTotals:
+    chain: str
+    waiting_runs: int
+    waiting_since: datetime
 
 
 @dataclass(frozen=True)
@@ -47,8 +54,6 @@ def recovery_totals(database: Database, selection: Selection) -> list[RecoveryTo
         "retried_completed": f"countIf({RETRIED} AND verdict = 'good')",
         "retried_open": f"countIf({RETRIED} AND outcome IN ('running', 'waiting'))",
         "paused_runs": f"countIf({PAUSED})",
-        "waiting_runs": "countIf(outcome = 'waiting')",
-        "waiting_since": "minOrNullIf(attempts.ended_at[-1], outcome = 'waiting')",
         "waited_seconds": "round(sum(waited_seconds), 6)",
         "waited_p50_seconds": quantile(0.5, "waited_seconds", "waited_seconds > 0"),
         "waited_p95_seconds": quantile(0.95, "waited_seconds", "waited_seconds > 0"),
@@ -56,6 +61,16 @@ def recovery_totals(database: Database, selection: Selection) -> list[RecoveryTo
     }
     rows = read(database, selection, columns, tail="GROUP BY chain ORDER BY chain")
     return [RecoveryTotals(**row) for row in rows]
+
+
+def waiting_totals(database: Database, selection: Selection) -> list[WaitingTotals]:
+    columns = {
+        "chain": "chain",
+        "waiting_runs": "count()",
+        "waiting_since": "min(attempts.ended_at[-1])",
+    }
+    rows = read(database, selection, columns, where="outcome = 'waiting'", tail="GROUP BY chain")
+    return [WaitingTotals(**row) for row in rows]
 
 
 def repeated_effects(database: Database, selection: Selection) -> list[RepeatedEffect]:

@@ -53,7 +53,8 @@ _TEXTS = {
     "stopped_at": "stopped_at = $text",
     "error": f"(error_type = $text OR error_code = $text AND $text != '' OR {ERROR} = $text)",
     "model": f"(has(models.name, $text) OR has({MODELS}, $text))",
-    "model_set": f"has(splitByString('{SET_SEPARATOR}', $text), {MODEL_SET}) OR {MODEL_SET} = $text",
+    "model_set": f"has(splitByString('{SET_SEPARATOR}', $text), {MODEL_SET}) "
+    f"OR {MODEL_SET} = $text",
     "tool": "has(tools.name, $text)",
     "tool_failed": "arrayExists(each -> each.name = $text AND each.errors > 0, tools)",
     "ending": "ending = $text",
@@ -80,6 +81,7 @@ class Selection:
 
     since: datetime = EPOCH
     until: datetime | None = None
+    active_since: datetime | None = None
     chain: str | None = None
     environment: str | None = None
     version: str | None = None
@@ -118,6 +120,9 @@ def selected(selection: Selection) -> tuple[str, dict[str, Any]]:
     if selection.until is not None:
         terms.append("started_at < {until:DateTime64(6, 'UTC')}")
         values["until"] = selection.until
+    if selection.active_since is not None:
+        terms.append("addSeconds(ended_at, clock_offset) >= {active_since:DateTime64(6, 'UTC')}")
+        values["active_since"] = selection.active_since
     for name, condition in _TEXTS.items():
         if (text := getattr(selection, name)) is not None:
             terms.append("(" + condition.replace("$text", f"{{{name}:String}}") + ")")
@@ -137,8 +142,8 @@ def selected(selection: Selection) -> tuple[str, dict[str, Any]]:
         terms.append(f"({' OR '.join(ways)})")
     if selection.only_in:
         terms.append(
-            "(NOT has(arrayMap(each -> each.1, {only_in:Array(Tuple(String, String))}), chain) "
-            "OR has({only_in:Array(Tuple(String, String))}, (toString(chain), toString(environment))))"
+            "(NOT has(arrayMap(each -> each.1, {only_in:Array(Tuple(String, String))}), chain) OR "
+            "has({only_in:Array(Tuple(String, String))}, (toString(chain), toString(environment))))"
         )
         values["only_in"] = list(selection.only_in.items())
     if selection.outcomes:

@@ -53,19 +53,21 @@ class StoredSpan:
     fingerprint: str | None
     attributes: dict[str, Any] | None
     """None if they were too large to send with the whole run."""
+    reason: str | None
+    """What the attempt's `run.fail()` or `run.pause()` said."""
 
 
 def run_spans(
     database: Database, run: RunRecord, most: int, span_id: str | None = None
-) -> list[StoredSpan]:
-    """Return the first spans by start, with only the last of each attempt's heartbeats."""
+) -> tuple[list[StoredSpan], int]:
+    """Return about `most` spans by start, and how many there are. An attempt has one heartbeat."""
     trace_id, _, root = run.run_id.partition("-")
     traces = find_traces(database, ONE_TRACE, {"trace_id": trace_id})
     # What a sealed trace has now is a later run, to which the user gave the same id.
     traces = [trace for trace in traces if trace.sealed_before <= run.started_at.timestamp()]
     rows = [row for found in read_traces(database, traces) for row in found]
     if not rows:
-        return []
+        return [], 0
     lookup = trace_hour_parameters(traces[0].live_hours())
     placed = summarise(rows, Rules(), stored_rates(database, lookup["days"])).spans
     accept_results(placed, _accepted_tools(database, lookup, placed))
@@ -76,16 +78,32 @@ def run_spans(
         if span.root_id == int(root or "0", 16) and span_id in (None, _hex(row.span_id)):
             beat = span.kind == Kind.HEARTBEAT
             firsts.setdefault((span.kind, row.parent_id if beat else row.span_id), span)
-    shown = list(firsts.values())[:most]
+    shown = _ends(list(firsts.values()), most)
     if not shown:
-        return []
+        return [], 0
     stored = database.plain_rows(
         "SELECT span_id, if(length(attributes) <= {share:UInt64}, attributes, NULL) FROM spans "
         f"WHERE {IN_TRACE_HOURS} AND attributes != '' AND span_id IN {{ids:Array(UInt64)}}",
         {**lookup, "share": _ATTRIBUTE_BYTES // len(shown), "ids": [s.row.span_id for s in shown]},
     )
     attributes = {of_span: text and json.loads(text) for of_span, text in stored}
-    return [_shown(span, attributes.get(span.row.span_id, {})) for span in shown]
+    return [_shown(span, attributes.get(span.row.span_id, {})) for span in shown], len(firsts)
+
+
+def _ends(spans: list[PlacedSpan], most: int) -> list[PlacedSpan]:
+    """The start of a long run, and its end with the steps around it."""
+    if len(spans) <= most:
+        return spans
+    parents = {span.row.span_id: span.row.parent_id for span in spans}
+    kept = {span.row.span_id for span in spans[: most // 4]}
+    for span in reversed(spans):
+        each: int | None = span.row.span_id
+        while each and each not in kept:
+            kept.add(each)
+            each = parents.get(each)
+        if len(kept) >= most:
+            break
+    return [span for span in spans if span.row.span_id in kept or span.kind == Kind.HEARTBEAT]
 
 
 def _accepted_tools(database: Database, lookup: Parameters, spans: list[PlacedSpan]) -> set[str]:
@@ -123,6 +141,7 @@ def _shown(span: PlacedSpan, attributes: dict[str, Any] | None) -> StoredSpan:
         replayed=bool(row.flags & Flag.REPLAYED),
         fingerprint=_hex(span.fingerprint),
         attributes=attributes,
+        reason=json.loads(row.facts).get("reason") if row.facts and not is_call else None,
     )
 
 

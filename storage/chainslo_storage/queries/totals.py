@@ -225,7 +225,7 @@ def objective_totals(
     """Count as good the runs that met a cost, duration or feedback objective."""
     if name := feedback_name(objective):
         met, missed = (
-            f"arrayExists(each -> each.name = {{name:String}} AND each.passed = {verdict}, feedback)"
+            f"arrayExists(one -> one.name = {{name:String}} AND one.passed = {verdict}, feedback)"
             for verdict in ("true", "false")
         )
     else:

@@ -7,6 +7,7 @@ from dash import html
 
 from chainslo_alerts.on_call import incidents
 from chainslo_analysis import reports
+from chainslo_analysis.questions.periods import ALL_TIME
 from chainslo_analysis.text import wording
 from chainslo_dashboard import announcements, controls, parts, times
 from chainslo_dashboard.pages.chain import (
@@ -37,9 +38,7 @@ def page(visit: Visit) -> Page:
     )
     body = [announcements.notices(visit, selection)]
     if summary is None:
-        wider = parts.link(
-            "Look at all time", visit.address.set(since=controls.ALL_TIME, until=None)
-        )
+        wider = parts.link("Look at all time", visit.address.set(since=ALL_TIME, until=None))
         nothing = parts.empty("No run of this chain matches in this time range", wider)
         body += [announcements.firing(visit, firing), parts.card("nothing", None, nothing)]
         body += [trend.completion(visit, selection, chain, None)]
@@ -91,9 +90,8 @@ def _heading(visit: Visit, chain: str, summary: reports.ChainSummary | None) -> 
     about = [controls.range_text(visit)]
     about += [f"target {wording.target(target)}"] if target else []
     if judged is not summary:
-        about.append(
-            f"{wording.percent_against(judged.completion_rate if judged else None, target)} in {place}"
-        )
+        rate = judged.completion_rate if judged else None
+        about.append(f"{wording.percent_against(rate, target)} in {place}")
     if summary and summary.last_run_at:
         about.append(f"latest run {times.relative(visit.calendar, summary.last_run_at)}")
     return parts.heading([parts.name(chain), standing], " · ".join(about), crumbs, actions)

@@ -1,6 +1,7 @@
 """What a chain's second attempts achieve, and what they repeat."""
 
 from chainslo_analysis import reports
+from chainslo_analysis.questions.periods import ALL_TIME
 from chainslo_analysis.text import wording
 from chainslo_dashboard import parts, tables, times
 from chainslo_dashboard.tables import Column
@@ -13,7 +14,9 @@ def card(visit: Visit, selection: reports.Selection) -> Node:
     found = reports.recovery(visit.database, selection)
     chain = next(iter(found.chains), None)
     about = "Retries, pauses, and side effects that happened twice"
-    if chain is None or not (chain.resumed_runs or chain.paused_runs or found.repeated_effects):
+    if chain is None or not (
+        chain.resumed_runs or chain.paused_runs or chain.waiting_runs or found.repeated_effects
+    ):
         return parts.card(
             "recovery", "Recovery", parts.empty("No run paused or was retried"), about=about
         )
@@ -42,7 +45,9 @@ def card(visit: Visit, selection: reports.Selection) -> Node:
                 "Left waiting",
                 since and parts.note(f"longest since {times.minute(visit.calendar, since)}"),
             ],
-            parts.count(chain.waiting_runs, visit.runs(outcome="waiting")),
+            parts.count(
+                chain.waiting_runs, visit.runs(outcome="waiting", since=ALL_TIME, until=None)
+            ),
         ],
     ]
     rows += [

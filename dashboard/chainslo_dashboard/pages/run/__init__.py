@@ -131,7 +131,7 @@ def _warnings(detail: reports.RunDetail) -> list[Node]:
             parts.banner(f"The cost leaves out {calls} with no known price or no token counts.")
         )
     if detail.spans_truncated:
-        shown.append(parts.banner("This run has more spans than are shown. Its totals count all."))
+        shown.append(parts.banner("The middle of this run is cut. Its totals count all of it."))
     if run.source != SCOPE:
         text = (
             f"This run was read from {run.source} spans, which cannot show pauses or silent caps."
@@ -187,7 +187,7 @@ def _attempts(visit: Visit, detail: reports.RunDetail) -> Node:
             ),
             [
                 parts.name(each.stopped_at, wording.UNKNOWN),
-                parts.note(parts.name(each.error_type, "")),
+                parts.note(parts.name(each.reason or each.error_type, "")),
             ],
             outcome(each.outcome),
             wording.duration(each.duration_seconds),

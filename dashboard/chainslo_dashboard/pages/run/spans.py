@@ -121,6 +121,8 @@ def _row(row: Row, narrow: bool) -> dict[str, Any]:
     call = span.kind in (Kind.MODEL, Kind.TOOL)
     tag = "retry" if span.retry else "cached" if span.replayed else span.kind if call else None
     ended = span.error_type or (span.outcome if span.outcome != "completed" else shown["remark"])
+    if span.outcome == "abandoned":
+        ended = "never ended"
     return shown | {
         "kind": span.kind,
         "name": name,

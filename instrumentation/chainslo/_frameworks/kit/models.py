@@ -179,7 +179,7 @@ class ModelObserver(Observer):
         """Whether a call that the user records by hand is this one. It may add the tokens."""
         seen = self.billed()
         if seen is not None and usage.is_known:
-            # Anthropic's `input_tokens` leaves out the cached ones, and Gemini's output its thoughts.
+            # Anthropic's `input_tokens` leaves out cached ones, and Gemini's output its thoughts.
             cached = (seen.cache_read_tokens or 0) + (seen.cache_write_tokens or 0)
             inputs, outputs = seen.input_tokens or 0, seen.output_tokens or 0
             return usage.input_tokens in (None, inputs, inputs - cached) and (

@@ -38,6 +38,6 @@ def watch_checkpoints() -> None:
         f"{MODULE}:SyncPregelLoop.__exit__", f"{MODULE}:AsyncPregelLoop.__aexit__", lost=_LOST
     )
     def write_at_a_stop(call: FunctionCall) -> None:
-        """A node that pauses or fails makes no checkpoint. LangGraph skips an unknown task's write."""
+        """A paused or failed node makes no checkpoint. LangGraph skips an unknown task's write."""
         if call.argument(0, "exc_type") is not None and (text := _to_save(call.instance)):
             call.instance.put_writes(str(uuid4()), [(SAVED_AS, text)])
