@@ -34,6 +34,7 @@ os.environ.update(
     XDG_STATE_HOME=f"{_SCRATCH}/state",
 )
 
+pytest.register_assert_rewrite("tests.conformance")
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -77,14 +78,36 @@ def new_database(tmp_path_factory):
     folder = tmp_path_factory.mktemp("engine")
     # The embedded engine would restart whenever its last database closed.
     with closing(open_database(folder, "anchor", migrated=False)):
-        yield lambda **options: open_database(folder, f"test_{uuid4().hex}", **options)
+        yield lambda name=None, **how: open_database(folder, name or f"test_{uuid4().hex}", **how)
+
+
+@pytest.fixture(scope="session")
+def spare_databases():
+    """The names of those that are empty again. Migrating one takes longer than most tests do."""
+    return []
+
+
+def _schema_of(database):
+    return database.value(
+        "SELECT (arraySort(groupArray(create_table_query)), (SELECT count() FROM system.mutations "
+        "WHERE database = currentDatabase())) FROM system.tables WHERE database = currentDatabase()"
+    )
 
 
 @pytest.fixture
-def database(new_database):
-    with closing(new_database()) as opened:
+def database(new_database, spare_databases):
+    with closing(new_database(*spare_databases[-1:])) as opened:
+        del spare_databases[-1:]
+        schema = _schema_of(opened)
         yield opened
-        opened.execute(f"DROP DATABASE {opened.name}")
+    with closing(new_database(opened.name, migrated=False)) as used:
+        if _schema_of(used) != schema:
+            used.execute(f"DROP DATABASE {used.name}")
+            return
+        filled = "SELECT DISTINCT table FROM system.parts WHERE database = currentDatabase()"
+        for (table,) in used.plain_rows(f"{filled} AND active AND table != 'schema_versions'"):
+            used.execute(f"TRUNCATE TABLE {table}")
+        spare_databases.append(used.name)
 
 
 @pytest.fixture

@@ -62,6 +62,8 @@ def instrument(
     given = {name: value for name, value in locals().items() if value is not None}
     global was_called
     was_called = True
+    if process.is_replayable and process.is_replayable():
+        return  # A workflow's sandbox is importing the program's module again.
     arguments, variables = {**_arguments, **given}, _settings.variables()
     if (settings := _load(arguments, variables)) is None:
         return

@@ -22,8 +22,8 @@ from chainslo_storage.schema import stored_version
 _FORMAT = 1
 _MANIFEST = "manifest.json"
 _CHUNK_BYTES = 2**20
-# The rollup makes the first four again.
-_LEFT_OUT = {"batches", "rolled_batches", "span_places", "rates", "deletions", "schema_versions"}
+_MADE_AGAIN = ("batches", "rolled_batches", "span_places", "rates", "versions")
+_LEFT_OUT = {*_MADE_AGAIN, "deletions", "schema_versions"}
 # Each is copied at its own moment. In this order no run is newer than its spans, and every span
 # that retention dropped meanwhile has its seal.
 _FIRST = ("runs", "spans", "trace_hours")

@@ -54,7 +54,7 @@ def test_a_wrong_environment_is_a_ticket_until_a_run_is_judged(rig):
         'triage in production misses 25 runs with the environment "Production" or no environment: '
         'the config says "production".'
     )
-    assert rig.hook.story("kind", "rule", "severity", "summary", "url") == [
+    assert rig.hook.story("kind", "rule", "severity", "summary", "runs_url") == [
         (
             *("unjudged", "environment", "ticket", summary),
             "http://chainslo.test/runs?chain=triage&environment=Production",

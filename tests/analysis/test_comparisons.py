@@ -51,7 +51,7 @@ def test_each_version_is_judged_against_the_one_before(database):
         ("11", ("10", "worse")),
         ("12", ("11", "not_enough_runs")),
         ("13", ("11", "worse")),
-        ("14", ("11", "better")),
+        ("14", ("11", "not_enough_runs")),
         ("15", ("14", "not_enough_runs")),
     ]
     worse = found["11"]

@@ -18,6 +18,7 @@ QUESTIONS = {
     "steps": lambda database: reports.steps(database, WEEK),
     "cost": lambda database: reports.cost(database, WEEK),
     "compare": lambda database: reports.compare(database, WEEK),
+    "recovery": lambda database: reports.recovery(database, WEEK),
     "runs": lambda database: reports.runs(database, replace(WEEK, chain="c"), "cost", 2),
     "export": lambda database: list(reports.export(database, WEEK, "csv")),
     "by user's id": lambda database: reports.run_detail(database, "order-1").run,

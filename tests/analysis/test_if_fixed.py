@@ -168,7 +168,8 @@ def test_the_weakest_step_is_the_inner_one_and_its_outer_step_shares_its_rate(by
     assert outer.success_rate == pytest.approx(3 / 8)
 
 
-def test_the_weakest_step_is_the_one_that_gains_most_not_the_one_that_stops_most(by_chain):
+def test_the_advice_goes_by_what_gains_most_not_by_what_stops_most(by_chain):
     funnel = by_chain["siblings_share_an_outage"]
     assert max(funnel.steps, key=lambda step: step.stopped).step == "p"
-    assert funnel.weakest.step == "join"
+    assert max(funnel.steps, key=lambda step: step.gain).step == "join"
+    assert (funnel.weakest, funnel.together) == (None, ["p", "q"])

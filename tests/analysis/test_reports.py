@@ -277,10 +277,10 @@ def test_the_overview_puts_the_worst_first_and_keeps_silent_chains(stored):
     targets = {"required": 0.99, "trend": 0.5, "never-ran": 0.9}
     seen = reports.overview(stored, CALENDAR, Selection(), targets)
     assert [row.summary.chain for row in seen.chains] == [
-        *("required", "trend", "errors", "spend", "recover", "ahead"),
+        *("errors", "required", "trend", "spend", "recover", "ahead"),
         *("never-ran", "quiet"),
     ]
-    trend = seen.chains[1]
+    trend = seen.chains[2]
     assert (trend.above_target, trend.weakest.step, seen.chains_under_target) == (-0.25, "work", 2)
     assert trend.summary.change == pytest.approx(0.25 - 11 / 12)
     assert [week.runs for week in trend.weeks] == [0] * 10 + [12, 4]

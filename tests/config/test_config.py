@@ -118,7 +118,7 @@ def test_a_model_has_one_price_or_dated_ones():
         ("defaults: {slo: {completion: 100%}}", "leaves no error budget"),
         (
             "defaults: {slo: 95%}",
-            "Its keys are: window, environment, completion, cost, duration, feedback.",
+            "Its keys are: window, environment, completion, cost, duration, feedback, by.",
         ),
         ("defaults: {slo: {cost: {under: 1}}}", "defaults.slo.cost.target is missing."),
         ("defaults: {slo: {window: 90d}}\nretention: {runs: 60d}", "longer than runs are kept"),

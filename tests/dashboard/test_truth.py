@@ -149,7 +149,7 @@ def test_tab_reaches_every_link_and_button(reader, address):
         expect(reader.page.locator(".ag-row a").first).to_be_visible()
     targets = reader.page.locator(":is(a[href], button):not([tabindex='-1']):visible")
     count = targets.evaluate_all(
-        """all => all.map(each => each.addEventListener("focus", () => each.reached = true)).length"""
+        "all => all.map(each => each.addEventListener('focus', () => each.reached = true)).length"
     )
     for _ in range(count + 60):
         reader.page.keyboard.press("Tab")

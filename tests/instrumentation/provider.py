@@ -21,6 +21,7 @@ def provider(*replies, headers=None):
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
+            server.path = self.path
             server.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
             reply = replies[min(len(server.requests), len(replies)) - 1]
             status, kind, body = _encode(reply() if callable(reply) else reply)

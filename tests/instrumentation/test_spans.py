@@ -79,7 +79,7 @@ def test_captured_messages_follow_the_conventions_and_fit_the_servers_limit(wire
     assert json.loads(call["gen_ai.input.messages"]) == [
         {"role": "user", "parts": [{"type": "text", "content": "hello"}]}
     ]
-    assert read["gen_ai.tool.call.arguments"] == "é" * 30_000
+    assert 59_990 < len(read["gen_ai.tool.call.arguments"].encode()) <= 60_000
 
 
 def test_a_model_span(wire):

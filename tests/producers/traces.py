@@ -2,6 +2,7 @@
 
 import random
 import time
+from collections import defaultdict
 
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
@@ -76,9 +77,16 @@ class Trace:
 
 
 def judged(trace, rules=None, rates=flat_rates, **which):
-    """Return each run's facts and judgement as one dict, with no database."""
-    rules = rules or Rules()
-    export = decode(trace.encode(**which), PROTOBUF, utc_now, store_content=False)
+    return runs_in(trace.encode(**which), rules, rates)
+
+
+def runs_in(body, rules=None, rates=flat_rates, now=0):
+    """Return each run's facts and judgement as one dict, oldest first, with no database."""
+    rules, traces = rules or Rules(), defaultdict(list)
+    export = decode(body, PROTOBUF, utc_now, store_content=False)
     assert not export.rejected
-    runs = summarise([SpanRow(*row) for row in export.rows], rules, rates).runs
-    return [run._asdict() | judge(run, rules.of(run.chain), (), 0)._asdict() for run in runs]
+    for row in export.rows:
+        traces[row[0]].append(SpanRow(*row))
+    runs = [run for rows in traces.values() for run in summarise(rows, rules, rates).runs]
+    runs.sort(key=lambda run: run.started_at)
+    return [run._asdict() | judge(run, rules.of(run.chain), (), now)._asdict() for run in runs]

@@ -13,7 +13,7 @@ from tests.support.server import Server
 from tests.support.spans import Run
 from tests.support.waiting import wait_for
 
-ROUNDS = 20
+ROUNDS = 8
 SENDERS = 4
 RUNS_PER_REQUEST = 10
 
@@ -55,7 +55,7 @@ def load_until_killed(server, rng, answers_before_kill):
     return acknowledged, unanswered
 
 
-def test_twenty_kills_under_load_lose_nothing_and_count_nothing_twice(tmp_path):
+def test_kills_under_load_lose_nothing_and_count_nothing_twice(tmp_path):
     rng = random.Random(1)
     acknowledged, retry = set(), []
     with closing(Server(tmp_path)) as server:

@@ -24,6 +24,7 @@ from tests.analysis.history import CALENDAR
 EXAMPLES = {name: "false" if each.type is bool else "x" for name, each in FILTERS.items()} | {
     "since": "3d",
     "until": "1d",
+    "active_since": "2d",
     "label": "tenant:acme",
     "outcome": "bad",
 }
@@ -58,7 +59,7 @@ def test_a_filter_reaches_the_sql_from_the_api_and_the_dashboard_alike(name):
 
 def test_storage_has_no_filter_that_nobody_can_ask_for():
     every = by_the_api(EXAMPLES)
-    for each in fields(Selection):
+    for each in (each for each in fields(Selection) if each.name != "only_in"):  # the overview's
         assert getattr(every, each.name) != getattr(UNFILTERED, each.name), each.name
     assert GROUP_FILTERS.keys() == DIMENSIONS.keys()
 

@@ -96,10 +96,10 @@ def test_a_run_opens_by_an_id_of_any_characters(live):
         ("/runaways?limit=-1&chain=none", 400, "limit must be"),
         ("/runs/nothing", 404, "no run with the id"),
         ("/compare?by=colour", 400, "label:KEY"),
-        ("/compare?baseline=0", 400, "no run in this range"),
+        ("/compare?baseline=0", 400, "no run has version"),
         ("/check?min_completion=0.9", 400, "needs a chain"),
         ("/check?chain=a&min_completion=nan", 422, "min_completion"),
-        ("/export?format=xlsx", 422, "'csv' or 'jsonl'"),
+        ("/export?format=xlsx", 422, "'csv', 'jsonl'"),
     ],
 )
 def test_a_bad_question_gets_its_cause(live, path, status, cause):
@@ -157,7 +157,7 @@ def test_cost_can_be_split_one_way(cli):
         ("report --since lately", "since must be"),
         ("report --bucket day", "chainslo report completion"),
         ("report cost --by colour", "chain, step, model"),
-        ("check --chain a", "Say what to check"),
+        ("check --chain a", "has no objective"),
         ("check --chain a --min-completion 95", "such as 95%"),
         ("export --output /nowhere/runs.csv", "Cannot write"),
         ("sql chain", "Unknown expression identifier"),

@@ -176,6 +176,7 @@ def test_a_pass_reads_only_a_sliver_of_a_busy_hour(pipeline, monkeypatch):
         f"FROM numbers({history}) AS n, (SELECT * FROM spans LIMIT 1) AS template"
     )
     database.execute("SYSTEM STOP MERGES spans")
+    database.execute("ALTER TABLE spans MODIFY COMMENT 'no other test may reuse this'")
     pipeline.clock.advance(minutes=20)
     # Enough traces to touch most granules of the history.
     foreign = [Trace() for _ in range(300)]

@@ -16,12 +16,10 @@ from chainslo_storage.queries.totals import (
     LABEL_PREFIX,
     GroupKey,
     GroupTotals,
-    VersionHistory,
-    at_any_time,
     group_totals,
     has_label,
-    version_history,
 )
+from chainslo_storage.queries.versions import VersionHistory, version_history, when_they_ran
 
 MAX_GROUPS = 50
 
@@ -120,7 +118,7 @@ def _earlier_versions(
     if baseline is not None and not named:
         raise BadQuestion(f"baseline: no run has version {baseline!r}.")
     against: dict[GroupKey, GroupKey | None] = {}
-    lacking = set()
+    lacking: set[VersionHistory] = set()
     for key in (each.key for each in history if each.key in listed):
         chosen = [each for each in named if each.key.chain == key.chain]
         other = version_before(key, history)
@@ -130,12 +128,12 @@ def _earlier_versions(
         if other is not None and other.key != key:
             in_range = proportion(groups.get(other.key, GroupTotals())).decided
             if other.key not in groups or in_range < min(other.decided, RUNS_TO_COMPARE):
-                lacking.add(other.key)
+                lacking.add(other)
     if not lacking:
         return against, groups
-    versions = sorted({key.value for key in lacking})
-    ever = group_totals(database, at_any_time(selection), "version", 10_000, only=versions)
-    return against, groups | {key: ever.get(key, GroupTotals()) for key in lacking}
+    versions, then = sorted({e.key.value for e in lacking}), when_they_ran(selection, lacking)
+    ever = group_totals(database, then, "version", 10_000, only=versions)
+    return against, groups | {each.key: ever.get(each.key, GroupTotals()) for each in lacking}
 
 
 def _largest(

@@ -19,11 +19,10 @@ from chainslo_storage.queries.totals import (
     GroupKey,
     GroupTotals,
     Totals,
-    at_any_time,
     compared_totals,
     objective_totals,
-    version_history,
 )
+from chainslo_storage.queries.versions import version_history, when_they_ran
 from chainslo_storage.rollup.queue import BEHIND, backlog
 
 Result = Literal["passed", "failed", "not_enough_runs"]
@@ -112,8 +111,9 @@ def check(
         place = selection.environment if baseline_environment is None else baseline_environment
         earlier = replace(selection, version=not_worse_than, environment=place)
         other, _ = _confirmed(database, earlier, require_feedback)
-        if proportion(other).decided < needed:
-            ever = replace(at_any_time(earlier), version=not_worse_than)
+        known = [e for e in version_history(database, earlier) if e.key.value == not_worse_than]
+        if known and proportion(other).decided < needed:
+            ever = replace(when_they_ran(earlier, known), version=not_worse_than)
             other, _ = _confirmed(database, ever, require_feedback)
         not_worse = partial(_not_worse, not_worse_than, needed, confident)
         conditions.append(_however_they_end(not_worse, totals, other))

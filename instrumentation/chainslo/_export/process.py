@@ -23,6 +23,9 @@ exporter: "Exporter | None" = None
 forks = 0
 """How many forks lie behind this process. An attempt from before the last one is the parent's."""
 
+is_replayable: Callable[[], bool] | None = None
+"""Whether the running code is a durable workflow's, which runs again at each replay."""
+
 # Replaced exporters live on until their open attempts end.
 _exporters: weakref.WeakSet["Exporter"] = weakref.WeakSet()
 _lock = threading.RLock()
@@ -56,6 +59,8 @@ def stop() -> None:
 
 def exporter_for_run() -> "Exporter | None":
     global _reread, _awaits_first_run
+    if is_replayable and is_replayable():
+        return None
     if _awaits_first_run:
         with _lock, guard:
             try:

@@ -10,9 +10,11 @@ from chainslo._tracker import FunctionCall, current_or_late
 
 _LOST = "a run that another instrumentation also sends counts twice"
 _OF_WHAT_WE_RECORD = re.compile(
-    r"gcp\.vertex\.agent|anthropic.*"
+    r"gcp\.vertex\.agent|anthropic.*|com\.anthropic\.sdk.*"
+    r"|pydantic-ai|agent_framework.*|autogen.*|semantic_kernel\..*|logfire\.openai.*"
     r"|open(inference|telemetry)\.instrumentation\."
-    r"(langchain|crewai|google_adk|openai(_v2)?|anthropic|google_genai|bedrock|litellm)(\..*)?"
+    r"(langchain|crewai|google_adk|openai(_v2|_agents)?|autogen(_agentchat)?|anthropic"
+    r"|google_genai|bedrock|litellm)(\..*)?"
 )
 _copies: weakref.WeakSet[Any] = weakref.WeakSet()
 

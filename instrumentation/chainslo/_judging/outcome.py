@@ -8,6 +8,7 @@ from chainslo._judging.facts import AttemptFacts, Facts, Feedback, StepFacts
 from chainslo._judging.rules import ChainRules
 from chainslo._judging.spans import OWN_SOURCE
 from chainslo._judging.vocabulary import (
+    DURABLE,
     FEEDBACK_ERROR_PREFIX,
     GAVE_UP,
     OPEN_OUTCOMES,
@@ -153,11 +154,19 @@ def _rule_on_return(facts: Facts, rules: ChainRules, feedback: Sequence[Feedback
         outcome = _OUTCOME_OF_ENDING.get(facts.ending, Outcome.FAILED)
         return _Ruling(outcome, facts.ending_step, facts.deciding_tool, facts.ending)
     return (
-        _gave_up(facts, rules)
+        _capped_step(facts)
+        or _gave_up(facts, rules)
         or _first_missing(facts, rules)
         or _failed_feedback(feedback, rules)
         or _Ruling(Outcome.COMPLETED)
     )
+
+
+def _capped_step(facts: Facts) -> _Ruling | None:
+    """A durable workflow gets an activity's result, and cannot know that a cap cut it short."""
+    steps = facts.steps if facts.framework in DURABLE else ()
+    capped = [step.name for step in steps if step.outcome == Outcome.LIMITED]
+    return _Ruling(Outcome.LIMITED, capped[-1]) if capped else None
 
 
 def _first_missing(facts: Facts, rules: ChainRules) -> _Ruling | None:
@@ -201,8 +210,8 @@ def _first_time_out(facts: Facts, rules: ChainRules, outages: Outages) -> tuple[
     if facts.attempts[-1].outcome == Outcome.WAITING:
         return due_at(facts.progress_at, rules.max_wait, outages), "max_wait"
     stalled = due_at(facts.progress_at, rules.stall_after, outages), "stall_after"
-    if facts.source != OWN_SOURCE:
-        return stalled  # Other producers send no heartbeats.
+    if facts.source != OWN_SOURCE or facts.framework in DURABLE:
+        return stalled  # These send no regular heartbeats.
     return min((due_at(facts.received_at, rules.abandon_after, outages), "abandon_after"), stalled)
 
 

@@ -12,6 +12,9 @@ STEP_SEPARATOR: Final = "/"
 PLAIN: Final = "python"
 """The framework of a run that uses none."""
 
+DURABLE: Final = ("temporal",)
+"""Frameworks whose runs outlive a process, and whose steps run apart from the run's own code."""
+
 RUN_ID: Final = re.compile(r"([0-9a-f]{32})(?:-([0-9a-f]{16}))?")
 """chainslo's id for a run: its trace's, and its root's unless it is the trace's first run."""
 

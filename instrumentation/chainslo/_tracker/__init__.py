@@ -35,4 +35,5 @@ __all__ = [
 
 def is_enabled() -> bool:
     """False after `uninstrument()`, when a wrapper that could not be removed must do nothing."""
-    return process.exporter is not None
+    replays = process.is_replayable
+    return process.exporter is not None and not (replays and replays())

@@ -51,7 +51,7 @@ class ModelCall(CallScope):
         instruction = None if system is UNKNOWN else system
         request = UNKNOWN if newest_input is UNKNOWN else (instruction, newest_input)
         self._begin(parent, model or "", request, checked=checked)
-        self._provider = provider
+        self.provider = provider
         self._operation = operation
         self._capture(Attribute.SYSTEM_INSTRUCTIONS, instruction or UNKNOWN)
         self._capture(Attribute.INPUT_MESSAGES, newest_input if messages is UNKNOWN else messages)
@@ -144,7 +144,7 @@ class ModelCall(CallScope):
         if not free:
             names = [name for name in (model, self.name) if name]
             for meter in self.meters:
-                meter.charge(names, self._provider, self.start, usage)
+                meter.charge(names, self.provider, self.start, usage)
 
     def add_usage(self, usage: Usage) -> None:
         """It has ended with no usage, which is now known. Of a span's copies, the last stands."""
@@ -188,6 +188,6 @@ class ModelCall(CallScope):
         span.attributes[Attribute.OPERATION] = self._operation
         if self.name:
             span.attributes[Attribute.REQUEST_MODEL] = self.name
-        if self._provider:
-            span.attributes[Attribute.PROVIDER] = self._provider
+        if self.provider:
+            span.attributes[Attribute.PROVIDER] = self.provider
         return span

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from chainslo._guard import guard, guarded
 from chainslo._judging.vocabulary import Outcome
-from chainslo._tracker.context import ambient
+from chainslo._tracker.context import ambient, current
 from chainslo._tracker.scope import Scope
 
 # A reader that holds a finished stream for this long has most likely left it, without closing it.
@@ -55,6 +55,12 @@ class Observer:
     def nearest(cls) -> Self | None:
         """The same for the running code, even if the scope has ended, as after a time-out."""
         return cls.around(ambient.get())
+
+    @classmethod
+    def running(cls) -> Self | None:
+        """That of the innermost open scope, if it is of this class."""
+        observer = getattr(current(), "observer", None)
+        return observer if isinstance(observer, cls) else None
 
     async def on_start(self, *, is_async: bool) -> None:
         """The call is about to be made. Wait for nothing unless `is_async`."""

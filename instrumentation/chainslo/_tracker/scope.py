@@ -249,9 +249,12 @@ class Scope:
     def cancel_all(self) -> None:
         """The process is about to die: end what is open in here, innermost first."""
         step = self.open_step().removeprefix(self.path).lstrip(STEP_SEPARATOR)
+        self.cancel_children()
+        self.end(outcome=Outcome.CANCELLED, at=step or None)
+
+    def cancel_children(self) -> None:
         for child in list(self._children):
             child.cancel_all()
-        self.end(outcome=Outcome.CANCELLED, at=step or None)
 
     def _leave_streams(self) -> None:
         # Python closes a stream that its reader broke out of only later, if at all.

@@ -67,6 +67,9 @@ class ToolCall(CallScope):
             for meter in self.meters:
                 meter.count(Kind.TOOL, "", -1 if is_first else 1)
 
+    def rename(self, name: str) -> None:
+        self.name = self._attributes[Attribute.TOOL_NAME] = name
+
     def set_replayed(self) -> None:
         """A cache answered, so the tool did not run."""
         self._attributes[Attribute.REPLAYED] = True

@@ -6,6 +6,7 @@ function itself, nothing happens until a coroutine is awaited or a stream is rea
 """
 
 import asyncio
+import functools
 import inspect
 import sys
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Coroutine, Generator
@@ -141,6 +142,55 @@ def async_stream(begin: Begin, to_call: ToCall) -> Callable[..., Any]:
             await observer.afinish(None)
 
     return wrapper
+
+
+def async_block(begin: Begin, to_call: ToCall, *, holds_body: bool = True) -> Callable[..., Any]:
+    """For an async context manager. Its result is what `async with` gave."""
+
+    def wrapper(*args: Any, **kwargs: Any) -> _AsyncBlock:
+        return _AsyncBlock(begin, to_call(*args, **kwargs), holds_body)
+
+    return wrapper
+
+
+async_opening = functools.partial(async_block, holds_body=False)
+"""The same, but the scope is not current in the body of the `async with`."""
+
+
+class _AsyncBlock:
+    def __init__(self, begin: Begin, call: FunctionCall, holds_body: bool) -> None:
+        self._begin, self._call, self._holds_body = begin, call, holds_body
+        self._manager = _make(call)
+
+    async def __aenter__(self) -> Any:
+        self._observer = observer = self._begin(self._call)
+        if observer is None:
+            return await self._manager.__aenter__()
+        try:
+            with observer:
+                self._value = await self._manager.__aenter__()
+        except BaseException as error:
+            await observer.afinish(error)
+            raise
+        with guard:
+            observer.on_item(self._value)
+        if self._holds_body:
+            observer.__enter__()
+        return self._value
+
+    async def __aexit__(self, kind: Any, error: BaseException | None, traceback: Any) -> Any:
+        if (observer := self._observer) is None:
+            return await self._manager.__aexit__(kind, error, traceback)
+        if self._holds_body:
+            observer.__exit__()
+        try:
+            with observer:
+                is_handled = await self._manager.__aexit__(kind, error, traceback)
+        except BaseException as raised:
+            await observer.afinish(raised)
+            raise
+        await observer.afinish(None if is_handled else error, self._value)
+        return is_handled
 
 
 def run_now(coroutine: Coroutine[Any, Any, None]) -> None:

@@ -69,7 +69,9 @@ def waiting_totals(database: Database, selection: Selection) -> list[WaitingTota
         "waiting_runs": "count()",
         "waiting_since": "min(attempts.ended_at[-1])",
     }
-    rows = read(database, selection, columns, where="outcome = 'waiting'", tail="GROUP BY chain")
+    # The deadline has an index.
+    waits = "outcome = 'waiting' AND deadline > toDateTime64(0, 6, 'UTC')"
+    rows = read(database, selection, columns, where=waits, tail="GROUP BY chain")
     return [WaitingTotals(**row) for row in rows]
 
 

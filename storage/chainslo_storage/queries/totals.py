@@ -1,7 +1,7 @@
 """Counts and sums of runs: per chain, per period and per compared group."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -114,11 +114,6 @@ class GroupKey(NamedTuple):
     value: str
 
 
-class VersionHistory(NamedTuple):
-    key: GroupKey
-    decided: int
-
-
 @dataclass(frozen=True)
 class VersionSeen:
     chain: str
@@ -197,26 +192,6 @@ def group_totals(
         GroupKey(row.pop("chain"), row.pop("place"), row.pop("value")): GroupTotals(**row)
         for row in rows
     }
-
-
-def at_any_time(selection: Selection) -> Selection:
-    """Its runs of every version, whenever they ran."""
-    return replace(selection, since=EPOCH, until=None, version=None)
-
-
-def version_history(database: Database, selection: Selection) -> list[VersionHistory]:
-    """Return the versions in the order in which they first ran, whenever that was."""
-    columns = {
-        "chain": "chain",
-        "environment": "environment",
-        "version": "version",
-        "decided": "countIf(verdict IN ('good', 'bad'))",
-    }
-    tail = "GROUP BY chain, environment, version ORDER BY min(started_at), version"
-    return [
-        VersionHistory(GroupKey(row["chain"], row["environment"], row["version"]), row["decided"])
-        for row in read(database, at_any_time(selection), columns, tail=tail)
-    ]
 
 
 def objective_totals(

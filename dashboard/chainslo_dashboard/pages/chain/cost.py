@@ -7,7 +7,9 @@ from chainslo_dashboard.tables import Column
 from chainslo_dashboard.visit import Node, Visit
 
 _SHOWN = 6
-_WASTED = Column("Wasted", "number extra", "Spent in bad runs, on failed tries and on loops' repeats")
+_WASTED = Column(
+    "Wasted", "number extra", "Spent in bad runs, on failed tries and on loops' repeats"
+)
 _STEPS = (
     Column("Step", "grows"),
     Column("Share"),

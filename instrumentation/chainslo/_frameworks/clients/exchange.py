@@ -32,6 +32,7 @@ class Exchange:
         if isinstance(outer, ModelObserver) and _is_same_call(outer, request):
             if outer.witness is None or outer.witness.usage() is None:
                 outer.witness = reader
+                outer.learn_provider(request.provider)
                 if request.base_url:
                     outer.read_host(request.base_url)
                 parent.attempt.captured_calls.append(outer)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from chainslo._frameworks.clients.readers import ResponseReader
+from chainslo._frameworks.kit.fields import field
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
@@ -49,11 +50,7 @@ class ResponsesReader(ResponseReader):
         if status in ("queued", "in_progress"):  # It runs in the background, so it is unpriced.
             return
         self.finish_reason = (response.get("incomplete_details") or {}).get("reason") or status
-        parts = [
-            part
-            for item in response.get("output") or ()
-            for part in (item.get("content") or () if item.get("type") == "message" else [item])
-        ]
+        parts = output_parts(response.get("output"))
         self.blocked = "refusal" if any(part.get("type") == "refusal" for part in parts) else None
         self.replies = [{"role": "assistant", "content": parts}]
 
@@ -63,6 +60,15 @@ class ResponsesReader(ResponseReader):
             self.is_whole = True
         elif event.get("type") == "error":
             self.fail(event.get("error") or event)
+
+
+def output_parts(output: Any) -> list[Any]:
+    """The `output` of a response, as the parts of one message."""
+    return [
+        part
+        for item in output or ()
+        for part in (field(item, "content") or () if field(item, "type") == "message" else [item])
+    ]
 
 
 def as_messages(given: Any) -> Any:

@@ -131,7 +131,7 @@ def _is_part(value: object) -> bool:
 def _parts_of(message: Any) -> list[Mapping[str, Any]]:
     content = message if isinstance(message, str) else field(message, "content", "parts")
     calls = field(message, "tool_calls")
-    if role_of(message) == "tool":
+    if role_of(message) == "tool" and not _are_results(content):
         return [_tool_result(field(message, "tool_call_id"), content)]
     if isinstance(content, list):
         parts = [_part(item) for item in content if not field(item, "thought")]
@@ -140,6 +140,11 @@ def _parts_of(message: Any) -> list[Mapping[str, Any]]:
     if calls is not None:  # the content may hold the same calls, in the provider's own form
         parts = [part for part in parts if part.get("type") not in _TOOL_CALLS]
     return [part for part in (*parts, *map(_part, calls or ())) if part not in _BLANKS]
+
+
+def _are_results(content: object) -> bool:
+    kinds = [field(part, "type") for part in content] if isinstance(content, list) else []
+    return "tool_call_response" in kinds
 
 
 def _part(item: Any) -> Mapping[str, Any]:

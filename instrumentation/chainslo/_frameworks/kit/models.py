@@ -26,6 +26,9 @@ _PROVIDERS = {
     "claude": "anthropic",
     "gemini": "gcp.gemini",
     "google": "gcp.gemini",
+    "google-cloud": "gcp.vertex_ai",
+    "google-gla": "gcp.gemini",
+    "google-vertex": "gcp.vertex_ai",
     "google_genai": "gcp.gemini",
     "google_vertexai": "gcp.vertex_ai",
     "ibm": "ibm.watsonx.ai",
@@ -41,6 +44,10 @@ class Witness(Protocol):
 
     model: str | None
     extras: Extras
+    finish_reason: str | None
+    blocked: str | None
+    failure: Failure | None
+    must_finish: bool
 
     def usage(self) -> Usage | None: ...
 
@@ -84,7 +91,7 @@ class ModelObserver(Observer):
         call = ModelCall(
             parent,
             model,
-            provider=_PROVIDERS.get(provider, provider) if isinstance(provider, str) else None,
+            provider=_conventional(provider),
             system=system or messages.system_of(prompt),
             newest_input=messages.newest_of(prompt, with_last_reply=with_last_reply),
             messages=_captured(parent, prompt),
@@ -97,6 +104,10 @@ class ModelObserver(Observer):
         """What it is billed for, beside what `usage` holds."""
         if base_url:
             self.read_host(base_url)
+
+    def learn_provider(self, provider: str | None) -> None:
+        """Its client knows, where the framework does not."""
+        self.scope.provider = self.scope.provider or _conventional(provider)
 
     def read_extras(self, response: Any) -> None:
         """Take the service tier and the hosted tools from a provider's response, or a message."""
@@ -199,6 +210,10 @@ def is_same_model(one: str | None, other: str | None) -> bool:
     """Either may have a provider's prefix, or be unknown."""
     shorter, longer = sorted((one or "", other or ""), key=len)
     return longer.endswith(shorter)
+
+
+def _conventional(provider: object) -> str | None:
+    return _PROVIDERS.get(provider, provider) if isinstance(provider, str) else None
 
 
 @lru_cache(maxsize=256)

@@ -10,11 +10,15 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 from chainslo._tracker import Invocation
+from chainslo._tracker.spending import SAVED_AS
 
 # Never `run_id`: when that matches its checkpoint's, LangGraph resumes and drops the new input.
 _RUN = "chainslo_run"
 _CHAIN = "chainslo_chain"
 _ATTEMPT = "chainslo_attempt"
+
+STATE_KEY = "chainslo"
+"""Under which a framework's dict holds `state_to_save()`."""
 
 Metadata = Mapping[str, Any] | None
 
@@ -43,6 +47,29 @@ def with_run(metadata: Metadata, invocation: Invocation) -> dict[str, Any]:
         _CHAIN: attempt.chain,
         _ATTEMPT: f"{attempt.span_id:016x}",
     }
+
+
+def state_to_save(invocation: Invocation) -> dict[str, Any]:
+    """All that `resume()` needs: the run, and what its budget has used. It is plain JSON."""
+    state = with_run(None, invocation)
+    if spent := invocation.attempt.spending_to_save():
+        state[SAVED_AS] = spent
+    return state
+
+
+def resume(invocation: Invocation, state: object) -> None:
+    """Continue the run that `state` is of. Anything else leaves this a new run."""
+    if isinstance(state, Mapping) and (saved := SavedRun.read(state)):
+        invocation.adopt(*saved)
+        invocation.attempt.recall_spending(state.get(SAVED_AS))
+    else:
+        invocation.identify()
+
+
+def replace_paused(invocation: Invocation, state: object) -> None:
+    """New input has come in place of the answer that the run of `state` waits for."""
+    if isinstance(state, Mapping) and (saved := SavedRun.read(state)):
+        invocation.cancel_paused_run(saved.trace_id, saved.chain)
 
 
 def with_key(metadata: Metadata, key: str) -> dict[str, Any]:

@@ -10,15 +10,17 @@ from chainslo._judging.usage import Extras
 from chainslo._tracker import Usage
 from chainslo._tracker.conclusion import causes
 
-_INPUT = ("prompt_tokens", "prompt_token_count", "input_tokens", "inputTokens")
+_INPUT = ("prompt_tokens", "prompt_token_count", "input_tokens", "inputTokens", "input_token_count")
 _OUTPUT = (
     *("completion_tokens", "candidates_token_count", "response_token_count"),
-    *("output_tokens", "outputTokens"),
+    *("output_tokens", "outputTokens", "output_token_count"),
 )
 _TOTAL = ("total_tokens", "total_token_count", "totalTokens")
 _REASONING = (
     "reasoning_tokens",
     "thoughts_token_count",
+    "output_reasoning_tokens",
+    "reasoning_output_token_count",
     "completion_tokens_details.reasoning_tokens",
     "output_tokens_details.reasoning_tokens",
     "output_tokens_details.thinking_tokens",
@@ -36,6 +38,7 @@ _READ = (
     "cached_tokens",
     "cached_content_token_count",
     "cache_read_tokens",
+    "cache_read_input_token_count",
     "prompt_tokens_details.cached_tokens",
     "input_tokens_details.cached_tokens",
     "input_token_details.cached_tokens",
@@ -45,6 +48,7 @@ _READ = (
 _WRITTEN = (
     "cache_creation_tokens",
     "cache_write_tokens",
+    "cache_creation_input_token_count",
     "prompt_tokens_details.cache_write_tokens",
     "input_tokens_details.cache_write_tokens",
     "input_token_details.cache_creation",
@@ -55,6 +59,7 @@ _WRITTEN_FOR_AN_HOUR = (
     "prompt_tokens_details.cache_creation_token_details.ephemeral_1h_input_tokens",
     "input_token_details.ephemeral_1h_input_tokens",
     "cacheDetails.1h",
+    "cache_write_1h_tokens",
 )
 # Where each medium's share is listed, and the unit that it is billed as.
 _BY_MEDIUM = {
@@ -77,6 +82,8 @@ _UNITS = {
     for spelling in (word, f"{word}_tokens", word.upper())
 } | {
     "server_tool_use.web_search_requests": ("web_searches",),
+    "input_audio_tokens": ("input_audio_tokens",),
+    "output_audio_tokens": ("output_audio_tokens",),
     "num_search_queries": ("web_searches",),
     "citation_tokens": ("output_citation_tokens",),
     "seconds": ("audio_seconds", "input_audio_seconds"),

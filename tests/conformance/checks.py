@@ -1,0 +1,114 @@
+"""What must hold of every adapter that the server's API cannot show. Test modules import these."""
+
+import json
+import re
+import sys
+
+import pytest
+
+import chainslo
+from tests.conformance.driver import stored
+from tests.conformance.model import Say, model, uses
+from tests.instrumentation.programs import finish
+from tests.producers.traces import runs_in
+from tests.support.manual import DOCS
+
+__all__ = [
+    "driver",
+    "test_a_pause_a_kill_and_its_own_tracing_in_another_process",
+    "test_content_stays_in_the_process_unless_it_is_captured",
+    "test_the_model_is_sent_the_same_with_chainslo_as_without",
+    "test_the_support_table_says_what_is_tested",
+]
+
+OTHER_PROCESS = """
+import importlib, json, os, signal, sys
+import chainslo
+from opentelemetry import trace
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from tests.conformance.driver import named
+from tests.conformance.model import Say, model, uses
+
+chainslo.instrument()
+tracing = TracerProvider()
+exporter = OTLPSpanExporter(os.environ["CHAINSLO_ENDPOINT"] + "/v1/traces")
+tracing.add_span_processor(BatchSpanProcessor(exporter))
+trace.set_tracer_provider(tracing)
+driver = importlib.import_module(sys.argv[1]).DRIVER
+driver.trace_by_itself()
+
+for mode in driver.modes:
+    with model(uses(1), Say()) as served:
+        driver.run(driver.build("traced", served.url), mode)
+if driver.can_pause:
+    with model(uses(1)) as served:
+        state = driver.pause(driver.build("paused", served.url, needs_approval=True), "async")
+        print(json.dumps(state), flush=True)
+tracing.force_flush()
+
+def lookup(key: str) -> str:
+    chainslo.flush(60)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+with model(uses(1)) as served:
+    driver.run(driver.build("killed", served.url, named(lookup)), "async")
+"""
+
+
+@pytest.fixture
+def driver(request):
+    return request.module.DRIVER
+
+
+def converse(driver):
+    with model(uses("secret key"), Say("A secret answer.")) as served:
+        driver.run(driver.build("private", served.url), "async")
+    # Call ids are random.
+    return re.sub(r"[0-9a-f-]{32,}", "", json.dumps(served.requests))
+
+
+def test_content_stays_in_the_process_unless_it_is_captured(driver, wire):
+    converse(driver)
+    assert wire.spans("tool")
+    assert b"secret" not in b"".join(wire.bodies)
+
+    chainslo.instrument(capture_content=True)
+    converse(driver)
+    tool, last = wire.spans("tool")[-1], wire.spans("model")[-1]
+    assert "secret key" in tool["gen_ai.tool.call.arguments"]
+    assert "secret record" in tool["gen_ai.tool.call.result"]
+    assert "secret parcel" in last["gen_ai.input.messages"]
+    assert "secret record" in last["gen_ai.input.messages"]
+    assert "A secret answer." in last["gen_ai.output.messages"]
+
+
+def test_the_model_is_sent_the_same_with_chainslo_as_without(driver, wire):
+    recorded = converse(driver)
+    chainslo.uninstrument()
+    assert converse(driver) == recorded
+    assert len(wire.received("attempt")) == 1
+
+
+def test_a_pause_a_kill_and_its_own_tracing_in_another_process(driver, wire, start, request):
+    command = (sys.executable, "app.py", request.module.__name__)
+    printed, _ = finish(start(wire.url, OTHER_PROCESS, command), code=-9)
+    expected = [("traced", "completed", 1, 2)] * len(driver.modes)
+    if driver.can_pause:
+        with model(Say()) as served:
+            agent = driver.build("paused", served.url, needs_approval=True)
+            driver.resume(agent, stored(json.loads(printed.splitlines()[-1])), "async")
+        expected.append(("paused", "completed", 2, 2))
+    assert chainslo.flush(60)
+
+    runs = runs_in(b"".join(wire.bodies), now=2**62)
+    found = [(r["chain"], r["outcome"], len(r["attempts"]), r["model_calls"]) for r in runs]
+    assert found == [*expected, ("killed", "abandoned", 1, 1)]
+
+
+def test_the_support_table_says_what_is_tested(driver):
+    rows = re.findall(r"^\| \[(.+?)\]\S+ \|(.+)\|$", (DOCS / "frameworks.md").read_text(), re.M)
+    *_, cap, pauses = (cell.strip() for cell in dict(rows)[driver.title].split("|"))
+    assert f"`{driver.cap}`" in cap
+    assert pauses != "None" or not driver.can_pause
