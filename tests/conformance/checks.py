@@ -2,7 +2,9 @@
 
 import json
 import re
+import runpy
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -17,6 +19,7 @@ __all__ = [
     "driver",
     "test_a_pause_a_kill_and_its_own_tracing_in_another_process",
     "test_content_stays_in_the_process_unless_it_is_captured",
+    "test_the_example_makes_good_runs",
     "test_the_model_is_sent_the_same_with_chainslo_as_without",
     "test_the_support_table_says_what_is_tested",
 ]
@@ -93,7 +96,8 @@ def test_the_model_is_sent_the_same_with_chainslo_as_without(driver, wire):
 
 def test_a_pause_a_kill_and_its_own_tracing_in_another_process(driver, wire, start, request):
     command = (sys.executable, "app.py", request.module.__name__)
-    printed, _ = finish(start(wire.url, OTHER_PROCESS, command), code=-9)
+    printed, warned = finish(start(wire.url, OTHER_PROCESS, command), code=-9)
+    assert "chainslo:" not in warned, warned
     expected = [("traced", "completed", 1, 2)] * len(driver.modes)
     if driver.can_pause:
         with model(Say()) as served:
@@ -107,8 +111,29 @@ def test_a_pause_a_kill_and_its_own_tracing_in_another_process(driver, wire, sta
     assert found == [*expected, ("killed", "abandoned", 1, 1)]
 
 
+def row_of(driver):
+    """Its page, and its cells in the support table."""
+    table = (DOCS / "frameworks.md").read_text()
+    page, cells = re.search(rf"^\| \[{driver.title}\]\((.+?)\) \|(.+)\|$", table, re.M).groups()
+    return DOCS / page, [cell.strip() for cell in cells.split("|")]
+
+
+def test_the_example_makes_good_runs(driver, wire):
+    page, [oldest, *_] = row_of(driver)
+    package, floor = oldest.split()
+    if Path(sys.prefix).name == "oldest":  # The examples are for the newest releases.
+        assert (version_of(package) or floor).startswith(floor)
+        return
+    runpy.run_path(
+        page.parent / re.search(r"\(([./]+examples/.+?)\)", page.read_text())[1],
+        run_name="__main__",
+    )
+    assert chainslo.flush(60)
+    assert {run["outcome"] for run in runs_in(b"".join(wire.bodies))} == {"completed"}
+
+
 def test_the_support_table_says_what_is_tested(driver):
-    rows = re.findall(r"^\| \[(.+?)\]\S+ \|(.+)\|$", (DOCS / "frameworks.md").read_text(), re.M)
-    *_, cap, pauses = (cell.strip() for cell in dict(rows)[driver.title].split("|"))
+    _, (oldest, *_, cap, pauses) = row_of(driver)
+    assert oldest in [adapter.oldest for adapter in Adapter.all]
     assert f"`{driver.cap}`" in cap
     assert pauses != "None" or not driver.can_pause

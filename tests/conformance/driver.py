@@ -24,6 +24,7 @@ class Driver:
     modes = ("sync", "async", "stream")
     cap_is_silent = True
     raises_tool_errors = False
+    tool_tries = 1
     can_cancel = True
     can_pause = False
     """Then it has `pause(agent, mode)`, which returns JSON, and `resume(agent, state, mode)`."""

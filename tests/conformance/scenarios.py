@@ -80,7 +80,10 @@ def _add_endings(cases, driver, mode):
         with suppress(Exception):
             play(chain, 400)
 
-    @add(outcome="failed" if driver.raises_tool_errors else "completed", tool_errors=1)
+    @add(
+        outcome="failed" if driver.raises_tool_errors else "completed",
+        tool_errors=driver.tool_tries,
+    )
     def a_tool_raises(chain):
         def lookup(key: str) -> str:
             raise KeyError(key)

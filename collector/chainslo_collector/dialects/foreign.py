@@ -9,9 +9,12 @@ from chainslo_collector.dialects import (
     agent_framework,
     content,
     genai,
+    managed_agents,
+    n8n,
     openinference,
     openllmetry,
     pydantic_ai,
+    strands,
     vercel,
 )
 from chainslo_collector.dialects.columns import Columns
@@ -24,6 +27,9 @@ _BY_SCOPE: dict[str, Dialect] = {
     "openinference.instrumentation.google_adk": adk.read,
     "pydantic-ai": pydantic_ai.read,
     openllmetry.LANGCHAIN_SCOPE: openllmetry.read,
+    managed_agents.SCOPE: managed_agents.read,
+    n8n.SCOPE: n8n.read,
+    strands.SCOPE: strands.read,
 }
 
 

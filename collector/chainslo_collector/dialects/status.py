@@ -18,6 +18,7 @@ class SpanStatus(NamedTuple):
 
 COMPLETED = SpanStatus(Outcome.COMPLETED.value)
 WAITING = SpanStatus(Outcome.WAITING.value)
+LIMITED = SpanStatus(Outcome.LIMITED.value)
 CANCELLED = SpanStatus(Outcome.CANCELLED.value)
 STATUS_OK, STATUS_ERROR = 1, 2
 

@@ -18,6 +18,7 @@ _CACHE_WRITE = (
     Attribute.CACHE_WRITE_TOKENS,
     "gen_ai.usage.cache_creation.input_tokens",
     "gen_ai.usage.cache_creation_input_tokens",
+    "gen_ai.usage.cache_write_input_tokens",
 )
 _REASONING = (
     Attribute.REASONING_TOKENS,

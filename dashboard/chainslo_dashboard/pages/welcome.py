@@ -29,6 +29,19 @@ _SETUPS = {
         "before the runner starts",
         "The root agent is a chain, and each sub-agent or workflow node a step.",
     ),
+    **{
+        key: _Setup(title, "at start-up", f"Each {chain} is a chain, and each {step} a step.")
+        for key, title, chain, step in (
+            ("openai-agents", "OpenAI Agents", "starting agent", "agent that it hands to"),
+            ("pydantic-ai", "Pydantic AI", "agent", "agent inside it"),
+            ("agent-framework", "Agent Framework", "workflow or agent", "executor"),
+            ("autogen", "AutoGen", "team", "member"),
+            ("semantic-kernel", "Semantic Kernel", "agent", "agent inside it"),
+            ("langchain", "LangChain", "`AgentExecutor`", "executor inside it"),
+            ("temporal", "Temporal", "workflow type", "activity or child workflow"),
+        )
+    },
+    "n8n": _Setup("n8n", "in n8n's environment", "Each workflow is a chain, and each node a step."),
     "python": _Setup(
         "Plain Python",
         "at start-up",
@@ -38,7 +51,8 @@ _SETUPS = {
     "otel": _Setup(
         "OpenTelemetry",
         "in the environment of an agent that already sends traces",
-        "Spans in the GenAI conventions, OpenInference and OpenLLMetry all become runs.",
+        "Spans in the GenAI conventions, OpenInference and OpenLLMetry all become runs. So do "
+        "those of Strands, and of managed agents whose telemetry destination is this server.",
     ),
 }
 
@@ -67,6 +81,10 @@ def page(visit: Visit) -> Page:
 
 
 def _lines(visit: Visit, setup: str) -> str:
+    if setup == "n8n":
+        return (
+            f"export N8N_OTEL_ENABLED=true\nexport N8N_OTEL_EXPORTER_OTLP_ENDPOINT={visit.origin}"
+        )
     if setup == "otel":
         return (
             f"export OTEL_EXPORTER_OTLP_ENDPOINT={visit.origin}\n"
@@ -78,7 +96,8 @@ def _lines(visit: Visit, setup: str) -> str:
 def _with_token(visit: Visit, setup: str) -> Node:
     if not visit.sources.ingest_needs_token():
         return None
-    setting = "CHAINSLO_TOKEN=…"
-    if setup == "otel":
-        setting = "OTEL_EXPORTER_OTLP_HEADERS=Authorization=Bearer%20…"
+    setting = {
+        "n8n": "N8N_OTEL_EXPORTER_OTLP_HEADERS=Authorization=Bearer …",
+        "otel": "OTEL_EXPORTER_OTLP_HEADERS=Authorization=Bearer%20…",
+    }.get(setup, "CHAINSLO_TOKEN=…")
     return html.P(parts.with_code(f"This server needs its ingest token: set `{setting}` as well."))

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from operator import attrgetter, lt
 
-from chainslo._judging.foreign.attempts import announcement, attempt
+from chainslo._judging.foreign.attempts import announcement, attempt, parts_of
 from chainslo._judging.foreign.nodes import NONE, Node
 from chainslo._judging.foreign.usage import calls_of_agents
 from chainslo._judging.names import without_ids
@@ -49,8 +49,9 @@ def arrange(rows: Sequence[SpanRow]) -> list[PlacedSpan]:
             placed.append(PlacedSpan(announcement(root, members), _HEARTBEAT, "", 0, root_id))
         else:
             named = root.row if root.inner == NONE else rows[root.inner]
-            root.row = attempt(root, named.chain, members)
-            root.step = root.row.step
+            for head, its_spans in parts_of(root, members):
+                head.row = attempt(head, named.chain, its_spans)
+                head.kind, head.step = _ATTEMPT, head.row.step
         for node in members if root_id else ():
             node.root_id = root_id
         placed += members

@@ -8,6 +8,12 @@ from typing import Any, Final, NamedTuple
 
 OWN_SOURCE: Final = "chainslo"
 
+# Facts that a dialect may give another producer's span.
+CONTINUES: Final = "continues"
+"""It takes up the work of its parent, which had paused."""
+DECIDES: Final = "decides"
+"""Though it is only a step, a cap or a failure at its last execution is the run's."""
+
 
 class ForeignKind(StrEnum):
     """Kinds for other producers' spans, beside `step`, `model` and `tool`.

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from chainslo._judging.ancestry import arrange
 from chainslo._judging.attempts import attempt_id, last_words, split_off_outliving_chains
 from chainslo._judging.facts import AttemptFacts, Facts
+from chainslo._judging.foreign.usage import is_agents_total
 from chainslo._judging.prices import RateSource, charge, tool_nanodollars
 from chainslo._judging.quiet_endings import QuietEnding, find_ending
 from chainslo._judging.rules import Rules
@@ -83,7 +84,8 @@ def _without_copies(spans: list[PlacedSpan], copies: Sequence[SpanRow]) -> list[
     """A run around copies is a copy too, unless it made a model call that the SDK did not see."""
     holders = {copy.parent_id for copy in copies}
     around = {span.root_id for span in spans if span.row.span_id in holders}
-    copied = around - {span.root_id for span in spans if span.kind == _MODEL}
+    unseen = (span for span in spans if span.kind == _MODEL and not is_agents_total(span.row))
+    copied = around - {span.root_id for span in unseen}
     return [span for span in spans if span.root_id not in copied]
 
 

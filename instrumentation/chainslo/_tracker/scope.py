@@ -320,6 +320,10 @@ class Scope:
         tool = origin[1].tool if origin is not None and is_error else None
         return Conclusion(outcome, step, failure, cap, time=time.time_ns(), tool=tool)
 
+    def tool_that_raised(self, error: BaseException) -> str | None:
+        origin = self._origin(error)
+        return origin[1].tool if origin else None
+
     def _origin(self, error: BaseException) -> tuple[Error, Conclusion] | None:
         for cause in causes(error):
             for raised in reversed(self._raised):

@@ -32,7 +32,9 @@ async def capped(url: str) -> str:
     chat = OpenAIChatCompletionsModel("gpt-4o-mini", AsyncOpenAI(base_url=url, api_key="k"))
     agent = Agent("clerk", model=chat, tools=[function_tool(lookup)])
     options = {"max_turns": 1, "error_handlers": {"max_turns": lambda _: "Sorry."}}
-    return (await Runner.run(agent, "?", run_config={"tracing_disabled": True}, **options)).final_output
+    return (
+        await Runner.run(agent, "?", run_config={"tracing_disabled": True}, **options)
+    ).final_output
 
 
 @activity.defn
@@ -71,7 +73,9 @@ class Plan:
         elif what == "sleep":
             await workflow.sleep(given)
         elif what == "child":
-            await workflow.execute_child_workflow(Billing.run, given, id=f"{workflow.info().workflow_id}/child")
+            await workflow.execute_child_workflow(
+                Billing.run, given, id=f"{workflow.info().workflow_id}/child"
+            )
         elif what == "continue":
             workflow.continue_as_new(rest)
         elif what == "bug":

@@ -4,11 +4,16 @@ import json
 from itertools import count
 
 import pytest
+from deepagents import create_deep_agent
 from deepagents.middleware import RubricMiddleware
 from langchain.agents import create_agent
+from langchain_openai import ChatOpenAI
+from langgraph_supervisor import create_supervisor
 from langgraph_swarm import create_handoff_tool, create_swarm
 
 import chainslo
+from tests.conformance.model import MODEL, Say, Use
+from tests.conformance.model import model as conformance_model
 from tests.instrumentation.cases import Cases
 from tests.instrumentation.langgraph.graphs import QUESTION, calls, model, says
 
@@ -63,6 +68,22 @@ def a_rubric_that_is_met(chain):
 @cases.add(outcome="limited", cap="max_iterations")
 def a_rubric_that_is_never_met(chain):
     graded(chain, "needs_revision")
+
+
+@cases.add(outcome="completed", model_calls=3, tool_errors=0, ending=None)
+def a_supervisor_delegates(chain):
+    with conformance_model(Use("transfer_to_billing"), Say("Paid."), Say()) as served:
+        chat = ChatOpenAI(model=MODEL, base_url=served.url, api_key="k")
+        billing = create_agent(chat, name="billing")
+        create_supervisor([billing], model=chat).compile(name=chain).invoke(QUESTION)
+
+
+@cases.add(outcome="completed", model_calls=3, tool_calls=1, tool_errors=0)
+def a_deep_agent_gives_a_task_to_a_subagent(chain):
+    task = Use("task", {"description": "Look it up.", "subagent_type": "general-purpose"})
+    with conformance_model(task, Say("Found."), Say()) as served:
+        chat = ChatOpenAI(model=MODEL, base_url=served.url, api_key="k")
+        create_deep_agent(chat, name=chain).invoke(QUESTION)
 
 
 test_case = cases.test()

@@ -4,6 +4,7 @@ import asyncio
 import os
 import shutil
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from uuid import uuid4
@@ -15,6 +16,7 @@ from temporalio.worker import Worker
 import chainslo
 from tests.conformance.model import Say, model, uses
 from tests.environments.newest import temporal_workflows as program
+from tests.instrumentation.programs import ROOT
 from tests.producers.traces import runs_in
 from tests.support.server import free_port
 from tests.support.waiting import wait_for
@@ -118,7 +120,7 @@ async def test_how_it_ends(shop, plan, ending):
 async def test_a_silent_cap_and_an_empty_answer_in_an_activity_are_no_success(shop):
     with model(uses(1)) as served:
         run = await shop.finish(["capped", served.url])
-    assert told(run, "outcome", "stopped_at") == ("limited", "capped")
+    assert told(run, "outcome", "stopped_at") == ("limited", "capped/clerk")
 
     shop.wire.bodies.clear()
     with model(Say("")) as served:
@@ -181,4 +183,18 @@ async def test_an_activity_that_no_worker_takes_stalls_in_the_end(shop):
         await shop.start(["pay", "1"])
         await shop.until("running")
     assert told(shop.run(minutes_later=30), "outcome", "open_step") == ("running", "pay")
-    assert told(shop.run(minutes_later=61), "outcome", "abandoned_by") == ("abandoned", "stall_after")
+    assert told(shop.run(minutes_later=61), "outcome", "abandoned_by") == (
+        "abandoned",
+        "stall_after",
+    )
+
+
+def test_the_example(address, wire):
+    env = {**os.environ, "TEMPORAL_ADDRESS": address, "CHAINSLO_ENDPOINT": wire.url}
+    subprocess.run([sys.executable, ROOT / "examples" / "temporal_refund.py"], env=env, check=True)
+    [run] = runs_in(b"".join(wire.bodies))
+    assert (run["chain"], run["outcome"], steps(run)) == (
+        "Refund",
+        "completed",
+        [("pay_back", 1, 0)],
+    )

@@ -20,7 +20,7 @@ def answer_in(event: Any, agent: Any, step: str, last_act: str | None) -> Handed
         ids = [response.id for response in responses]
         return HandedBack(call_id=last_act if last_act in ids else ids[-1])
     if event.content is None and event.error_code is None:
-        return None if event.output is None else HandedBack(event.output)
+        return None if field(event, "output") is None else HandedBack(event.output)
     text = text_of(event.content)
     if _holds_code_to_run(text, agent):
         return HandedBack(text, ending=Ending.BROKEN_TOOL_CALL, step=step)

@@ -28,7 +28,7 @@ def failure_in(response: Any) -> Failure | None:
 def says_something(event: Any) -> bool:
     """False for checkpoints and changes of state, though ADK calls those final responses too."""
     moves_on = event.actions.escalate or event.actions.transfer_to_agent
-    return bool(event.content or event.error_code or event.output is not None or moves_on)
+    return bool(event.content or event.error_code or field(event, "output") is not None or moves_on)
 
 
 def answered_ids(message: Any) -> set[str]:
@@ -36,13 +36,30 @@ def answered_ids(message: Any) -> set[str]:
     return {each.id for each in responses if each and each.id and not each.will_continue}
 
 
-def open_requests(events: Sequence[Any], invocation_id: str) -> list[Any]:
-    """The events in which an invocation asked for something that it has not been given."""
-    asked: dict[str, Any] = {}
+def node_path(event: Any) -> str:
+    return str(field(field(event, "node_info"), "path") or "")
+
+
+def first_invocations(events: Sequence[Any]) -> dict[str, str]:
+    """By invocation, the one that began its run. Older releases answer a request in a new one."""
+    firsts: dict[str, str] = {}
+    askers: dict[str, str] = {}
     for event in events:
-        if event.invocation_id == invocation_id and event.author == "user":
+        if (own := event.invocation_id) not in firsts:
+            answers = answered_ids(event.content) if event.author == "user" else ()
+            firsts[own] = next((askers[each] for each in answers if each in askers), own)
+        askers.update(dict.fromkeys(event.long_running_tool_ids or (), firsts[own]))
+    return firsts
+
+
+def open_requests(events: Sequence[Any], invocation_id: str) -> list[Any]:
+    """The events in which an invocation's run asked for something that it has not been given."""
+    asked: dict[str, Any] = {}
+    firsts = first_invocations(events)
+    for event in (e for e in events if firsts[e.invocation_id] == firsts.get(invocation_id)):
+        if event.author == "user":
             for call_id in answered_ids(event.content):
                 asked.pop(call_id, None)
-        elif event.invocation_id == invocation_id:
+        else:
             asked.update(dict.fromkeys(event.long_running_tool_ids or (), event))
     return list(asked.values())

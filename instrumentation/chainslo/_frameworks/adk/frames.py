@@ -11,7 +11,7 @@ from typing import Any
 
 from chainslo._frameworks.adk import structure
 from chainslo._frameworks.adk.answers import answer_in
-from chainslo._frameworks.adk.events import failure_in, says_something
+from chainslo._frameworks.adk.events import failure_in, node_path, says_something
 from chainslo._frameworks.adk.session import SessionTurn
 from chainslo._frameworks.kit.handed_back import HandedBack
 from chainslo._judging.vocabulary import STEP_SEPARATOR, Ending, Kind, Outcome
@@ -225,7 +225,7 @@ class Frame(Observer):
     def _is_done(self) -> bool:
         event, last = self.event, self.last_child
         if self._only_relays:
-            by_plugin = self.is_own_event and event is not None and not event.node_info.path
+            by_plugin = self.is_own_event and event is not None and not node_path(event)
             return by_plugin if last is None else self._due() is None
         if event is None or self.turn.is_unread(event):
             return False
@@ -234,7 +234,8 @@ class Frame(Observer):
             may_end = "LlmAgent" in self.kinds or bool(ran_the_last)
             return may_end and not self.transfer and bool(event.is_final_response())
         # The user's own code may have only been reporting its progress.
-        is_sure = "LlmAgent" in self.kinds or event.output is not None or not self.is_working
+        has_output = getattr(event, "output", None) is not None
+        is_sure = "LlmAgent" in self.kinds or has_output or not self.is_working
         return bool(self.transfer) or (is_sure and bool(event.is_final_response()))
 
     def _due(self) -> str | None:

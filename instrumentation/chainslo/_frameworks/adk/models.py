@@ -68,7 +68,7 @@ class _Generation(ModelObserver):
         self.usage = usage_of(item.usage_metadata) or self.usage
         if self.usage and (written := field(item, "cache_creation_token_count")):
             self.usage = replace(self.usage, cache_write_tokens=written)
-        answered = (item.model_version or "").removeprefix(self._prefix)
+        answered = (field(item, "model_version") or "").removeprefix(self._prefix)
         if answered and not (self._prefix and self.scope.name in spellings("", answered)):
             self.model = answered
         self._last, self._reason = item, code_of(item.finish_reason) or self._reason

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from chainslo._frameworks.adk.events import open_requests
+from chainslo._frameworks.adk.events import node_path, open_requests
 from chainslo._frameworks.adk.frames import Frame
 from chainslo._frameworks.adk.session import SessionTurn
 from chainslo._frameworks.adk.structure import kinds_of, path_between
@@ -69,7 +69,7 @@ class _RunnerCall(Frame):
         from_agent = item.partial or item.id in turn.unread
         turn.unread.discard(item.id)
         # A node's events go straight to the runner, not through the nodes around it.
-        path = exact = item.node_info.path or ""
+        path = exact = node_path(item)
         while path and path not in turn.open_nodes:
             path = path.rpartition("/")[0]
         frame = turn.open_nodes.get(path, self)

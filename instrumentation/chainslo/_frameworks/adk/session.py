@@ -3,7 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from chainslo._frameworks.adk.events import answered_ids, open_requests
+from chainslo._frameworks.adk.events import (
+    answered_ids,
+    first_invocations,
+    node_path,
+    open_requests,
+)
 from chainslo._frameworks.kit.fields import field
 from chainslo._tracker import Invocation
 from chainslo._tracker.spending import SAVED_AS
@@ -35,7 +40,8 @@ class SessionTurn:
         if self.context is not None:
             return
         self.context, events, own = context, context.session.events, context.invocation_id
-        self.identify(own)
+        is_answer = bool(answered_ids(self._arguments.get("new_message")))
+        self.identify(first_invocations(events).get(own, own) if is_answer else own)
         if self._invocation.is_outermost and self._invocation.attempt.meter is not None:
             saved = (field(event.custom_metadata, SAVED_AS) for event in events)
             self._invocation.attempt.recall_spending(*filter(None, saved))
@@ -45,13 +51,14 @@ class SessionTurn:
             self.had_ended = any(event.actions.end_of_agent for event in said)
         elif answers := answered_ids(message):
             asked = (each for each in events if answers & set(each.long_running_tool_ids or ()))
-            self.answered_nodes = {event.node_info.path for event in asked}
+            self.answered_nodes = {node_path(event) for event in asked}
         elif self._invocation.is_outermost:
             # The server cancels only a run that is waiting, and a later answer revives it.
             others = (event.invocation_id for event in reversed(events) if event.author != "user")
             earlier = next((other for other in others if other != own), None)
             if earlier is not None and open_requests(events, earlier):
-                self._invocation.cancel_paused_run(self._invocation.trace_id_of(self._key(earlier)))
+                key = self._key(first_invocations(events)[earlier])
+                self._invocation.cancel_paused_run(self._invocation.trace_id_of(key))
 
     def identify(self, invocation_id: str | None = None) -> None:
         if not self.is_identified:

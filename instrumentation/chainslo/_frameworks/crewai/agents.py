@@ -5,7 +5,7 @@ import weakref
 from typing import Any
 
 from chainslo._frameworks.crewai import checkpoints, events, outputs
-from chainslo._frameworks.kit.fields import clean_name
+from chainslo._frameworks.kit.fields import clean_name, field
 from chainslo._frameworks.supported import CREWAI
 from chainslo._judging.vocabulary import Outcome
 from chainslo._tracker import (
@@ -100,7 +100,7 @@ def _kickoff_lite(call: FunctionCall) -> Assignment:
 def _identify(agent: Any, event: Any) -> None:
     work = Assignment.nearest()
     if work is not None and work.subject is agent and isinstance(work.scope, Invocation):
-        work.scope.identify(checkpoints.run_key(event.event_id))
+        work.scope.identify(checkpoints.run_key(field(event, "event_id")))
 
 
 @CREWAI.before("crewai:Agent._restore_runtime", lost=checkpoints.LOST)
@@ -124,6 +124,12 @@ def _delegate(call: FunctionCall) -> Assignment | None:
     "crewai.agents.agent_executor:handle_max_iterations_exceeded",
     "crewai.lite_agent:handle_max_iterations_exceeded",
     lost="an answer forced by max_iter counts as completed",
+)
+@CREWAI.before(
+    "crewai.agents.crew_agent_executor:handle_max_iterations_exceeded",
+    "crewai.experimental.agent_executor:handle_max_iterations_exceeded",
+    lazy=True,
+    lost=None,
 )
 def _note_forced_answer(call: FunctionCall) -> None:
     if (assignment := Assignment.nearest()) is not None:

@@ -18,23 +18,29 @@ def will_restore(kickoff: FunctionCall, position: int) -> bool:
     return field(kickoff.argument(position, "from_checkpoint"), "restore_from") is not None
 
 
-def run_key(kickoff_event_id: str) -> str:
+def _state() -> Any:
+    return field(crewai_event_bus, "runtime_state")
+
+
+def run_key(kickoff_event_id: str | None) -> str | None:
     """A checkpoint keeps the id of the first kickoff's event. A fork is a run of its own."""
-    state, lost = crewai_event_bus.runtime_state, "a fork counts as an attempt of its origin"
+    if kickoff_event_id is None:
+        return None
+    state, lost = _state(), "a fork counts as an attempt of its origin"
     branch = None if state is None else CREWAI.read(state, "crewai:RuntimeState._branch", lost=lost)
     return f"{kickoff_event_id}:{branch or 'main'}"
 
 
 def recorded_events(type: str) -> list[Any]:
     """Events of earlier attempts, from the checkpoint that was restored, newest first."""
-    state = crewai_event_bus.runtime_state
+    state = _state()
     nodes = [] if state is None else state.event_record.all_nodes()
     return [node.event for node in reversed(nodes) if node.event.type == type]
 
 
 def saved_flow_name() -> str | None:
     """CrewAI restores a checkpoint's first flow as a new object, without its `name=`."""
-    entities = field(crewai_event_bus.runtime_state, "root") or ()
+    entities = field(_state(), "root") or ()
     return next((each.name for each in entities if isinstance(each, Flow)), None)
 
 

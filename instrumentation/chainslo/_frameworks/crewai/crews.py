@@ -4,7 +4,7 @@ from typing import Any
 
 from chainslo._frameworks.crewai import checkpoints, events, outputs
 from chainslo._frameworks.crewai.agents import Assignment
-from chainslo._frameworks.kit.fields import clean_name
+from chainslo._frameworks.kit.fields import clean_name, field
 from chainslo._frameworks.supported import CREWAI
 from chainslo._tracker import FunctionCall, Invocation, Observer, Scope, StepScope, current
 
@@ -49,7 +49,7 @@ class _CrewCall(Observer):
 @CREWAI.observe("crewai:Crew.kickoff", "crewai:Crew.akickoff", lost="a crew starts no run")
 def _kickoff(call: FunctionCall) -> _CrewCall | None:
     # A streamed crew kicks itself off again once its stream is read.
-    is_deferred = call.instance.stream or checkpoints.will_restore(call, 2)
+    is_deferred = field(call.instance, "stream") or checkpoints.will_restore(call, 2)
     return None if is_deferred else _CrewCall(call.instance)
 
 
@@ -61,7 +61,7 @@ def _replay(call: FunctionCall) -> _CrewCall:
 @events.on("crew_kickoff_started")
 def _identify(crew: Any, event: Any) -> None:
     if (call := _CrewCall.nearest()) is not None and call.crew is crew:
-        call.scope.identify(checkpoints.run_key(event.event_id))
+        call.scope.identify(checkpoints.run_key(field(event, "event_id")))
 
 
 @CREWAI.observe(

@@ -3,10 +3,11 @@
 import asyncio
 from contextlib import suppress
 from typing import Any
+from uuid import uuid4
 
 from chainslo._frameworks.crewai import checkpoints, errors, events, outputs, routing
 from chainslo._frameworks.crewai.agents import Assignment
-from chainslo._frameworks.kit.fields import clean_name, field
+from chainslo._frameworks.kit.fields import class_names, clean_name, field
 from chainslo._frameworks.kit.saved_runs import saved_key, with_key
 from chainslo._frameworks.supported import CREWAI
 from chainslo._judging.vocabulary import Ending, Outcome
@@ -97,7 +98,7 @@ class _FlowMethod(Observer):
 
 
 def _key_of(pause: Any) -> str | None:
-    return saved_key(pause.metadata) or _key(pause.flow_id, pause.execution_uuid)
+    return saved_key(pause.metadata) or _key(pause.flow_id, field(pause, "execution_uuid"))
 
 
 def _key(flow_id: str, execution: str | None) -> str | None:
@@ -110,9 +111,23 @@ def _call_of(flow: Any) -> _FlowCall | None:
     return call if call is not None and call.flow is flow else None
 
 
+def _is_internal(flow: Any) -> bool:
+    """CrewAI runs an agent's loop, and its memory, as flows."""
+    kind = type(flow)
+    if hasattr(kind, "is_crewai_internal"):
+        return bool(kind.is_crewai_internal)
+    return not {"AgentExecutor", "EncodingFlow", "RecallFlow"}.isdisjoint(
+        class_names(flow, "crewai.")
+    )
+
+
+def _store_of(flow: Any) -> Any:
+    return field(flow, "persistence", "_persistence")
+
+
 @CREWAI.observe("crewai:Flow.kickoff_async", lost="a flow starts no run")
 def _kickoff(call: FunctionCall) -> _FlowCall | None:
-    if getattr(type(flow := call.instance), "is_crewai_internal", False):
+    if _is_internal(flow := call.instance):
         # An agent's loop starts over, as after a guardrail's refusal, so its last answer is void.
         if hasattr(flow, "max_iter") and (assignment := Assignment.nearest()) is not None:
             assignment.cap = None
@@ -122,7 +137,7 @@ def _kickoff(call: FunctionCall) -> _FlowCall | None:
         return None
     restored = CREWAI.read(flow, _FLOW + "_restored_from_checkpoint", lost=checkpoints.LOST)
     # Given its own id again, a flow that persists also skips what it has done, but is a new run.
-    if not (restored or ("id" in (call.argument(0, "inputs") or ()) and flow.persistence)):
+    if not (restored or ("id" in (call.argument(0, "inputs") or ()) and _store_of(flow))):
         return _FlowCall(flow, None)
     done = CREWAI.read(flow, _FLOW + "_completed_methods", (), lost="a fork may look incomplete")
     if restored:
@@ -154,19 +169,19 @@ def _identify(flow: Any, event: Any) -> None:
     if call.key is None:
         lost = "a resumed flow starts a new run"
         execution = CREWAI.find("crewai.execution:get_execution_uuid", lost=lost)
-        call.key = _key(flow.flow_id, execution and execution())
+        call.key = _key(flow.flow_id, execution() if execution else uuid4().hex)
         call.scope.identify(call.key)
         if "id" in (event.inputs or ()) and call.scope.is_outermost:
             _cancel_paused_run(call)
     # A checkpoint holds the events so far, but not the id of the execution.
-    if flow.checkpoint and call.key is not None:
+    if field(flow, "checkpoint") and call.key is not None:
         event.fingerprint_metadata = with_key(event.fingerprint_metadata, call.key)
 
 
 def _cancel_paused_run(call: _FlowCall) -> None:
     pending = None
     with suppress(Exception):  # no store, or the user's own that fails
-        pending = call.flow.persistence.load_pending_feedback(call.flow.flow_id)
+        pending = _store_of(call.flow).load_pending_feedback(call.flow.flow_id)
     if pending is not None and (key := _key_of(pending[1])) is not None:
         call.scope.cancel_paused_run(call.scope.trace_id_of(key))
 

@@ -62,7 +62,8 @@ class _LlmCall(ModelObserver):
         self.usage = usage_of(*self._raw.values()) or usage_of(*self.reports)
 
     def on_return(self, result: Any) -> None:
-        reasons = [self.finish_reason] if self.finish_reason else []
+        reason = self.finish_reason or field(self.witness, "finish_reason")
+        reasons = [reason] if reason else []
         reply = {"role": "assistant", "content": _content_of(result)}
         self.answer([reply], reasons, broke_off=self.broke_off)
 

@@ -89,5 +89,5 @@ def _tool_called_in(text: str, subject: Any) -> str:
 def tool_name(written: str) -> str:
     """As CrewAI gives it to the model."""
     lost = "a tool may be known by two spellings"
-    spell = CREWAI.find("crewai.utilities.string_utils:sanitize_tool_name", lost=lost) or str.lower
-    return str(spell(written))
+    spell = CREWAI.find("crewai.utilities.string_utils:sanitize_tool_name", lost=lost)
+    return str(spell(written)) if spell else "_".join(written.lower().split())

@@ -188,6 +188,16 @@ def _keep_raw_result(call: FunctionCall) -> None:
         run.raw = call.argument(0, "raw_result")
 
 
+if CREWAI.find(_FORMAT, lost=None) is None:
+
+    @CREWAI.after("crewai.tools.structured_tool:CrewStructuredTool.invoke", lost=None)
+    @CREWAI.after("crewai.tools:BaseTool.run", lost=None)
+    @CREWAI.after("crewai.tools:BaseTool.run", in_subclasses=True, lost=None)
+    def _keep_result_of_older_release(call: FunctionCall, result: object) -> None:
+        if (run := _running()) is not None:
+            run.raw = result
+
+
 @CREWAI.after("crewai.agents.cache.cache_handler:CacheHandler.read", lost="cache hits look fresh")
 def _note_cache_hit(call: FunctionCall, cached: object) -> None:
     if cached is not None and (run := _running()) is not None:

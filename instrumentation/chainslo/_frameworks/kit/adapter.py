@@ -37,12 +37,17 @@ class Adapter:
 
     The hooks are in `_frameworks/NAME`, which declares them with the decorators below. They name
     their targets as `package.module:Class.method`. `oldest` is a package and its oldest release.
+    A release before `whole_from` has fewer features, so a hook that it lacks is no loss.
     """
 
     all: ClassVar[list["Adapter"]] = []
 
-    def __init__(self, name: str, module: str, *, oldest: str | None = None) -> None:
-        self.name, self.oldest = name, oldest
+    def __init__(
+        self, name: str, module: str, *, oldest: str | None = None, whole_from: str = ""
+    ) -> None:
+        self.name, self.oldest, self._whole_from = name, oldest, whole_from
+        self._has_every_feature = True
+        self._deferred: list[Callable[[], None]] = []
         self.refusal: Callable[[BudgetExceeded], BaseException] = lambda error: error
         """Turns a budget's error into one that the framework lets through."""
         self._module = module
@@ -114,6 +119,8 @@ class Adapter:
 
     def run(self, hook: Callable[..., Any], *arguments: Any) -> Any:
         """Run an adapter's code. A fault gives None, and only a budget's refusal is raised."""
+        if self._deferred:
+            self.catch_up()
         try:
             return hook(*arguments)
         except BudgetExceeded as error:
@@ -141,6 +148,8 @@ class Adapter:
             return default
 
     def report_missing(self, name: str, *, lost: str) -> None:
+        if not self._has_every_feature and name != self._module:
+            return
         message = f"is missing or has changed in this version of {self.name}, so {lost}"
         self._report(name, f"{name} {message}. Everything else works")
 
@@ -165,6 +174,9 @@ class Adapter:
         def apply() -> None:
             if (undo := self._undo) is None:
                 return
+            if _is_being_imported(module) and self.find(name, lost=None) is None:
+                self._deferred.append(apply)
+                return
             undo.callback(patches.remove)
             found = self.find(name, lost=options["lost"]) is not None
             if options.get("in_subclasses"):
@@ -177,6 +189,14 @@ class Adapter:
 
         module = name.partition(":")[0]
         self._add(lambda _: self._on_import(module, apply) if options.get("lazy") else apply())
+
+    def catch_up(self) -> None:
+        """Hook what was missing, as its own module's import had installed the adapter."""
+        if self._deferred:
+            deferred, self._deferred = self._deferred, []
+            with _guard.guard:
+                for apply in deferred:
+                    apply()
 
     def _add(self, change: Callable[[ExitStack], object]) -> None:
         self._changes.append(change)
@@ -226,11 +246,17 @@ class Adapter:
 
     def _is_too_old(self) -> bool:
         package, _, oldest = (self.oldest or "").partition(" ")
-        if (version := version_of(package)) is None or self.supports(version):
+        version = version_of(package)
+        self._has_every_feature = not version or _numbers(version) >= _numbers(self._whole_from)
+        if version is None or self.supports(version):
             return False
         advice = f"chainslo needs {oldest} or later, so it records no {self.name} runs"
         self._report(f"{package} {version}", f"{package} {version} is installed, but {advice}")
         return True
+
+
+def _is_being_imported(module: str) -> bool:
+    return getattr(getattr(sys.modules.get(module), "__spec__", None), "_initializing", False)
 
 
 def version_of(package: str) -> str | None:

@@ -17,6 +17,7 @@ class _HandlerSource:
     handler = CallHandler()
 
     def get(self) -> CallHandler | None:
+        LANGCHAIN.catch_up()
         return None if current_or_late() is None else self.handler
 
 

@@ -158,7 +158,9 @@ def _start_model(prompt: list[Any], operation: str, event: dict[str, Any]) -> No
     _latest_model_run.set(event["run_id"].int)
 
 
-@LANGCHAIN.before(f"{_TOOLS}:_format_output", lost="an exception in a tool's result goes unseen")
+@LANGCHAIN.before(
+    f"{_TOOLS}:_format_output", lazy=True, lost="an exception in a tool's result goes unseen"
+)
 def _keep_raw_result(call: FunctionCall) -> None:
     if isinstance(tool := current(), _ToolInvocation):
         content = call.argument(0, "content")
@@ -167,7 +169,7 @@ def _keep_raw_result(call: FunctionCall) -> None:
         tool.has_raised = call.argument(4, "status") == "error"
 
 
-@LANGCHAIN.before(f"{_TOOLS}:_handle_tool_error", lost=None)
+@LANGCHAIN.before(f"{_TOOLS}:_handle_tool_error", lazy=True, lost=None)
 def _note_mcp_error(call: FunctionCall) -> None:
     """MCP's error form is a result, though the adapter raises it."""
     if isinstance(tool := current(), _ToolInvocation):

@@ -62,6 +62,7 @@ class _Workflow:
                 attempt_start=activation.timestamp.ToNanoseconds(),
                 parent_id=attempt_id,
             )
+        before = (self._is_open, dict(self._pending))
         self._is_open = True
         for kind, job in jobs:
             if kind in _ENDS:
@@ -76,6 +77,8 @@ class _Workflow:
         if completion.HasField("failed"):
             # Only the task has failed. Temporal repeats it until the code is mended.
             spans = [self._aside(conclusion_of(completion.failed.failure, self._where.path))]
+        elif self._pending and before == (True, self._pending) and not (ending or self._has_ended):
+            return  # A heartbeat would hide that a child is waiting.
         else:
             spans = self._standing(ending)
         if not activation.is_replaying and (exporter := process.exporter_for_run()):

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from chainslo._judging.foreign.nodes import Node
-from chainslo._judging.spans import Flag, SpanRow
+from chainslo._judging.spans import CONTINUES, DECIDES, Flag, SpanRow, read_facts
+from chainslo._judging.tally import FAILURES
 from chainslo._judging.vocabulary import Ending, Kind, Outcome
 
 # Plain values, since this runs for every span and enum members are slow to look up.
@@ -13,6 +14,20 @@ _ATTEMPT, _HEARTBEAT, _STEP = Kind.ATTEMPT.value, Kind.HEARTBEAT.value, Kind.STE
 _MODEL, _TOOL = Kind.MODEL.value, Kind.TOOL.value
 _COMPLETED, _FAILED = Outcome.COMPLETED.value, Outcome.FAILED.value
 _BROKEN = (_FAILED, Outcome.CANCELLED.value)
+
+
+def parts_of(root: Node, members: Sequence[Node]) -> list[tuple[Node, Sequence[Node]]]:
+    """Return the root of each attempt, and its spans. Few producers resume a run in its trace."""
+    if root.row.outcome != Outcome.WAITING:
+        return [(root, members)]
+    parts: dict[int, list[Node]] = {root.number: [root]}
+    heads = {root.number: root.number}
+    for node in (each for each in members if each is not root):
+        outer = node.parent.number if node.parent else root.number
+        is_resume = outer in parts and CONTINUES in read_facts(node.row.facts)
+        heads[node.number] = node.number if is_resume else heads.get(outer, root.number)
+        parts.setdefault(heads[node.number], []).append(node)
+    return [(spans[0], spans) for spans in parts.values()]
 
 
 def attempt(root: Node, chain: str, members: Sequence[Node]) -> SpanRow:
@@ -36,8 +51,29 @@ def attempt(root: Node, chain: str, members: Sequence[Node]) -> SpanRow:
     if pause := cause or (row.outcome not in _BROKEN and _open_pause(unusual, members)):
         # Only its conversation can show that it was resumed. Without one it would be abandoned.
         outcome = Outcome.WAITING.value if row.conversation_id else _COMPLETED
-        return row._replace(outcome=outcome, step=pause.step, error_type="", http_status=0)
+        # Where only the root says that it paused, that was in its last step.
+        steps = (n.step for n in reversed(members) if n.kind == _STEP and pause is root)
+        step = pause.step or next(steps, "")
+        return row._replace(outcome=outcome, step=step, error_type="", http_status=0)
+    return _as_decided(row, members) if row.outcome == _COMPLETED else row
+
+
+def _as_decided(row: SpanRow, members: Sequence[Node]) -> SpanRow:
+    """An agent inside a tool decides nothing: its caller reads the result, and goes on."""
+    for node in {n.step: n for n in members if n.kind == _STEP}.values():
+        said, step = read_facts(node.row.facts), node.row
+        if DECIDES in said and step.outcome in FAILURES and not _is_in_tool(node):
+            facts = json.dumps({**read_facts(row.facts), "cap": said.get("cap", "")})
+            return row._replace(
+                outcome=step.outcome, step=node.step, error_type=step.error_type, facts=facts
+            )
     return row
+
+
+def _is_in_tool(node: Node) -> bool:
+    while node.parent is not None and node.kind != _TOOL:
+        node = node.parent
+    return node.kind == _TOOL
 
 
 def _open_pause(unusual: Sequence[Node], members: Sequence[Node]) -> Node | None:

@@ -3,11 +3,17 @@
 from collections.abc import Sequence
 
 from chainslo._judging.foreign.nodes import Node
-from chainslo._judging.spans import Flag, PlacedSpan, read_facts
+from chainslo._judging.spans import Flag, PlacedSpan, SpanRow, read_facts
 from chainslo._judging.vocabulary import Kind, Outcome
 
 _MODEL, _HAS_USAGE = Kind.MODEL.value, Flag.HAS_USAGE.value
 _COUNTS = ("input", "output", "cache_read", "cache_write", "reasoning")
+_MADE_UP = 2**63
+
+
+def is_agents_total(call: SpanRow) -> bool:
+    """Whether it is one of the calls that are made up here."""
+    return call.span_id == call.parent_id ^ _MADE_UP
 
 
 def calls_of_agents(members: Sequence[Node]) -> list[PlacedSpan]:
@@ -32,7 +38,7 @@ def calls_of_agents(members: Sequence[Node]) -> list[PlacedSpan]:
         row = agent.row._replace(
             **counts,
             kind=_MODEL,
-            span_id=agent.row.span_id ^ 2**63,
+            span_id=agent.row.span_id ^ _MADE_UP,
             parent_id=agent.row.span_id,
             name=model,
             provider=provider,

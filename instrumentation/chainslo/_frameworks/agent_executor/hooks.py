@@ -1,13 +1,13 @@
-"""LangChain's `AgentExecutor`. The `langchain` adapter records the calls inside it."""
+"""An executor's run. The `langchain` adapter records the calls inside it."""
 
 import sys
 import time
 from typing import Any
 
+from chainslo._frameworks.kit.adapter import Adapter
 from chainslo._frameworks.kit.agents import AgentObserver
 from chainslo._frameworks.kit.fields import field
 from chainslo._frameworks.kit.tools import UNKNOWN_TOOL
-from chainslo._frameworks.supported import LANGCHAIN_CLASSIC
 from chainslo._judging.vocabulary import Outcome
 from chainslo._tracker import Failure, FunctionCall, ToolCall, current
 from chainslo._tracker.answers import named_answer
@@ -59,7 +59,7 @@ class _Execution(AgentObserver):
         if self.cap or is_late or error is None:
             self.scope.mark(Outcome.LIMITED, cap=self.cap or "max_execution_time")
         else:
-            self.scope.mark(Outcome.FAILED, error=error)
+            self.scope.mark(Outcome.FAILED, error=error, tool=self.scope.tool_that_raised(error))
 
 
 def _invoke(call: FunctionCall) -> _Execution:
@@ -96,24 +96,19 @@ def _note_stand_in(call: FunctionCall) -> None:
         )
 
 
-def _hook(package: str) -> None:
-    adapter, agents = LANGCHAIN_CLASSIC, f"{package}.agents"
+def hook_executor(adapter: Adapter, agents: str) -> None:
     executor, steps = f"{agents}.agent:AgentExecutor", f"{agents}.agent_iterator"
     lost = "an AgentExecutor is not recorded"
-    adapter.observe(f"{executor}.invoke", f"{executor}.ainvoke", lazy=True, lost=lost)(_invoke)
+    adapter.observe(f"{executor}.invoke", f"{executor}.ainvoke", lost=lost)(_invoke)
     for name in ("__iter__", "__aiter__"):
-        adapter.observe(f"{steps}:AgentExecutorIterator.{name}", lazy=True, lost=lost)(_iterate)
+        adapter.observe(f"{steps}:AgentExecutorIterator.{name}", lost=lost)(_iterate)
 
     lost = "an AgentExecutor that hits a cap counts as completed"
-    adapter.after(f"{executor}._should_continue", lazy=True, lost=lost)(_note_cap)
+    adapter.after(f"{executor}._should_continue", lost=lost)(_note_cap)
     for base in ("BaseSingleActionAgent", "BaseMultiActionAgent"):
         name = f"{agents}.agent:{base}.return_stopped_response"
         for in_subclasses in (False, True):
-            adapter.before(name, in_subclasses=in_subclasses, lazy=True, lost=lost)(_note_stop)
+            adapter.before(name, in_subclasses=in_subclasses, lost=lost)(_note_stop)
 
     for tool in (f"{agents}.agent:ExceptionTool", f"{agents}.tools:InvalidTool"):
-        adapter.before(f"{tool}._run", f"{tool}._arun", lazy=True, lost=None)(_note_stand_in)
-
-
-_hook("langchain_classic")
-_hook("langchain")  # before its release 1.0
+        adapter.before(f"{tool}._run", f"{tool}._arun", lost=None)(_note_stand_in)

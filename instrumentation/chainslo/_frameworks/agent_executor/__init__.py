@@ -1,0 +1,1 @@
+"""LangChain's `AgentExecutor`, which moved to a package of its own in LangChain 1.0."""
