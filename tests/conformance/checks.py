@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 import chainslo
+from chainslo._frameworks.kit.adapter import version_of
+from chainslo._frameworks.supported import Adapter
 from tests.conformance.driver import stored
 from tests.conformance.model import Say, model, uses
 from tests.instrumentation.programs import finish

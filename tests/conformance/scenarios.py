@@ -119,7 +119,7 @@ def _add_endings(cases, driver, mode):
 
         add(verdict="bad")(named(program, name))
 
-    @add(outcome="completed", runaway=True)
+    @add(runaway=True)  # The newest CrewAI also stops it, so the outcome differs.
     def it_repeats_a_call(chain):
         play(chain, *[uses(1)] * 6, Say())
 

@@ -37,7 +37,7 @@ def test_fastapi(wire, tmp_path):
     with serving("uvicorn", tmp_path, wire.url, "--port", port := free_port()):
         post(port, "/tickets/7?tenant=acme")
         [run] = wire.wait_for("attempt", chain="triage", outcome="completed")
-    assert (run["chainslo.run_id"], run["chainslo.label.tenant"]) == ("7", "acme")
+    assert (run["chainslo.run.id"], run["chainslo.label.tenant"]) == ("7", "acme")
 
 
 def test_adk_api_server(wire, tmp_path):

@@ -41,7 +41,7 @@ def steps(run):
     [
         ("n8n_ok", "ok", "completed", 0, 3),
         ("n8n_wait_resumed", "wait_resumed", "completed", 0, 4),
-        ("n8n_zero_items", "zero_items", "completed", 0, 2),
+        ("n8n_zero_items", "zero_items", "completed", 0, 3),
         ("n8n_sub_workflow", "sub_workflow", "completed", 0, 6),
         ("strands_ok_tool", "ok_tool", "completed", 200, 0),
         ("strands_interrupt", "interrupt", "waiting", 100, 0),

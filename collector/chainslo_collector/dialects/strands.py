@@ -1,4 +1,4 @@
-"""Strands Agents, as on AWS AgentCore: the GenAI conventions, with results and endings in events."""
+"""Strands Agents, as on AWS AgentCore: GenAI conventions, with results and endings in events."""
 
 import re
 from typing import Any

@@ -133,7 +133,7 @@ def _warnings(detail: reports.RunDetail) -> list[Node]:
     if detail.spans_truncated:
         shown.append(parts.banner("The middle of this run is cut. Its totals count all of it."))
     if run.source != SCOPE:
-        text = f"This run was read from {run.source} spans, which may not show a pause or a silent cap."
+        text = f"Read from {run.source} spans, which may not show a pause or a silent cap."
         shown.append(parts.banner(text, "plain"))
     if detail.namesakes:
         others = [
