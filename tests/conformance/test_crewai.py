@@ -37,6 +37,11 @@ class CrewAI(Driver):
         return (await (crew.akickoff() if self.can_cancel else crew.kickoff_async())).raw
 
 
+def named(flow, chain):
+    flow.__name__ = chain
+    return flow
+
+
 DRIVER = CrewAI()
 cases = conformance(DRIVER)
 
@@ -63,7 +68,7 @@ def a_flows_methods_are_steps(chain):
             raise KeyError
 
     with model(Say()) as served, pytest.raises(KeyError):
-        Mail(name=chain).kickoff()
+        named(Mail, chain)().kickoff()
 
 
 if hasattr(Flow, "resume"):
@@ -88,8 +93,8 @@ if hasattr(Flow, "resume"):
 
         with TemporaryDirectory() as folder:
             store = SQLiteFlowPersistence(f"{folder}/flows.db")
-            paused = Review(name=chain, persistence=store).kickoff()
-            Review.from_pending(paused.context.flow_id, store, name=chain).resume("yes")
+            paused = named(Review, chain)(persistence=store).kickoff()
+            Review.from_pending(paused.context.flow_id, store).resume("yes")
 
 
 test_case = cases.test()

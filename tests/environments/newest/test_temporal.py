@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from uuid import uuid4
 
+import langgraph.graph  # noqa: F401 - its adapter must import nothing in the sandbox
 import pytest
 from temporalio.client import Client, WorkflowFailureError
 from temporalio.worker import Worker

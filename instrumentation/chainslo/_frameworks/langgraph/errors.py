@@ -1,5 +1,7 @@
 """The exceptions that LangGraph and LangChain use for something other than failure."""
 
+import sys
+
 from chainslo._frameworks.kit.fields import class_names
 from chainslo._frameworks.langgraph.names import visible_name
 from chainslo._frameworks.supported import LANGGRAPH
@@ -20,7 +22,8 @@ _MEANINGS = {
 
 @LANGGRAPH.classify
 def _classify(error: BaseException) -> Meaning | None:
-    is_invalid_resume = LANGGRAPH.find("langgraph.errors:is_invalid_resume", lost=None)
+    # Nothing is imported here: the error may be leaving a sandbox that forbids it.
+    is_invalid_resume = getattr(sys.modules.get("langgraph.errors"), "is_invalid_resume", None)
     if is_invalid_resume and is_invalid_resume(error):
         return Meaning(Outcome.WAITING)
     for kind in class_names(error, "langgraph.", "langchain."):
