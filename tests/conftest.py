@@ -7,6 +7,7 @@ from uuid import uuid4
 import pytest
 from hypothesis import HealthCheck, settings
 
+from chainslo_storage.schema import stored_version
 from tests.support.pipeline import Pipeline, open_database
 from tests.support.server import Server
 
@@ -95,7 +96,7 @@ def _schema_of(database):
     return database.value(
         "SELECT (arraySort(groupArray(create_table_query)), (SELECT count() FROM system.mutations "
         "WHERE database = currentDatabase())) FROM system.tables WHERE database = currentDatabase()"
-    )
+    ), stored_version(database)
 
 
 @pytest.fixture

@@ -107,13 +107,13 @@ def test_a_release_below_the_floor_is_left_alone_and_the_others_work(wire, monke
     chainslo.uninstrument()
     before, version = everything(), importlib.metadata.version
     monkeypatch.setattr(
-        importlib.metadata, "version", lambda name: "1.9.3" if name == "crewai" else version(name)
+        importlib.metadata, "version", lambda name: "1.5.0" if name == "crewai" else version(name)
     )
     for _ in range(2):
         chainslo.instrument(endpoint=wire.url)
 
     [warning] = caplog.messages
-    assert "crewai 1.9.3 is installed, but chainslo needs 1.13 or later" in warning
+    assert "crewai 1.5.0 is installed, but chainslo needs 1.6 or later" in warning
     assert (Pregel, "stream") in changes(before)
     assert [key for key in changes(before) if "crewai" in repr(key[0])] == []
 

@@ -8,6 +8,7 @@ import tempfile
 import threading
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from crewai import Agent, CheckpointConfig, Crew
@@ -24,9 +25,22 @@ from tests.support.waiting import wait_for
 cases = Cases()
 
 
+def written_in_turn(type="task_completed"):
+    """CrewAI writes a checkpoint on another thread, and fails if the run changes meanwhile."""
+    emit = crewai_event_bus.emit
+
+    def emit_and_wait(source, event):
+        handled = emit(source, event)
+        if handled and event.type == type:
+            handled.result(60)
+        return handled
+
+    return mock.patch.object(crewai_event_bus, "emit", emit_and_wait)
+
+
 @contextmanager
 def checkpoints(event="task_completed"):
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, written_in_turn(event):
         yield CheckpointConfig(location=folder, on_events=[event])
         crewai_event_bus.flush()
 
@@ -138,8 +152,9 @@ PROGRAM = """
 import sys, chainslo
 chainslo.instrument(heartbeat=0.2)
 from crewai import CheckpointConfig
-from tests.instrumentation.crewai.test_checkpoints import team
-team("killed", sys.argv[1], CheckpointConfig(location=sys.argv[2])).kickoff()
+from tests.instrumentation.crewai.test_checkpoints import team, written_in_turn
+with written_in_turn():
+    team("killed", sys.argv[1], CheckpointConfig(location=sys.argv[2])).kickoff()
 """
 
 

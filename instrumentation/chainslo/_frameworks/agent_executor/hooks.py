@@ -15,7 +15,7 @@ from chainslo._tracker.answers import named_answer
 FRAMEWORK = "langchain"
 
 
-class _Execution(AgentObserver):
+class _ExecutorCall(AgentObserver):
     cap: str | None = None
     _output: object = None
 
@@ -62,26 +62,26 @@ class _Execution(AgentObserver):
             self.scope.mark(Outcome.FAILED, error=error, tool=self.scope.tool_that_raised(error))
 
 
-def _invoke(call: FunctionCall) -> _Execution:
+def _invoke(call: FunctionCall) -> _ExecutorCall:
     config = call.argument(1, "config")
     metadata = {**(field(config, "configurable") or {}), **(field(config, "metadata") or {})}
-    return _Execution(call.instance, field(config, "run_name"), metadata)
+    return _ExecutorCall(call.instance, field(config, "run_name"), metadata)
 
 
-def _iterate(call: FunctionCall) -> _Execution:
+def _iterate(call: FunctionCall) -> _ExecutorCall:
     steps = call.instance
-    return _Execution(steps.agent_executor, field(steps, "run_name"), field(steps, "metadata"))
+    return _ExecutorCall(steps.agent_executor, field(steps, "run_name"), field(steps, "metadata"))
 
 
 def _note_cap(call: FunctionCall, goes_on: bool) -> None:
-    if not goes_on and (run := _Execution.nearest()):
+    if not goes_on and (run := _ExecutorCall.nearest()):
         most = call.instance.max_iterations
         is_spent = most is not None and call.argument(0, "iterations") >= most
         run.cap = "max_iterations" if is_spent else "max_execution_time"
 
 
 def _note_stop(call: FunctionCall) -> None:
-    if run := _Execution.nearest():
+    if run := _ExecutorCall.nearest():
         run.stop()
 
 

@@ -30,7 +30,7 @@ def _message(said: Any) -> Message:
     return replies.message(str(said.role), map(_part, said.contents))
 
 
-class _ModelRequest(ReplyObserver):
+class _ChatRequest(ReplyObserver):
     _finish_reason: object = None
 
     def __init__(self, parent: Scope, call: FunctionCall) -> None:
@@ -70,10 +70,10 @@ class _ModelRequest(ReplyObserver):
     in_subclasses=True,
     lost="model calls are recorded only by their clients",
 )
-def _request(call: FunctionCall) -> _ModelRequest | None:
+def _request(call: FunctionCall) -> _ChatRequest | None:
     if run := AgentRun.running():
         run.check_caps()
-    return None if (parent := current_or_late()) is None else _ModelRequest(parent, call)
+    return None if (parent := current_or_late()) is None else _ChatRequest(parent, call)
 
 
 class _FunctionInvocation(ToolObserver):

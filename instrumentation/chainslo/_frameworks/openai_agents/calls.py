@@ -18,7 +18,7 @@ _TURNS = "agents.run_internal.turn_resolution"
 _TOOL_ERRORS = "a tool's exception counts as a result"
 
 
-class _ModelRequest(ReplyObserver):
+class _AgentsRequest(ReplyObserver):
     def __init__(self, parent: Scope, call: FunctionCall) -> None:
         name = getattr(call.instance, "model", None)
         super().__init__(
@@ -54,8 +54,8 @@ _LOST = "model calls are recorded only by their clients"
 @OPENAI_AGENTS.observe(
     f"{_MODEL}.stream_response", kind=async_stream, in_subclasses=True, lost=_LOST
 )
-def _request(call: FunctionCall) -> _ModelRequest | None:
-    return None if (parent := place_of_calls()) is None else _ModelRequest(parent, call)
+def _request(call: FunctionCall) -> _AgentsRequest | None:
+    return None if (parent := place_of_calls()) is None else _AgentsRequest(parent, call)
 
 
 class _FunctionToolCall(ToolObserver):

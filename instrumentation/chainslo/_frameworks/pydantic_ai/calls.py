@@ -36,7 +36,7 @@ def _message(said: Any) -> Message:
     )
 
 
-class _ModelRequest(ReplyObserver):
+class _PydanticRequest(ReplyObserver):
     _stream: Any = None
 
     def __init__(self, parent: Scope, call: FunctionCall) -> None:
@@ -76,11 +76,11 @@ class _ModelRequest(ReplyObserver):
 
 @PYDANTIC_AI.observe(f"{_MODEL}.request", kind=async_call, in_subclasses=True, lost=_LOST)
 @PYDANTIC_AI.observe(f"{_MODEL}.request_stream", kind=async_opening, in_subclasses=True, lost=_LOST)
-def _request(call: FunctionCall) -> _ModelRequest | None:
-    return None if (parent := current_or_late()) is None else _ModelRequest(parent, call)
+def _request(call: FunctionCall) -> _PydanticRequest | None:
+    return None if (parent := current_or_late()) is None else _PydanticRequest(parent, call)
 
 
-class _ToolExecution(ToolObserver):
+class _PydanticTool(ToolObserver):
     def on_return(self, result: Any) -> None:
         is_wrapped = "ToolReturn" in class_names(result, "pydantic_ai")
         self.conclude(result.return_value if is_wrapped else result)
@@ -104,7 +104,7 @@ def _execute(call: FunctionCall) -> ToolObserver | None:
         return None
     asked = validated.call
     arguments = asked.args if validated.validated_args is None else validated.validated_args
-    tool = _ToolExecution(
+    tool = _PydanticTool(
         ToolCall(parent, asked.tool_name, arguments=arguments, call_id=asked.tool_call_id)
     )
     tool.error = UNKNOWN_TOOL if validated.tool is None else None
