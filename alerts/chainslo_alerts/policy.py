@@ -29,6 +29,7 @@ class AlertKind(StrEnum):
     FEEDBACK = "feedback"
     BUDGET_SPENT = "budget_spent"
     RUNAWAY = "runaway"
+    APPROVAL_BYPASS = "approval_bypass"
     SPEND = "spend"
     NO_DATA = "no_data"
     UNJUDGED = "unjudged"
@@ -88,6 +89,7 @@ class ChainPolicy:
     """By kind, and for `slow_burn`. Without an entry, a runaway's depends on the run."""
 
     by: str | None = None
+    requires_approvals: bool = False
 
     @property
     def completion_target(self) -> float | None:
@@ -199,6 +201,8 @@ class Policy:
             return set_up and chain.covers(topic.place)
         if topic.kind == AlertKind.BUDGET_SPENT:
             return topic.rule in chain.objectives and chain.covers(topic.environment)
+        if topic.kind == AlertKind.APPROVAL_BYPASS:
+            return chain.requires_approvals
         if topic.kind == AlertKind.SPEND:
             return topic.rule in (chain.max_spend if topic.chain else self.max_spend)
         if topic.kind == AlertKind.NO_DATA:

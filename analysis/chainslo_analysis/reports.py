@@ -32,12 +32,14 @@ from chainslo_analysis.questions.periods import Calendar, Period
 from chainslo_analysis.runs.detail import RunAttempt, RunDetail, TreeSpan, run_detail
 from chainslo_analysis.runs.exports import ExportFormat, export
 from chainslo_analysis.runs.lists import RunawayList, RunPage, runaways, runs
+from chainslo_storage.queries.approvals import ApprovalList, approvals
 from chainslo_storage.queries.choices import any_runs, choices
 from chainslo_storage.queries.runs import RunRecord, Sort
 from chainslo_storage.queries.selection import Selection
 from chainslo_storage.queries.totals import VersionSeen
 
 __all__ = [
+    "ApprovalList",
     "BadQuestion",
     "Bucket",
     "Calendar",
@@ -71,6 +73,7 @@ __all__ = [
     "TreeSpan",
     "VersionSeen",
     "any_runs",
+    "approvals",
     "chains",
     "check",
     "choices",

@@ -7,18 +7,14 @@ import orjson
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
+from chainslo._judging.values import Attributes, BadSpan
 from chainslo._judging.vocabulary import Attribute
 from chainslo_collector import limits
-from chainslo_collector.errors import BadSpan
-
-Attributes = dict[str, Any]
 
 CUT_MARK = "… [cut from "
 
 _MAX_REMEMBERED = 20_000
 _MAX_REMEMBERED_BYTES = 256
-_MAX_NAME = limits.MAX_NAME_CHARACTERS
-_MAX_COUNT = 2**32 - 1
 # A tag and a one-byte length before each of the key, the value and the value's text.
 _FRAMING_BYTES = 6
 _NO_HEAD = ("", -1)
@@ -88,34 +84,6 @@ def plain(value: AnyValue, depth: int = 0) -> Any:
             return b64encode(value.bytes_value).decode()
         case scalar:
             return getattr(value, scalar)
-
-
-def as_name(value: object) -> str:
-    """Read a name or an id, whatever type it was sent as."""
-    if type(value) is str:
-        return value if len(value) <= _MAX_NAME else value[:_MAX_NAME]
-    return "" if value is None else orjson.dumps(value).decode()[:_MAX_NAME]
-
-
-def as_count(value: Any) -> int | None:
-    """Read a token count or the like. Anything else is unknown, which is not zero."""
-    if type(value) is int:
-        return value if 0 <= value <= _MAX_COUNT else None
-    if value is None or isinstance(value, bool):
-        return None
-    try:
-        count = int(float(value))
-    except (TypeError, ValueError, OverflowError):
-        return None
-    return count if 0 <= count <= _MAX_COUNT else None
-
-
-def take_labels(attributes: Attributes) -> Attributes:
-    return {
-        as_name(key.removeprefix(Attribute.LABEL_PREFIX)): as_name(attributes.pop(key))
-        for key in list(attributes)
-        if key.startswith(Attribute.LABEL_PREFIX)
-    }
 
 
 def as_json(attributes: Attributes) -> str:

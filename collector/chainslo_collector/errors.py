@@ -66,10 +66,6 @@ class Unavailable(Refusal):
     http_status, grpc_code, retry = 503, code_pb2.UNAVAILABLE, True
 
 
-class BadSpan(Exception):
-    """One span is refused. The rest of its request is kept."""
-
-
 NO_METRICS = (
     "chainslo takes no metrics. Set OTEL_METRICS_EXPORTER=none, "
     "or send metrics elsewhere with OTEL_EXPORTER_OTLP_METRICS_ENDPOINT."

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from chainslo._judging.facts import Feedback
+from chainslo._judging.values import Attributes, BadSpan, as_name
 from chainslo._judging.vocabulary import LONGEST_NOTE, Attribute
-from chainslo_collector.attributes import Attributes, as_name, plain
-from chainslo_collector.errors import BadSpan
+from chainslo_collector.attributes import plain
 from chainslo_storage.feedback import SentFeedback, Subject
 
 EVENT = "gen_ai.evaluation.result"

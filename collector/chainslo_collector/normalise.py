@@ -7,20 +7,13 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from chainslo._judging.own_spans import read_own
+from chainslo._judging.values import Attributes, BadSpan, as_count, as_name
 from chainslo._judging.vocabulary import Attribute, Kind, ResourceAttribute
 from chainslo_collector import evaluations, limits
-from chainslo_collector.attributes import (
-    CUT_MARK,
-    Attributes,
-    as_count,
-    as_json,
-    as_name,
-    plain,
-    read_attribute,
-)
+from chainslo_collector.attributes import CUT_MARK, as_json, plain, read_attribute
 from chainslo_collector.clocks import SentAt
-from chainslo_collector.dialects import foreign, own
-from chainslo_collector.errors import BadSpan
+from chainslo_collector.dialects import foreign
 from chainslo_collector.size_checks import too_large
 from chainslo_collector.wire import LazyRequest
 from chainslo_storage.clock import microseconds
@@ -128,7 +121,7 @@ def _add_scope(
             if _KIND not in attributes:
                 reading, attributes = foreign.read(span, attributes, scope_name, store_content)
             elif attributes[_KIND] not in _NOT_OF_A_RUN:
-                reading = own.read(span, attributes)
+                reading = read_own(span, attributes, as_json)
             elif attributes[_KIND] == _FEEDBACK:
                 given = evaluations.of_own_span(_number(span_id), start, attributes, environment)
                 decoded.feedback.append(given)

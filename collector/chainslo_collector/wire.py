@@ -16,7 +16,8 @@ from opentelemetry.proto.common.v1 import common_pb2
 from opentelemetry.proto.resource.v1 import resource_pb2
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-from chainslo_collector.errors import NO_METRICS, BadSpan, Undecodable
+from chainslo._judging.values import BadSpan
+from chainslo_collector.errors import NO_METRICS, Undecodable
 from chainslo_collector.size_checks import check_span_count
 
 PROTOBUF = "application/x-protobuf"

@@ -1,9 +1,10 @@
 """End-to-end reliability for AI agent chains.
 
-Call `instrument()` once, and every LangGraph, CrewAI and ADK run is reported with its true outcome.
+Call `instrument()` once, and every run of a supported framework is reported with its outcome.
 """
 
 from chainslo._api import Run, Tool, chain, current_run, step, tool
+from chainslo._approval import approval
 from chainslo._budget import Budget
 from chainslo._errors import BudgetExceeded
 from chainslo._feedback import feedback
@@ -16,6 +17,7 @@ __all__ = [
     "BudgetExceeded",
     "Run",
     "Tool",
+    "approval",
     "chain",
     "current_run",
     "feedback",

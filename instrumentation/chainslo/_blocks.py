@@ -46,6 +46,12 @@ class Block(Generic[Handle]):
         self._entries.append(_Entry(scope, ambient.get(), _owner()))
         if scope is not None:
             ambient.set(scope)
+            if Observer.before_call is not None:
+                try:
+                    Observer.before_call(scope, FunctionCall(None, None, (), {}))
+                except Exception as error:
+                    self.__exit__(type(error), error, error.__traceback__)
+                    raise
         return self._handle(scope)
 
     def _leave(self) -> Scope | None:

@@ -14,8 +14,16 @@ that it starts. Options come from CHAINSLO_ENDPOINT, CHAINSLO_TOKEN and the othe
 
 Example: chainslo run -- python app.py"""
 
+AUTOLOAD = Path(__file__).with_name("_autoload")
+
 # The shell's own codes.
 _BAD_USAGE, _NOT_EXECUTABLE, _NOT_FOUND = 2, 126, 127
+
+
+def with_python_path(folder: Path) -> dict[str, str]:
+    """An environment in which Python starts with the `sitecustomize` of this folder."""
+    paths = [str(folder), os.environ.get("PYTHONPATH")]
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, paths))}
 
 
 def main(argv: Sequence[str]) -> int:
@@ -30,8 +38,7 @@ def main(argv: Sequence[str]) -> int:
         problem = f"{command[0]!r} is not a command" if command else "no command was given"
         print(f"chainslo run: {problem}\n\n{USAGE}", file=sys.stderr)
         return _BAD_USAGE
-    paths = [str(Path(__file__).with_name("_autoload")), os.environ.get("PYTHONPATH")]
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, paths))}
+    environment = with_python_path(AUTOLOAD)
     try:
         if os.name == "nt":  # it has no true exec
             return subprocess.call(command, env=environment)

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -41,6 +41,7 @@ class Settings:
     capture_errors: bool = False
     redact: Callable[[str], str | None] | None = None
     budget: Budget | None = None
+    side_effect_tools: frozenset[str] = frozenset()
     exporters: tuple["SpanExporter", ...] = ()
     heartbeat: float = 15.0
     flush_on_return: bool | None = None
@@ -94,6 +95,13 @@ def _megabytes(value: object) -> float:
     return float(_text(value))
 
 
+def _names(value: object) -> frozenset[str]:
+    names = value.split(",") if isinstance(value, str) else value
+    if not (isinstance(names, Collection) and all(isinstance(name, str) for name in names)):
+        raise ValueError("must be a list of tools' names")
+    return frozenset(filter(None, (name.strip(" \t\r\n'\"[]") for name in names)))
+
+
 # No error quotes its value: a line of a `.env` file can run into the next, which holds a key.
 _PARSERS: dict[str, Callable[[object], object]] = {
     "endpoint": _endpoint,
@@ -103,6 +111,7 @@ _PARSERS: dict[str, Callable[[object], object]] = {
     "environment": _text,
     "capture_content": _flag,
     "capture_errors": _flag,
+    "side_effect_tools": _names,
     "heartbeat": _duration,
     "flush_on_return": _flag,
     "spool_dir": lambda value: Path(_text(value)).expanduser().absolute(),

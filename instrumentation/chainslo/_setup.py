@@ -1,7 +1,8 @@
 """Turns instrumentation on and off."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from chainslo import _frameworks, _settings
@@ -11,6 +12,8 @@ from chainslo._guard import guard, warn_once
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace.export import SpanExporter
+
+    from chainslo._export.exporter import Exporter
 
 _arguments: dict[str, Any] = {}
 
@@ -29,6 +32,7 @@ def instrument(
     capture_errors: bool | None = None,
     redact: Callable[[str], str | None] | None = None,
     budget: Budget | None = None,
+    side_effect_tools: Collection[str] | None = None,
     exporters: "Sequence[SpanExporter] | None" = None,
     heartbeat: float | str | None = None,
     flush_on_return: bool | None = None,
@@ -51,6 +55,8 @@ def instrument(
         redact: Is given each such text, and each label, id and name. Returns what to send, or
             None to send nothing.
         budget: Caps for every run that has none of its own.
+        side_effect_tools: The names of tools that change something outside. Each call is noted on
+            disk before it runs, so that a repeat shows even after a kill.
         exporters: OpenTelemetry exporters that get the same spans as the server. They need the
             extra `otel`.
         heartbeat: How often an open run reports that it is alive: seconds, or text such as `15s`.
@@ -80,6 +86,8 @@ def instrument(
 
 
 def _load(arguments: dict[str, Any], variables: dict[str, str]) -> _settings.Settings | None:
+    if process.stand_in is not None:  # A test suite often turns telemetry off.
+        return _settings.load(arguments, variables | {"CHAINSLO_ENDPOINT": ""})
     if _settings.disabled(variables):
         return None
     try:
@@ -95,6 +103,27 @@ def uninstrument() -> None:
     with guard:
         _frameworks.uninstall()
         process.stop()
+
+
+@contextmanager
+def diverted(stand_in: "Callable[[_settings.Settings], Exporter]") -> Iterator[None]:
+    """Record with the program's own options into `stand_in`, and then go back to how it was."""
+    global was_called
+    arguments, was_on, called = dict(_arguments), process.exporter is not None, was_called
+    process.stop()
+    process.stand_in = stand_in
+    try:
+        instrument()
+        yield
+    finally:
+        process.stop()
+        process.stand_in, was_called = None, called
+        if not was_on:
+            uninstrument()
+        _arguments.clear()
+        _arguments.update(arguments)
+        if was_on:
+            instrument()
 
 
 def flush(timeout: float = 5.0) -> bool:

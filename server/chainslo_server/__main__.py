@@ -17,6 +17,10 @@ def main() -> None:
         from chainslo import _doctor
 
         sys.exit(_doctor.main(sys.argv[2:]))
+    if sys.argv[1:2] == ["drill"]:
+        from chainslo._drill import command
+
+        sys.exit(command.main(sys.argv[2:]))
     if not all(find_spec(name) for name in _SERVER_LIBRARIES):
         sys.exit(
             "This command needs chainslo's server extra. "

@@ -10,9 +10,7 @@ from genai_prices import UpdatePrices
 from genai_prices.data_snapshot import find_provider_by_id, get_snapshot
 
 from chainslo._judging.model_names import Catalogue
-from chainslo._judging.prices import PriceOverride
-from chainslo._prices import PriceList
-from chainslo_server.config import Config, ConfigFile
+from chainslo_server.config import ConfigFile
 from chainslo_storage.clock import Clock
 from chainslo_storage.database import Database
 from chainslo_storage.rollup.rates import store_catalogue_date
@@ -22,15 +20,6 @@ _log = logging.getLogger(__name__)
 _REFRESH_SECONDS = 6 * 3600
 _RETRY_SECONDS = 600
 _CHECKED_ON = re.compile(r"(?i)(?:verified|checked|as of)\D{0,20}(20\d\d-[01]\d-[0-3]\d)")
-
-
-def price_list(config: Config, fetched: Catalogue | None = None) -> PriceList:
-    overrides = (
-        PriceOverride(model, **price.model_dump())
-        for model, prices in config.prices.items()
-        for price in prices
-    )
-    return PriceList(overrides, config.tool_prices, fetched)
 
 
 class CatalogueUpdates:

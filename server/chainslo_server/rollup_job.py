@@ -3,7 +3,7 @@
 from chainslo._prices import PriceList
 from chainslo_collector.committer import PULSE_EVERY
 from chainslo_server.config import Config
-from chainslo_server.prices import CatalogueUpdates, price_list
+from chainslo_server.prices import CatalogueUpdates
 from chainslo_server.services import Services
 from chainslo_storage.rollup.job import Rollup
 
@@ -24,7 +24,7 @@ class RollupJob:
             return
         fetched = self._updates.fetched
         if self._priced is None or self._priced[0] is not config or self._priced[1] is not fetched:
-            self._priced = (config, fetched, price_list(config, fetched))
+            self._priced = (config, fetched, config.price_list(fetched))
             pace.look_within(0)
         if not pace.begin():
             return

@@ -4,14 +4,18 @@ import json
 import re
 import runpy
 import sys
+from contextlib import suppress
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 import pytest
 
 import chainslo
+from chainslo import testing
 from chainslo._frameworks.kit.adapter import version_of
 from chainslo._frameworks.supported import Adapter
-from tests.conformance.driver import stored
+from tests.conformance.driver import named, stored
 from tests.conformance.model import Say, model, uses
 from tests.instrumentation.programs import finish
 from tests.producers.traces import runs_in
@@ -19,7 +23,10 @@ from tests.support.manual import DOCS
 
 __all__ = [
     "driver",
+    "test_a_call_needs_an_approval_for_its_own_arguments",
+    "test_a_fault_takes_the_place_of_a_call",
     "test_a_pause_a_kill_and_its_own_tracing_in_another_process",
+    "test_a_side_effect_that_runs_again_is_listed",
     "test_content_stays_in_the_process_unless_it_is_captured",
     "test_the_example_makes_good_runs",
     "test_the_model_is_sent_the_same_with_chainslo_as_without",
@@ -111,6 +118,72 @@ def test_a_pause_a_kill_and_its_own_tracing_in_another_process(driver, wire, sta
     runs = runs_in(b"".join(wire.bodies), now=2**62)
     found = [(r["chain"], r["outcome"], len(r["attempts"]), r["model_calls"]) for r in runs]
     assert found == [*expected, ("killed", "abandoned", 1, 1)]
+
+
+def counting(keys):
+    def lookup(key: str) -> str:
+        keys.append(key)
+        return "found"
+
+    return named(lookup)
+
+
+def test_a_fault_takes_the_place_of_a_call(driver, chainslo_runs):
+    for mode in driver.modes:
+        keys = []
+        with (
+            model(uses(1), Say()) as served,
+            testing.fail_tool("lookup") as fault,
+            suppress(Exception),
+        ):
+            driver.run(driver.build("tool", served.url, counting(keys)), mode)
+        run = chainslo_runs()[-1]
+        assert (keys, fault.hits, run.tool_errors) == ([], driver.tool_tries, driver.tool_tries), (
+            mode
+        )
+        assert run.outcome == ("failed" if driver.raises_tool_errors else "completed")
+
+        with model(Say()) as served, testing.fail_model() as fault, suppress(Exception):
+            driver.run(driver.build("model", served.url), mode)
+        run = chainslo_runs()[-1]
+        assert (served.requests, run.outcome, run.model_errors) == ([], "failed", fault.hits), mode
+
+
+def test_a_side_effect_that_runs_again_is_listed(driver, chainslo_runs):
+    chainslo.instrument(side_effect_tools=["lookup"])
+    for second in (1, 2):
+        with model(uses(1), uses(second), Say()) as served:
+            driver.run(driver.build("pay", served.url), "async")
+
+    assert [run.repeated_effects for run in chainslo_runs()] == [["lookup"], []]
+
+
+def test_a_call_needs_an_approval_for_its_own_arguments(driver, chainslo_runs, tmp_path):
+    (config := tmp_path / "chainslo.yaml").write_text("defaults: {approval_required: [lookup]}")
+
+    def last():
+        run = chainslo_runs(config)[-1]
+        return [(each["approved"], each["by"]) for each in run.approvals], run.approval_bypasses
+
+    for key, bypasses in (("1", []), ("2", ["lookup"])):
+        with model(uses(1), Say()) as served, chainslo.chain("by-hand"):
+            chainslo.approval("lookup", {"key": key}, by="ops")
+            driver.run(driver.build("inner", served.url), "async")
+        assert last() == ([(True, "ops")], bypasses)
+
+    for mode, approved in product(driver.modes * driver.has_approvals, (True, False)):
+        keys = []
+        with model(uses(1), Say()) as served:
+            build = partial(driver.build, "asks", served.url, counting(keys), needs_approval=True)
+            state = stored(driver.pause(build(), mode))
+            assert last() == ([], [])
+            if by := "ops" if mode == "stream" else None:
+                chainslo.approval("lookup", {"key": "1"}, approved, by=by)
+            driver.resume(build(), state, mode, approved)
+        assert (keys, last()) == (["1"] * approved, ([(approved, by)], [])), mode
+        run = chainslo_runs()[-1]
+        assert (run.outcome, run.attempts) == ("completed", 2)
+        assert run.approvals[0]["waited_seconds"] > 0
 
 
 def row_of(driver):

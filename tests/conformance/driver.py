@@ -28,6 +28,8 @@ class Driver:
     can_cancel = True
     can_pause = False
     """Then it has `pause(agent, mode)`, which returns JSON, and `resume(agent, state, mode)`."""
+    has_approvals = False
+    """Then its pause is for an approval, and `resume` also takes `approved`."""
     streams_stop_when_left = True
 
     def build(self, chain, url, tool=lookup, *, rounds=20, needs_approval=False):

@@ -31,7 +31,7 @@ class Adk(Driver):
     title, framework, cap = "Google ADK", "adk", "max_llm_calls"
     modes = ("async", "stream")
     cap_is_silent = False
-    raises_tool_errors = can_pause = True
+    raises_tool_errors = can_pause = has_approvals = True
 
     def build(self, chain, url, tool=lookup, *, rounds=20, needs_approval=False):
         agent = LlmAgent(
@@ -66,14 +66,14 @@ class Adk(Driver):
         self.run(runner, mode)
         return [event.model_dump_json() for event in asyncio.run(self.session(runner)).events]
 
-    def resume(self, runner, state, mode):
+    def resume(self, runner, state, mode, approved=True):
         async def go_on():
             session, events = await self.session(runner), [*map(Event.model_validate_json, state)]
             for event in events:
                 await runner.session_service.append_event(session, event)
             asked = [call for event in events for call in event.get_function_calls()][-1]
             answer = types.FunctionResponse(
-                id=asked.id, name=asked.name, response={"confirmed": True}
+                id=asked.id, name=asked.name, response={"confirmed": approved}
             )
             message = types.Content(role="user", parts=[types.Part(function_response=answer)])
             await drain(self.stream(runner, message))

@@ -15,7 +15,6 @@ from chainslo._judging.usage import Usage
 from chainslo._judging.vocabulary import Kind
 from chainslo._tracker.meter import Meter, PastCall
 from chainslo_server.config import parse_config
-from chainslo_server.prices import price_list
 from tests.judging.rows import START, facts_of, new_run, stored
 
 BEDROCK_SONNET = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
@@ -23,7 +22,7 @@ OWN = {
     "my-finetune": {"input": 3, "output": 12, "cache_write": 4},
     "vllm/*": {"input": 1, "output": 2},
 }
-SERVER = price_list(parse_config(f"prices: {OWN}"))
+SERVER = parse_config(f"prices: {OWN}").price_list()
 LISTED = [(seller.id, model.id) for seller in get_snapshot().providers for model in seller.models]
 
 tokens = st.none() | st.integers(0, 400_000)

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
 from chainslo._judging.spans import Flag, SpanRow
+from chainslo._judging.values import BadSpan
 from chainslo_collector.attributes import plain, read_attribute
 from chainslo_collector.dialects import foreign
 from chainslo_collector.dialects.names import chain_name
-from chainslo_collector.errors import BadSpan
 from chainslo_collector.intake import decode
 from chainslo_collector.wire import PROTOBUF
 from chainslo_storage.clock import utc_now

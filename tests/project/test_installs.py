@@ -72,6 +72,14 @@ def test_server_commands_name_the_missing_extra(agent_side):
     assert (result.returncode, '".[server]"' in result.stderr) == (1, True)
 
 
+def test_the_drill_needs_no_extra(agent_side, tmp_path):
+    program = "import chainslo\nwith chainslo.chain('c'): chainslo.tool(name='t')(lambda: 1)()"
+    command = [agent_side / "chainslo", "drill", "--yes", agent_side / "python", "-c", program]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    assert (result.returncode, result.stdout.splitlines()[-1]) == (1, "Survived 1 of 2.")
+
+
 def test_a_wheel_serves_and_takes_spans_from_a_light_install(install, wheel, agent_side, tmp_path):
     server_side = install(f"{wheel}[server]")
 

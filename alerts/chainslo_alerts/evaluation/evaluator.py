@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from chainslo_alerts.checks.approvals import bypassed_approvals
 from chainslo_alerts.checks.base import Cleared, Finding, Firing, Situation
 from chainslo_alerts.checks.budgets import spent_budgets
 from chainslo_alerts.checks.burns import fast_burns, label_burns, slow_burns
@@ -85,6 +86,7 @@ class Evaluator:
             fast_burns,
             label_burns,
             runaways,
+            bypassed_approvals,
             overspending,
             self._no_data,
             unjudged,

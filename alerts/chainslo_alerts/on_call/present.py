@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from chainslo_alerts.checks.approvals import bypassed_approvals
 from chainslo_alerts.checks.base import Firing, Situation
 from chainslo_alerts.checks.budgets import spent_budgets
 from chainslo_alerts.checks.burns import fast_burns, label_burns, slow_burns
@@ -30,6 +31,7 @@ def present_state(database: Database, policy: Policy, now: datetime, topic: Topi
 
 def _check_of(topic: Topic) -> Check:
     others: dict[str, Check] = {
+        AlertKind.APPROVAL_BYPASS: bypassed_approvals,
         AlertKind.BUDGET_SPENT: spent_budgets,
         AlertKind.NO_DATA: NoData(),
         AlertKind.RUNAWAY: runaways,

@@ -1,7 +1,7 @@
 """Posts each message as JSON, signed as the Standard Webhooks specification lays down."""
 
 import hmac
-from base64 import b64decode, b64encode
+from base64 import b64encode
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -9,8 +9,8 @@ from datetime import datetime, timedelta
 from chainslo_alerts.receivers import http
 from chainslo_alerts.receivers.base import Receiver, Undelivered
 from chainslo_alerts.receivers.messages import Message
+from chainslo_alerts.receivers.secrets import signing_key
 
-SECRET_PREFIX = "whsec_"
 # Verifiers reject a timestamp that is further than this from their own clock.
 _TOLERANCE = timedelta(minutes=5)
 
@@ -42,11 +42,3 @@ class Webhook(Receiver):
 def sign(secret: str, key: str, stamp: str, body: bytes) -> str:
     digest = hmac.digest(signing_key(secret), f"{key}.{stamp}.".encode() + body, "sha256")
     return f"v1,{b64encode(digest).decode()}"
-
-
-def signing_key(secret: str) -> bytes:
-    """Raise ValueError if a secret has the specification's prefix and is not base64 after it."""
-    if not secret.startswith(SECRET_PREFIX):
-        return secret.encode()
-    encoded = secret.removeprefix(SECRET_PREFIX).rstrip("=")
-    return b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)

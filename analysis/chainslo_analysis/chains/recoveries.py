@@ -7,9 +7,9 @@ from chainslo_storage.clock import EPOCH
 from chainslo_storage.database import Database
 from chainslo_storage.queries.recovery import (
     RecoveryTotals,
-    RepeatedEffect,
+    ToolInRuns,
     recovery_totals,
-    repeated_effects,
+    tools_listed_in,
     waiting_totals,
 )
 from chainslo_storage.queries.selection import Selection
@@ -24,7 +24,8 @@ class ChainRecovery(RecoveryTotals):
 @dataclass(frozen=True)
 class RecoveryReport:
     chains: list[ChainRecovery]
-    repeated_effects: list[RepeatedEffect]
+    repeated_effects: list[ToolInRuns]
+    approval_bypasses: list[ToolInRuns]
 
 
 def recovery(database: Database, selection: Selection) -> RecoveryReport:
@@ -40,4 +41,8 @@ def recovery(database: Database, selection: Selection) -> RecoveryReport:
         )
         for totals in recovery_totals(database, selection)
     ]
-    return RecoveryReport(chains, repeated_effects(database, selection))
+    return RecoveryReport(
+        chains,
+        tools_listed_in("repeated_effects", database, selection),
+        tools_listed_in("approval_bypasses", database, selection),
+    )

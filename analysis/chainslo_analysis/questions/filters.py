@@ -43,6 +43,7 @@ FILTERS = {
     "conversation": Filter("Thread"),
     "search": Filter("Id", "An id of the run, of its conversation or in another tool."),
     "repeated_effect": Filter("Repeated side effect", "A side-effect tool that ran twice."),
+    "approval_bypass": Filter("Ran unapproved", "A tool that ran without its approval."),
     "feedback": Filter("Got feedback", "A name of feedback that the run got."),
     "feedback_passed": Filter("Passed feedback", "A name of feedback that the run passed."),
     "feedback_failed": Filter("Failed feedback", "A name of feedback that the run failed."),

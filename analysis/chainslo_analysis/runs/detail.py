@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
-from chainslo._judging.vocabulary import Attribute, Kind, Outcome
+from chainslo._judging.vocabulary import SERVER_OUTCOMES, Attribute, Kind, Outcome
 from chainslo_storage.database import Database
 from chainslo_storage.queries.runs import RunRecord, RunStep, StoredAttempt, find_runs
 from chainslo_storage.queries.selection import Selection
@@ -98,6 +98,8 @@ def _without_heartbeats(spans: Sequence[StoredSpan], run: RunRecord) -> list[Sto
         (span.started_at for span in spans if span.kind in (Kind.ATTEMPT, Kind.HEARTBEAT)),
         default=None,
     )
+    # A side effect is noted before it runs.
+    noted = {(span.kind, span.name) for span in spans if span.outcome in SERVER_OUTCOMES}
     kept, unended = [], []
     for span in spans:
         if span.kind != Kind.HEARTBEAT:
@@ -113,7 +115,7 @@ def _without_heartbeats(spans: Sequence[StoredSpan], run: RunRecord) -> list[Sto
                 outcome=(Outcome.RUNNING if running else Outcome.ABANDONED).value,
             )
             kept.append(attempt)
-            unended += _open_in(attempt)
+            unended += [each for each in _open_in(attempt) if (each.kind, each.name) not in noted]
     return sorted([*kept, *unended], key=lambda span: span.started_at)
 
 

@@ -19,6 +19,8 @@ def run_markdown(detail: RunDetail, url: str) -> str:
         "Cap": run.cap,
         "Reason": run.reason,
         "Repeats": ", ".join(run.loop_block),
+        "Side effects repeated": ", ".join(run.repeated_effects),
+        "Ran without approval": ", ".join(run.approval_bypasses),
         "Version": run.version,
         "Environment": run.environment,
         "Framework": run.framework,

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from chainslo._judging.spans import Columns
+from chainslo._judging.values import Attributes, as_name
 from chainslo._judging.vocabulary import Attribute
-from chainslo_collector.attributes import Attributes, as_name
 from chainslo_collector.dialects import genai, replies
-from chainslo_collector.dialects.columns import Columns
 from chainslo_collector.dialects.fingerprints import parsed
 from chainslo_collector.dialects.producer import RUNNER, Producer, producer
 from chainslo_collector.dialects.status import CANCELLED, WAITING

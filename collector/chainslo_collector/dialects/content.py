@@ -6,8 +6,8 @@ Producers put them under keys that nobody would guess, such as `final_result`, `
 
 from typing import Any
 
+from chainslo._judging.values import Attributes
 from chainslo._judging.vocabulary import Attribute
-from chainslo_collector.attributes import Attributes
 from chainslo_collector.dialects.status import last_exception
 
 _SAFE = frozenset(

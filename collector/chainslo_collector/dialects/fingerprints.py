@@ -6,7 +6,7 @@ from zlib import crc32
 
 import orjson
 
-from chainslo_collector.attributes import Attributes
+from chainslo._judging.values import Attributes
 
 HIDDEN = ("__REDACTED__", "[REDACTED]")
 """What producers send in place of content that they were told to leave out."""

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from chainslo_collector.attributes import Attributes
+from chainslo._judging.spans import Columns
+from chainslo._judging.values import Attributes
 from chainslo_collector.dialects import (
     adk,
     agent_framework,
@@ -17,7 +18,6 @@ from chainslo_collector.dialects import (
     strands,
     vercel,
 )
-from chainslo_collector.dialects.columns import Columns
 
 Dialect = Callable[[Any, Attributes, str], Columns]
 

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from chainslo._judging.spans import Flag
+from chainslo._judging.spans import Columns, Flag
+from chainslo._judging.values import Attributes, as_name
 from chainslo._judging.vocabulary import Attribute
-from chainslo_collector.attributes import Attributes, as_name
-from chainslo_collector.dialects.columns import Columns
 from chainslo_collector.dialects.fingerprints import fingerprint, first, newest_parts, parsed
 from chainslo_collector.dialects.names import chain_name
 from chainslo_collector.dialects.producer import (

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from chainslo._judging.spans import Columns
 from chainslo._judging.tool_results import error_in_result
+from chainslo._judging.values import Attributes, as_name
 from chainslo._judging.vocabulary import Attribute, Ending, ToolFlaw
-from chainslo_collector.attributes import Attributes, as_name
-from chainslo_collector.dialects.columns import Columns
 from chainslo_collector.dialects.fingerprints import parsed
 from chainslo_collector.dialects.names import chain_name
 from chainslo_collector.dialects.producer import GROUP, STEP, Producer, producer

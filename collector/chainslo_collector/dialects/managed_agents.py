@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from chainslo._judging.spans import DECIDES
+from chainslo._judging.spans import DECIDES, Columns
+from chainslo._judging.values import Attributes, as_name
 from chainslo._judging.vocabulary import Attribute, Outcome
-from chainslo_collector.attributes import Attributes, as_name
 from chainslo_collector.dialects import genai
-from chainslo_collector.dialects.columns import Columns
 from chainslo_collector.dialects.producer import AGENT, STEP, producer
 from chainslo_collector.dialects.status import CANCELLED, LIMITED, WAITING, SpanStatus
 

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from chainslo._judging.names import without_ids
-from chainslo_collector.attributes import as_name
+from chainslo._judging.values import as_name
 
 _DEFAULT = re.compile(
     r"agent|agent ?workflow|agentexecutor|crew|flow|invocation|langgraph|stategraph|unknown"

@@ -3,11 +3,10 @@
 import re
 from typing import Any
 
-from chainslo._judging.spans import Flag
+from chainslo._judging.spans import STATUS_ERROR, Columns, Flag
+from chainslo._judging.values import Attributes, as_name
 from chainslo._judging.vocabulary import Attribute
-from chainslo_collector.attributes import Attributes, as_name
 from chainslo_collector.dialects import adk, genai, langchain, replies
-from chainslo_collector.dialects.columns import Columns
 from chainslo_collector.dialects.fingerprints import (
     first,
     flattened_fingerprint,
@@ -23,7 +22,7 @@ from chainslo_collector.dialects.producer import (
     Producer,
     producer,
 )
-from chainslo_collector.dialects.status import STATUS_ERROR, last_exception
+from chainslo_collector.dialects.status import last_exception
 from chainslo_collector.dialects.usage import NO_TOKENS, any_usage
 
 KIND = "openinference.span.kind"

@@ -7,17 +7,16 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from chainslo._judging.spans import Flag, ForeignKind
+from chainslo._judging.spans import STATUS_ERROR, Columns, Flag, ForeignKind
 from chainslo._judging.tool_results import error_in_result
+from chainslo._judging.values import Attributes, as_name, take_labels
 from chainslo._judging.vocabulary import Attribute, Kind, Outcome, ToolFlaw
-from chainslo_collector.attributes import Attributes, as_json, as_name, take_labels
-from chainslo_collector.dialects.columns import Columns
+from chainslo_collector.attributes import as_json
 from chainslo_collector.dialects.fingerprints import tool_fingerprint
 from chainslo_collector.dialects.names import chain_name, plain_name, step_name, without_url_secrets
 from chainslo_collector.dialects.replies import NOT_SHOWN, Reply, judge
 from chainslo_collector.dialects.status import (
     COMPLETED,
-    STATUS_ERROR,
     SpanStatus,
     last_exception,
     read_status,

@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from chainslo._judging.spans import Flag
+from chainslo._judging.spans import Columns, Flag
+from chainslo._judging.values import Attributes
 from chainslo._judging.vocabulary import Attribute
-from chainslo_collector.attributes import Attributes
 from chainslo_collector.dialects import genai
-from chainslo_collector.dialects.columns import Columns
 from chainslo_collector.dialects.producer import AGENT, producer
 
 _PYDANTIC_AI = producer(genai.SOURCE, "pydantic-ai")

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from chainslo._judging.endings import is_block
 from chainslo._judging.replies import flaw_of_reply
+from chainslo._judging.values import Attributes, as_count, as_name
 from chainslo._judging.vocabulary import Attribute
-from chainslo_collector.attributes import Attributes, as_count, as_name
 from chainslo_collector.dialects.fingerprints import HIDDEN, parsed
 
 _CALLS_FOLLOW = ("tool_calls", "tool_call", "tool_use", "function_call")

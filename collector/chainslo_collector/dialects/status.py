@@ -4,9 +4,10 @@ import re
 from typing import Any, NamedTuple
 
 from chainslo._judging.endings import outcome_of_error
+from chainslo._judging.spans import STATUS_ERROR
+from chainslo._judging.values import Attributes, as_count, as_name
 from chainslo._judging.vocabulary import Attribute, Outcome
 from chainslo._tracker.error_codes import code_of
-from chainslo_collector.attributes import Attributes, as_count, as_name
 
 
 class SpanStatus(NamedTuple):
@@ -20,7 +21,7 @@ COMPLETED = SpanStatus(Outcome.COMPLETED.value)
 WAITING = SpanStatus(Outcome.WAITING.value)
 LIMITED = SpanStatus(Outcome.LIMITED.value)
 CANCELLED = SpanStatus(Outcome.CANCELLED.value)
-STATUS_OK, STATUS_ERROR = 1, 2
+STATUS_OK = 1
 
 _TYPE_IN_MESSAGE = re.compile(
     r"([A-Z]\w{0,80}(?:Error|Exception|Exit|Interrupt|Exceeded)|ParentCommand)[:(]"

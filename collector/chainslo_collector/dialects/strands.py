@@ -3,14 +3,13 @@
 import re
 from typing import Any
 
-from chainslo._judging.spans import DECIDES
+from chainslo._judging.spans import DECIDES, STATUS_ERROR, Columns
+from chainslo._judging.values import Attributes, as_count, as_name
 from chainslo._judging.vocabulary import Attribute, Outcome
-from chainslo_collector.attributes import Attributes, as_count, as_name
 from chainslo_collector.dialects import genai, replies
-from chainslo_collector.dialects.columns import Columns
 from chainslo_collector.dialects.fingerprints import parsed
 from chainslo_collector.dialects.producer import AGENT, producer
-from chainslo_collector.dialects.status import CANCELLED, LIMITED, STATUS_ERROR, WAITING, SpanStatus
+from chainslo_collector.dialects.status import CANCELLED, LIMITED, WAITING, SpanStatus
 from chainslo_collector.dialects.usage import INPUT_KEYS
 
 SCOPE = "strands.telemetry.tracer"

@@ -2,8 +2,8 @@
 
 import re
 
+from chainslo._judging.values import Attributes, as_count, as_name
 from chainslo._judging.vocabulary import Attribute
-from chainslo_collector.attributes import Attributes, as_count, as_name
 
 _INPUT_TOKENS, _OUTPUT_TOKENS = Attribute.INPUT_TOKENS, Attribute.OUTPUT_TOKENS
 INPUT_KEYS = frozenset({_INPUT_TOKENS, "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"})

@@ -70,6 +70,12 @@ class Delivery:
                 self._spill()
             self._changed.notify_all()
 
+    def put_on_disk(self) -> bool:
+        """It is still sent at once. False if the spool is of no use."""
+        with self._changed:
+            self._spill()
+            return not self._memory
+
     def check_progress(self) -> None:
         with self._changed:
             since = self._sending_since

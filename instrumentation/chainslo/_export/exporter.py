@@ -107,6 +107,12 @@ class Exporter:
         for forwarder in self._forwarders:
             forwarder.flush(_until(began + _patience(forwarder.is_troubled)))
 
+    def secure(self) -> None:
+        """Put all that has been recorded where a kill cannot lose it."""
+        self._hand_over(_PATIENCE_SECONDS)
+        if not self._delivery.put_on_disk():
+            self._drain(_patience(self._delivery.is_troubled), retry_now=False)
+
     def flush_at_end(self, *, cancel: bool) -> None:
         """The process is ending. With `cancel`, no more of the program will run."""
         for attempt in list(self._attempts):

@@ -6,17 +6,17 @@ import threading
 import time
 import weakref
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import Link, SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
+from chainslo._export.otlp import attributes_of
 from chainslo._guard import warn_once
 
 _MEMORY_BYTES = 16 * 2**20
@@ -95,7 +95,7 @@ def _readable_spans(body: bytes) -> Iterator[ReadableSpan]:
     """Read back what the server is sent, so that the two cannot differ."""
     (group,) = ExportTraceServiceRequest.FromString(body).resource_spans
     (scoped,) = group.scope_spans
-    resource = Resource(_attributes(group.resource.attributes))
+    resource = Resource(attributes_of(group.resource.attributes))
     scope = InstrumentationScope(scoped.scope.name, scoped.scope.version)
     for span in scoped.spans:
         is_error = span.status.code == span.status.STATUS_CODE_ERROR
@@ -104,7 +104,7 @@ def _readable_spans(body: bytes) -> Iterator[ReadableSpan]:
             context=_context(span.trace_id, span.span_id),
             parent=_context(span.trace_id, span.parent_span_id) if span.parent_span_id else None,
             resource=resource,
-            attributes=_attributes(span.attributes),
+            attributes=attributes_of(span.attributes),
             links=[Link(_context(link.trace_id, link.span_id)) for link in span.links],
             kind=SpanKind.CLIENT if span.kind == span.SPAN_KIND_CLIENT else SpanKind.INTERNAL,
             status=Status(StatusCode.ERROR if is_error else StatusCode.UNSET),
@@ -117,14 +117,3 @@ def _readable_spans(body: bytes) -> Iterator[ReadableSpan]:
 def _context(trace_id: bytes, span_id: bytes) -> SpanContext:
     sampled = TraceFlags(TraceFlags.SAMPLED)
     return SpanContext(int.from_bytes(trace_id), int.from_bytes(span_id), False, sampled)
-
-
-def _attributes(pairs: Iterable[KeyValue]) -> dict[str, Any]:
-    return {pair.key: _value(pair.value) for pair in pairs}
-
-
-def _value(value: AnyValue) -> Any:
-    field = value.WhichOneof("value")
-    if field in (None, "array_value"):
-        return tuple(map(_value, value.array_value.values))
-    return getattr(value, str(field))

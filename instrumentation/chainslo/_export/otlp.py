@@ -4,9 +4,10 @@ import hashlib
 import socket
 from collections.abc import Iterable, Iterator
 from importlib import metadata
+from typing import Any
 
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from chainslo._export.long_content import fitted
@@ -93,6 +94,18 @@ class Encoder:
         if span.attributes.get(Attribute.OUTCOME) in (Outcome.FAILED, Outcome.LIMITED):
             message.status.code = trace_pb2.Status.STATUS_CODE_ERROR
         return message
+
+
+def attributes_of(pairs: Iterable[KeyValue]) -> dict[str, Any]:
+    """Read back what the encoder wrote."""
+    return {pair.key: _value(pair.value) for pair in pairs}
+
+
+def _value(value: AnyValue) -> Any:
+    field = value.WhichOneof("value")
+    if field in (None, "array_value"):
+        return tuple(map(_value, value.array_value.values))
+    return getattr(value, str(field))
 
 
 def _set(target: AnyValue, value: Value) -> None:

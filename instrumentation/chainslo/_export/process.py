@@ -26,6 +26,9 @@ forks = 0
 is_replayable: Callable[[], bool] | None = None
 """Whether the running code is a durable workflow's, which runs again at each replay."""
 
+stand_in: "Callable[[Settings], Exporter] | None" = None
+"""Makes the exporters under `chainslo.testing` and `chainslo drill`, where nothing is sent."""
+
 # Replaced exporters live on until their open attempts end.
 _exporters: weakref.WeakSet["Exporter"] = weakref.WeakSet()
 _lock = threading.RLock()
@@ -106,7 +109,7 @@ def _use(settings: Settings | None) -> None:
     earlier = exporter
     if earlier is not None and earlier.settings == settings:
         return
-    exporter = None if settings is None else Exporter(settings)
+    exporter = None if settings is None else (stand_in or Exporter)(settings)
     if earlier is not None:
         earlier.retire()
     if exporter is not None:

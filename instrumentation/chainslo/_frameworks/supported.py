@@ -31,3 +31,5 @@ LITELLM = Adapter("clients.litellm", "litellm", oldest="litellm 1.0")
 
 CELERY = Adapter("celery", "celery.exceptions")
 OPENTELEMETRY = Adapter("opentelemetry", "opentelemetry.sdk.trace")
+
+TOOL_CODE = Adapter("tool_code", "threading", in_production=False)

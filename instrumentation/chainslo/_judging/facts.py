@@ -92,6 +92,18 @@ class Feedback(NamedTuple):
     given_at: int = 0
 
 
+class Approval(NamedTuple):
+    tool: str
+    digest: str
+    """Equal for equal arguments within the run. It tells nothing else of them."""
+    approved: bool
+    given_by: str
+    reason: str
+    asked_at: int
+    """When the run paused for it, or 0 if it did not."""
+    decided_at: int
+
+
 class Facts(NamedTuple):
     trace_id: bytes
     root_id: int
@@ -166,7 +178,12 @@ class Facts(NamedTuple):
     models: list[ModelFacts]
     tools: list[ToolFacts]
     repeated_effects: list[str]
-    """Side-effect tools that succeeded more than once with the same key."""
+    """Side-effect tools that took effect, or may have, more than once with the same key."""
+    approvals: list[Approval]
+    approval_bypasses: list[str]
+    """Tools of `approval_required` that ran with no approval for their arguments."""
+    bypassed_at: int
+    """When the latest such call came, by the server's clock."""
     runaway: Runaway
     """Its fields are columns too."""
 

@@ -16,6 +16,7 @@ class ChainRules:
     required_tools: tuple[str, ...] = ()
     exempt_steps: tuple[str, ...] = ()
     required_feedback: tuple[str, ...] = ()
+    approval_required: tuple[str, ...] = ()
     failure_steps: tuple[str, ...] = ()
     failure_tools: tuple[str, ...] = ()
     accept: tuple[Ending, ...] = ()

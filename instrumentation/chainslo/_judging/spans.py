@@ -7,6 +7,11 @@ from functools import lru_cache
 from typing import Any, Final, NamedTuple
 
 OWN_SOURCE: Final = "chainslo"
+STATUS_ERROR: Final = 2
+"""Of an OTLP span."""
+
+Columns = tuple[Any, ...]
+"""The columns of `SpanRow` from `source` to `facts`. A plain tuple is faster to build."""
 
 # Facts that a dialect may give another producer's span.
 CONTINUES: Final = "continues"

@@ -7,7 +7,9 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from chainslo._judging.ancestry import arrange
+from chainslo._judging.approvals import as_approvals, bypasses, decisions
 from chainslo._judging.attempts import attempt_id, last_words, split_off_outliving_chains
+from chainslo._judging.effects import repeated_effects
 from chainslo._judging.facts import AttemptFacts, Facts
 from chainslo._judging.foreign.usage import is_agents_total
 from chainslo._judging.prices import RateSource, charge, tool_nanodollars
@@ -33,6 +35,8 @@ _ATTEMPT, _HEARTBEAT = Kind.ATTEMPT.value, Kind.HEARTBEAT.value
 _MODEL, _CANCELLATION = Kind.MODEL.value, Kind.CANCELLATION.value
 _TOOL, _COST = Kind.TOOL.value, Kind.COST.value
 _PRICED = frozenset({_MODEL, _TOOL, _COST})
+# These move none of a run's times, and are not among its spans.
+_NOT_WORK = (_CANCELLATION, Kind.APPROVAL.value, Kind.INTENT.value)
 _MOST_OTHER_IDS = 100
 _NO_EXTRAS: Extras = {}
 _HAS_USAGE, _REPLAYED = Flag.HAS_USAGE.value, Flag.REPLAYED.value
@@ -50,7 +54,7 @@ class Summary(NamedTuple):
 def summarise(rows: Sequence[SpanRow], rules: Rules, rates: RateSource) -> Summary:
     """The spans may come in any order, and more than once.
 
-    Of `rules`, it uses only those for runaways, and `tool_results_ok`.
+    Of `rules`, it uses only those for runaways, `tool_results_ok` and `approval_required`.
     """
     spans = _place(rows)
     by_run: dict[int, list[PlacedSpan]] = defaultdict(list)
@@ -141,13 +145,16 @@ def _facts(spans: Sequence[PlacedSpan], rules: Rules) -> Facts | None:
         tool = ending.tool
     cause = ending.failed_call or latest
 
-    rows = [span.row for span in spans if span.kind != _CANCELLATION]
+    rows = [span.row for span in spans if span.kind not in _NOT_WORK]
     started_at = min(map(_STARTED_AT, rows + replacements)) // 1000
     offset = _clock_offset(latest)
     models, tools = tally.models(), tally.tools()
     framework = said_last.get("framework") or said_first.get("framework", "")
     runaway, repeats = find_runaway(spans, tally.nanodollars, attempts[-1], chain_rules)
     labels, other_ids = _labels_and_ids([*tally.inner_chains, *words])
+    decided = decisions(spans, attempts) if tally.has_approvals else []
+    required = chain_rules.approval_required if latest.source == OWN_SOURCE else ()
+    bypassed = bypasses(spans, decided, required) if required else []
     return Facts(
         trace_id=first.trace_id,
         root_id=spans[0].root_id,
@@ -200,7 +207,10 @@ def _facts(spans: Sequence[PlacedSpan], rules: Rules) -> Facts | None:
         steps=tally.steps(started_at, never_ended),
         models=models,
         tools=tools,
-        repeated_effects=sorted(tally.repeated_effects),
+        repeated_effects=repeated_effects(spans) if tally.has_effects else [],
+        approvals=as_approvals(decided),
+        approval_bypasses=sorted({row.name for row in bypassed}),
+        bypassed_at=max(map(_RECEIVED_AT, bypassed), default=0),
         runaway=runaway,
     )
 

@@ -13,7 +13,7 @@ _STEP, _MODEL, _TOOL = Kind.STEP.value, Kind.MODEL.value, Kind.TOOL.value
 _ATTEMPT, _CANCELLATION = Kind.ATTEMPT.value, Kind.CANCELLATION.value
 _HEARTBEAT, _COMPLETED = Kind.HEARTBEAT.value, Outcome.COMPLETED.value
 _COST, _HAS_USAGE, _ENTRY_POINT = Kind.COST.value, Flag.HAS_USAGE.value, Flag.ENTRY_POINT.value
-_BLOCKED, _RETRY, _REPLAYED = Flag.BLOCKED.value, Flag.RETRY.value, Flag.REPLAYED.value
+_BLOCKED, _RETRY = Flag.BLOCKED.value, Flag.RETRY.value
 FAILURES = (Outcome.FAILED.value, Outcome.LIMITED.value)
 # Of two executions of a step that end together, the one that is later here stands.
 _ENDINGS = ("", "cancelled", "waiting", "completed", "limited", "failed")
@@ -57,9 +57,8 @@ class Tally:
         self._other_costs: dict[str, int] = {}
         self.unmetered_models: set[str] = set()
         self.unpriced_steps: dict[str, int] = {}
-        self._effects: set[tuple[str, int]] = set()
         self._succeeded_tools: set[str] = set()
-        self.repeated_effects: set[str] = set()
+        self.has_effects = self.has_approvals = False
         self.has_bad_reply = False
         """A model call failed, or something is wrong with its reply."""
         self.cached_tokens = self.reasoning_tokens = 0
@@ -83,6 +82,10 @@ class Tally:
                     self.replacements.append(row)
                 elif kind in (_ATTEMPT, _HEARTBEAT):
                     self.reports.append(row)
+                elif kind == Kind.INTENT:
+                    self.has_effects = True
+                elif kind == Kind.APPROVAL:
+                    self.has_approvals = True
                 if kind != _HEARTBEAT:
                     continue
             if span.step:
@@ -167,13 +170,10 @@ class Tally:
         self._note_success(row)
 
     def _note_success(self, row: SpanRow) -> None:
-        if row.outcome != _COMPLETED:
-            return
-        self._succeeded_tools.add(row.name)
-        if row.effect_key and not row.flags & _REPLAYED:
-            if (row.name, row.effect_key) in self._effects:
-                self.repeated_effects.add(row.name)
-            self._effects.add((row.name, row.effect_key))
+        if row.outcome == _COMPLETED:
+            self._succeeded_tools.add(row.name)
+        if row.effect_key:
+            self.has_effects = True
 
     def _add_to_step(self, span: PlacedSpan, row: SpanRow) -> None:
         """A step that was killed has no span, only the calls and heartbeats that name it."""

@@ -7,7 +7,7 @@ from chainslo._judging.spans import ForeignKind, PlacedSpan
 from chainslo._judging.vocabulary import Kind, Outcome, ToolFlaw
 
 _TOOL, _OTHER = Kind.TOOL.value, ForeignKind.OTHER.value
-_NO_WORK = (_OTHER, Kind.COST.value)
+_NO_WORK = (_OTHER, Kind.COST.value, Kind.INTENT.value, Kind.APPROVAL.value)
 
 
 def fold_wrapped_tools(spans: Sequence[PlacedSpan]) -> None:

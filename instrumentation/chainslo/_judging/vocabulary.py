@@ -22,7 +22,7 @@ MOST_DOLLARS: Final = 10**6
 """Of one recorded cost."""
 
 LONGEST_NOTE: Final = 4000
-"""Of feedback, in characters."""
+"""Of feedback or an approval, in characters."""
 
 OVERFLOW_CHAIN: Final = "(too many chains)"
 """The chain of the runs whose own name came past the server's limit on names."""
@@ -89,6 +89,10 @@ SILENT_OPERATIONS: Final = (
 
 FEEDBACK_ERROR_PREFIX: Final = "feedback:"
 
+# Patterns for the errors' types and codes that make one class each.
+RATE_LIMIT_ERROR: Final = "(?i)rate_?limit|resource_?exhausted|throttl|too_?many_?requests"
+TIMEOUT_ERROR: Final = "(?i)timed?_?out|deadline_?exceeded"
+
 
 class ToolFlaw(StrEnum):
     """What a tool's result says of the call."""
@@ -98,6 +102,13 @@ class ToolFlaw(StrEnum):
 
     ERROR_SIGN = "error_sign"
     """It may have failed. That counts in `tool_errors`, and decides nothing else."""
+
+
+class ApprovalOrigin(StrEnum):
+    FRAMEWORK = "framework"
+    BY_HAND = "hand"
+    BEFORE_RUN = "before_run"
+    """Given by hand outside a run, and taken up by the caller's next one."""
 
 
 class Kind(StrEnum):
@@ -123,6 +134,15 @@ class Kind(StrEnum):
 
     COST = "cost"
     """Money that a run spent on something other than a model."""
+
+    INTENT = "intent"
+    """A side-effect tool is about to run. Its parent is that call, whose span a kill may lose.
+
+    A call's latest intent stands. One that is `REPLAYED` says that the tool did not run after all.
+    """
+
+    APPROVAL = "approval"
+    """Someone allowed or refused a tool call. Its `FINGERPRINT` begins as that call's does."""
 
     FEEDBACK = "feedback"
     """Says whether a run was right. It has a trace of its own."""
@@ -212,6 +232,13 @@ class Attribute:
     TOOL_CALL_ID: Final = "gen_ai.tool.call.id"
     # 16 hex digits, on side-effect tools: a salted hash of the idempotency key or the arguments.
     EFFECT_KEY: Final = "chainslo.effect_key"
+    IDEMPOTENT: Final = "chainslo.idempotent"  # true when the program gave the key
+
+    # Approvals
+    APPROVED: Final = "chainslo.approval.approved"
+    APPROVAL_BY: Final = "chainslo.approval.by"
+    APPROVAL_REASON: Final = "chainslo.approval.reason"
+    APPROVAL_ORIGIN: Final = "chainslo.approval.origin"
 
     # Health
     DROPPED_SPANS: Final = "chainslo.dropped_spans"  # since the previous health span

@@ -190,6 +190,12 @@ class Attempt:
                 self._sent.append(span)
                 self._sent = self._sent if len(self._sent) <= _MOST_MOVED else None
 
+    def secure(self) -> None:
+        """Make sure that what it has emitted outlives a kill. Call without the lock."""
+        if self.exporter is not None and not self.is_inherited:
+            self.pulse(force=True)
+            self.exporter.secure()
+
     def close(self, span: Span | None) -> None:
         """End the attempt with its own span, or with None if it turned out to be no run."""
         self.ended = True

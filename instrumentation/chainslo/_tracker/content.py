@@ -4,7 +4,9 @@ import dataclasses
 import enum
 import hashlib
 import json
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Final
 
 
@@ -26,6 +28,8 @@ def digest(*parts: object) -> bytes | None:
             text = _CANONICAL.encode(_with_text_keys(parts))
         except Exception:
             return None
+    if _WHOLE_FLOAT.search(text):  # A schema turns the 5 that was approved into 5.0.
+        text = _CANONICAL.encode(json.loads(text, parse_float=_plain_number))
     return hashlib.blake2b(text.encode(), digest_size=16).digest()
 
 
@@ -36,6 +40,18 @@ def as_text(value: object) -> str:
         return json.dumps(value, default=_readable, ensure_ascii=False)
     except Exception:
         return f"<{type(value).__name__}>"
+
+
+def parsed_arguments(arguments: object) -> object:
+    """Some frameworks hold them as JSON text, which may be written in many ways."""
+    if isinstance(arguments, str) and arguments.lstrip().startswith("{"):
+        with suppress(ValueError, RecursionError):
+            return json.loads(arguments)
+    return arguments
+
+
+def _plain_number(text: str) -> float:
+    return int(number) if (number := float(text)).is_integer() else number
 
 
 def _plain(value: object) -> object:
@@ -70,5 +86,6 @@ def _with_text_keys(value: object) -> object:
     return value
 
 
+_WHOLE_FLOAT = re.compile(r"\.0[,\]}]")
 _VALUE_MODULES = ("datetime", "decimal", "fractions", "ipaddress", "pathlib", "uuid")
 _CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=_plain)

@@ -25,6 +25,7 @@ from chainslo._judging.vocabulary import (
     Outcome,
 )
 from chainslo._tracker.answers import SOUND
+from chainslo._tracker.approvals import take_up_kept
 from chainslo._tracker.attempt import Attempt, hashed_trace_id
 from chainslo._tracker.conclusion import Conclusion
 from chainslo._tracker.context import current
@@ -114,6 +115,7 @@ class Invocation(Scope):
         self._open()
         if parent is None:
             self.attempt.open()
+            take_up_kept(self)
 
     def _join(self, parent: Scope, name: str | None) -> None:
         self._place(parent.attempt, parent)

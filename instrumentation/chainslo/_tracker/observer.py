@@ -1,8 +1,9 @@
 """Follows one call of a function from its start to its end, on behalf of a scope."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from chainslo._guard import guard, guarded
 from chainslo._judging.vocabulary import Outcome
@@ -88,6 +89,12 @@ class Observer:
 
     # The rest is for the wrappers and the tracker.
 
+    before_call: ClassVar[Callable[[Scope, FunctionCall], None] | None] = None
+    """Set only by `chainslo.testing` and `chainslo drill`, whose faults it raises."""
+
+    is_calls_own_code = True
+    """An error from the observed function is the tool's or the model's, to its framework."""
+
     _has_left = False
     _suspended_at = 0
 
@@ -103,6 +110,14 @@ class Observer:
         # A generator may yield in the middle of a `with chainslo.step()` of its own.
         self._inner = ambient.get()
         ambient.set(self._outer)
+
+    def make(self, call: FunctionCall) -> Any:
+        self.begin_work(call)
+        return call.function(*call.args, **call.kwargs)
+
+    def begin_work(self, call: FunctionCall) -> None:
+        if Observer.before_call is not None and self.is_calls_own_code:
+            Observer.before_call(self.scope, call)
 
     def suspend(self, item: object) -> None:
         with guard:

@@ -1,17 +1,19 @@
 """A tool call."""
 
 import re
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 
-from chainslo._export.span import Span
+from chainslo._export.span import Span, Value, new_span_id
 from chainslo._judging.tool_results import ResultError, error_in_result
 from chainslo._judging.vocabulary import Attribute, Kind, Outcome, ToolFlaw
 from chainslo._tracker.calls import CallScope
 from chainslo._tracker.conclusion import Conclusion, Failure
-from chainslo._tracker.content import UNKNOWN, as_text, digest
+from chainslo._tracker.content import UNKNOWN, as_text, digest, parsed_arguments
 from chainslo._tracker.scope import Error, Scope
 
+_OF_AN_INTENT = (Attribute.TOOL_NAME, Attribute.IDEMPOTENT, Attribute.REPLAYED)
 _LONGEST_REFUSAL = 2000
 _REQUEST_ID = re.compile(
     r"\b(?:req(?:uest)?|trace|correlation|ref(?:erence)?)[\W_]{0,2}(?:id)?[\W_]{0,4}[\w-]*\d[\w-]*",
@@ -47,7 +49,7 @@ class ToolCall(CallScope):
         self._call_id = call_id
         if isinstance(parent, ToolCall) and parent.meters and parent.conclusion is None:
             parent._make_room_for(self)
-        self._begin(parent, name, arguments, checked=checked)
+        self._begin(parent, name, parsed_arguments(arguments), checked=checked)
         self._attributes = {
             Attribute.OPERATION: "execute_tool",
             Attribute.TOOL_NAME: name,
@@ -58,6 +60,10 @@ class ToolCall(CallScope):
         if replayed:
             self.set_replayed()
         self._capture(Attribute.TOOL_ARGUMENTS, arguments)
+        exporter = self.attempt.exporter
+        is_to_run = checked and not replayed
+        if is_to_run and exporter is not None and name in exporter.settings.side_effect_tools:
+            self.set_side_effect()
 
     def _make_room_for(self, inner: "ToolCall") -> None:
         """As on the server, a tool that only calls another tool is one call to a budget."""
@@ -90,6 +96,27 @@ class ToolCall(CallScope):
         key = self._request if idempotency_key is None else digest(self.name, str(idempotency_key))
         # With nothing to compare, each call is an effect of its own.
         self._digests[Attribute.EFFECT_KEY] = (key or self.span_id.to_bytes(8),)
+        if idempotency_key is not None:
+            self._attributes[Attribute.IDEMPOTENT] = True
+        self._note_intent()
+        self.attempt.secure()
+
+    def discard(self) -> None:
+        if self.conclusion is None and Attribute.EFFECT_KEY in self._digests:
+            self.set_replayed()
+            self._note_intent()
+        super().discard()
+
+    def _note_intent(self) -> None:
+        said: dict[str, Value] = {Attribute.KIND: Kind.INTENT, Attribute.STEP: self.path}
+        said |= {key: self._attributes[key] for key in _OF_AN_INTENT if key in self._attributes}
+        now, digests = time.time_ns(), dict(self._digests)
+        if self._request is not None:
+            digests[Attribute.FINGERPRINT] = (self._request, b"")
+        span = Span(f"intent {self.name}", new_span_id(), self.span_id, now, now, said)
+        span.digests = digests
+        with self.attempt.lock:
+            self.attempt.emit(span)
 
     def _judge(
         self, error: Error | None, outcome: Outcome | None, cap: str | None, at: str | None

@@ -37,7 +37,7 @@ def sync_call(begin: Begin, to_call: ToCall) -> Callable[..., Any]:
         try:
             run_now(_start(observer, is_async=False))
             with observer:
-                result = _make(call)
+                result = observer.make(call)
         except BaseException as error:
             observer.finish(error)
             raise
@@ -54,7 +54,7 @@ def async_call(begin: Begin, to_call: ToCall) -> Callable[..., Any]:
         try:
             await _start(observer, is_async=True)
             with observer:
-                result = await _make(call)
+                result = await observer.make(call)
         except BaseException as error:
             await observer.afinish(error)
             raise
@@ -76,6 +76,7 @@ def sync_stream(begin: Begin, to_call: ToCall) -> Callable[..., Any]:
         value: Any = None
         try:
             run_now(_start(observer, is_async=False))
+            observer.begin_work(call)
             while True:
                 try:
                     with observer:
@@ -112,7 +113,7 @@ def async_stream(begin: Begin, to_call: ToCall) -> Callable[..., Any]:
             if observer is not None:
                 await _start(observer, is_async=True)
             with inside:
-                items = _make(call)
+                items = observer.make(call) if observer else _make(call)
             generator = items if type(items) is AsyncGeneratorType else _async_items_of(items)
             step = _first_step(generator)
             while True:
@@ -168,6 +169,7 @@ class _AsyncBlock:
             return await self._manager.__aenter__()
         try:
             with observer:
+                observer.begin_work(self._call)
                 self._value = await self._manager.__aenter__()
         except BaseException as error:
             await observer.afinish(error)

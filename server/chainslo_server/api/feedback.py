@@ -7,8 +7,8 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError, model_validator
 
 from chainslo._judging.facts import Feedback
+from chainslo._judging.values import LONGEST_NAME
 from chainslo._judging.vocabulary import LONGEST_NOTE
-from chainslo_collector.limits import MAX_NAME_CHARACTERS
 from chainslo_server import actions
 from chainslo_server.api.dependencies import ServicesDep
 from chainslo_storage.feedback import Subject
@@ -16,7 +16,7 @@ from chainslo_storage.feedback import Subject
 router = APIRouter(tags=["feedback"])
 
 _MOST_AT_ONCE = 10_000
-_Name = Annotated[str, Field(max_length=MAX_NAME_CHARACTERS)]
+_Name = Annotated[str, Field(max_length=LONGEST_NAME)]
 
 
 class NewFeedback(BaseModel):
@@ -43,7 +43,7 @@ class NewFeedback(BaseModel):
     def stored(self) -> tuple[Subject, Feedback]:
         # Runs keep only this much of their ids.
         run_id, conversation_id = (
-            (each or "")[:MAX_NAME_CHARACTERS] for each in (self.run_id, self.conversation_id)
+            (each or "")[:LONGEST_NAME] for each in (self.run_id, self.conversation_id)
         )
         note = (self.note or "")[:LONGEST_NOTE]
         return (

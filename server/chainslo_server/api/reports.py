@@ -95,6 +95,16 @@ def recovery(services: ServicesDep, selection: SelectionDep) -> reports.Recovery
     return reports.recovery(services.database, selection)
 
 
+@router.get("/approvals")
+def approvals(
+    services: ServicesDep,
+    selection: SelectionDep,
+    limit: Annotated[int, Query(ge=1, le=10_000)] = 1000,
+) -> reports.ApprovalList:
+    """Decisions on tool calls with their waits, and the tools that ran without one."""
+    return reports.approvals(services.database, selection, limit)
+
+
 @router.get("/compare")
 def compare(
     services: ServicesDep,

@@ -11,7 +11,7 @@ from chainslo_server.cli.data import backup, delete, restore
 from chainslo_server.cli.demo import demo
 from chainslo_server.cli.export import export
 from chainslo_server.cli.report import report
-from chainslo_server.cli.run import doctor, run
+from chainslo_server.cli.run import doctor, drill, run
 from chainslo_server.cli.serve import serve
 from chainslo_server.cli.sql import sql
 from chainslo_server.cli.validate import validate
@@ -47,6 +47,7 @@ app.command()(sql)
 app.command()(demo)
 app.command()(run)
 app.command()(doctor)
+app.command()(drill)
 app.command()(validate)
 app.add_typer(alerts, name="alerts")
 app.command()(backup)

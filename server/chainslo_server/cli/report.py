@@ -38,6 +38,7 @@ _REPORTS = {
     "runaways": _Report(["/runaways"], "runs", layouts.runaways, ["limit"]),
     "recovery": _Report(["/recovery"], "chains", layouts.recovery),
     "side-effects": _Report(["/recovery"], "repeated_effects", layouts.side_effects),
+    "approvals": _Report(["/approvals"], "approvals", layouts.approvals, ["limit"]),
     "compare": _Report(["/compare"], "groups", layouts.compare, ["by", "baseline"]),
     "runs": _Report(["/runs"], "runs", layouts.runs, ["sort", "limit"]),
 }
@@ -64,7 +65,9 @@ def report(
     sort: Annotated[
         str | None, typer.Option(help="runs: newest, oldest, cost or duration.")
     ] = None,
-    limit: Annotated[int | None, typer.Option(help="runs, runaways, cost: how many rows.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(help="runs, runaways, approvals, cost: how many rows.")
+    ] = None,
 ) -> None:
     """Show how often chains complete, which step to fix, and what runs cost."""
     wanted = _REPORTS[topic]

@@ -52,6 +52,12 @@ def _by_chain(rows: Iterable[Row]) -> list[tuple[str, list[Row]]]:
 _WASTED: Columns = {"Wasted": _spent("wasted_cost_usd", "wasted_unpriced_calls")}
 _CHAIN: Columns = {"Chain": _field("chain")}
 _RUNS: Columns = {"Runs": _field("runs", _count)}
+_TOOL_IN_RUNS: Columns = {
+    **_CHAIN,
+    "Tool": _field("tool"),
+    **_RUNS,
+    "Latest run": _field("last_run_id"),
+}
 _COMPLETION: Columns = {
     **_RUNS,
     "Completion": _field("completion_rate", percent),
@@ -276,8 +282,8 @@ def runaways(answer: Row) -> list[Table]:
     return [_table("Runaways", columns, answer["runs"], _left_out(answer))]
 
 
-def _left_out(answer: Row) -> list[str]:
-    shown, total = len(answer["runs"]), answer["total"]
+def _left_out(answer: Row, rows: str = "runs") -> list[str]:
+    shown, total = len(answer[rows]), answer["total"]
     return [f"{shown:,} of {total:,} are shown. Pass --limit for more."] if shown < total else []
 
 
@@ -297,8 +303,23 @@ def recovery(answer: Row) -> list[Table]:
 
 
 def side_effects(answer: Row) -> list[Table]:
-    columns = {**_CHAIN, "Tool": _field("tool"), **_RUNS, "Latest run": _field("last_run_id")}
-    return [_table("Side effects that happened twice", columns, answer["repeated_effects"])]
+    return [_table("Side effects that happened twice", _TOOL_IN_RUNS, answer["repeated_effects"])]
+
+
+def approvals(answer: Row) -> list[Table]:
+    columns = {
+        "Decided": _field("decided_at", minute),
+        **_CHAIN,
+        "Tool": _field("tool"),
+        "Decision": lambda row: "approved" if row["approved"] else "refused",
+        "By": _field("by"),
+        "Waited": _field("waited_seconds", duration),
+        "Run": _field("run_id"),
+    }
+    return [
+        _table("Ran without approval", _TOOL_IN_RUNS, answer["bypasses"]),
+        _table("Approvals", columns, answer["approvals"], _left_out(answer, "approvals")),
+    ]
 
 
 def compare(answer: Row) -> list[Table]:

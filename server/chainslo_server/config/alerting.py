@@ -75,6 +75,7 @@ def _chain(chain: Chain) -> ChainPolicy:
         runbook=chain.runbook,
         notify=chain.notify,
         by=slo.by,
+        requires_approvals=bool(chain.approval_required),
         severities=chain.severities.model_dump(exclude_none=True),
     )
 

@@ -121,6 +121,7 @@ class Severities(Section):
     runaway: Level | None = None
     """Unless set, a ticket that becomes a page when a flagged run is still going a minute later."""
 
+    approval_bypass: Level = "ticket"
     spend: Level = "page"
     no_data: Level = "page"
 
@@ -148,6 +149,9 @@ class Chain(Section):
 
     required_feedback: Names = ()
     """A run that completed, and then failed feedback with one of these names, is incomplete."""
+
+    approval_required: Names = ()
+    """A call of one of these tools with no approval for its arguments raises a ticket."""
 
     failure_steps: Names = ()
     """Ways of giving up: a run that entered one of these is incomplete."""

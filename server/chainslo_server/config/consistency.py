@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from chainslo_alerts.receivers.webhook import SECRET_PREFIX
+from chainslo_alerts.receivers.secrets import SECRET_PREFIX
 from chainslo_server.config.chains import Chain
 from chainslo_server.config.mistakes import Key, Mistake, dotted, is_plain, shown, suggestion
 from chainslo_server.config.model import Config

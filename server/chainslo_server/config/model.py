@@ -7,7 +7,10 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field
 
+from chainslo._judging.model_names import Catalogue
+from chainslo._judging.prices import PriceOverride
 from chainslo._judging.rules import Rules
+from chainslo._prices import PriceList
 from chainslo_server.config.auth_and_retention import Auth, Retention
 from chainslo_server.config.chains import Chain, MaxSpend
 from chainslo_server.config.prices import DatedPrices
@@ -93,3 +96,11 @@ class Config(Section):
     def rules(self) -> Rules:
         named = {name: self.chain(name).rules() for name in self.chains}
         return Rules(self.defaults.rules(), named)
+
+    def price_list(self, fetched: Catalogue | None = None) -> PriceList:
+        overrides = (
+            PriceOverride(model, **price.model_dump())
+            for model, prices in self.prices.items()
+            for price in prices
+        )
+        return PriceList(overrides, self.tool_prices, fetched)

@@ -14,9 +14,21 @@ from chainslo_server.config.explanations import explain
 from chainslo_server.config.mistakes import ConfigError, Mistake
 from chainslo_server.config.model import Config
 
+_FOR_JUDGING = {"defaults", "chains", "prices", "tool_prices", "retention"}
+
 
 def load_config(path: Path) -> Config:
     return parse_config(read_text(path), str(path))
+
+
+def load_judging_config(path: Path) -> Config:
+    """Only what decides a run's outcome and cost. A test has none of the receivers' secrets."""
+    document = _document(read_text(path), os.environ)
+    if isinstance(document.values, dict):
+        unused = Config.model_fields.keys() - _FOR_JUDGING
+        document.values = {key: each for key, each in document.values.items() if key not in unused}
+        document.mistakes[:] = [e for e in document.mistakes if unused.isdisjoint(e.key[:1])]
+    return _validated(document, str(path), whole=False)
 
 
 def read_text(path: Path) -> str:
@@ -38,7 +50,14 @@ def read_text(path: Path) -> str:
 def parse_config(
     text: str, file: str = "chainslo.yaml", environment: Mapping[str, str] = os.environ
 ) -> Config:
-    document = Document(text.replace("\r\n", "\n").replace("\r", "\n"), environment)
+    return _validated(_document(text, environment), file, whole=True)
+
+
+def _document(text: str, environment: Mapping[str, str]) -> Document:
+    return Document(text.replace("\r\n", "\n").replace("\r", "\n"), environment)
+
+
+def _validated(document: Document, file: str, *, whole: bool) -> Config:
     mistakes = document.mistakes
     try:
         config = Config.model_validate(document.values)
@@ -48,7 +67,11 @@ def parse_config(
         explained = (explain(error, document) for error in errors)
         mistakes += [each for each in explained if each.key not in document.unresolved]
     else:
-        mistakes += [replace(each, line=document.line(each.key)) for each in contradictions(config)]
+        mistakes += [
+            replace(each, line=document.line(each.key))
+            for each in contradictions(config)
+            if whole or each.key[-1] != "notify"
+        ]
         if not mistakes:
             return config
     masked = [replace(each, key=document.masked(each.key)) for each in _causes(mistakes)]

@@ -13,8 +13,7 @@ from pydantic import (
     WithJsonSchema,
 )
 
-from chainslo_alerts.receivers.apprise import understands
-from chainslo_alerts.receivers.webhook import signing_key
+from chainslo_alerts.receivers.secrets import signing_key
 from chainslo_server.config.section import Section
 from chainslo_server.config.values import Names, Secret, SecretAddress, listed, lowered
 
@@ -37,6 +36,9 @@ def _header_value(given: SecretStr) -> SecretStr:
 
 
 def _apprise_url(given: SecretStr) -> SecretStr:
+    # Only now, since `chainslo.testing` reads a config where no sender is installed.
+    from chainslo_alerts.receivers.apprise import understands
+
     if not understands(given.get_secret_value()):
         raise ValueError(
             "is not a URL that Apprise knows. Write one such as mailtos://user:password@example.com."

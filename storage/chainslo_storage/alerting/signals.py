@@ -34,6 +34,15 @@ class FlaggedRun:
 
 
 @dataclass(frozen=True)
+class Bypass:
+    chain: str
+    environment: str
+    run_id: str
+    tools: list[str]
+    received_at: datetime
+
+
+@dataclass(frozen=True)
 class OutcomeCount:
     chain: str
     environment: str
@@ -68,6 +77,17 @@ def runaways(database: Database, since: datetime) -> list[FlaggedRun]:
         {"since": since, "ended": since - _BACKFILL},
     )
     return [FlaggedRun(*row.values()) for row in rows]
+
+
+def bypasses(database: Database, since: datetime) -> list[Bypass]:
+    """Return the runs of which an unapproved call has come since a moment, newest first."""
+    rows = database.rows(
+        "SELECT chain, environment, run_id, approval_bypasses, bypassed_at FROM current_runs "
+        f"WHERE received_at > {{since:{STAMP}}} AND bypassed_at > {{since:{STAMP}}} "
+        f"AND {_ENDED} > {{ended:{STAMP}}} ORDER BY bypassed_at DESC",
+        {"since": since, "ended": since - _BACKFILL},
+    )
+    return [Bypass(*row.values()) for row in rows]
 
 
 def spend(database: Database, moments: Collection[datetime]) -> dict[datetime, dict[str, float]]:

@@ -37,7 +37,7 @@ class WaitingTotals:
 
 
 @dataclass(frozen=True)
-class RepeatedEffect:
+class ToolInRuns:
     chain: str
     tool: str
     runs: int
@@ -75,13 +75,13 @@ def waiting_totals(database: Database, selection: Selection) -> list[WaitingTota
     return [WaitingTotals(**row) for row in rows]
 
 
-def repeated_effects(database: Database, selection: Selection) -> list[RepeatedEffect]:
+def tools_listed_in(column: str, database: Database, selection: Selection) -> list[ToolInRuns]:
     columns = {
         "chain": "chain",
-        "tool": "effect",
+        "tool": "listed",
         "runs": "count()",
         "last_run_id": "argMax(run_id, started_at)",
     }
-    tail = "GROUP BY chain, effect ORDER BY _runs DESC, chain, effect"
-    rows = read(database, selection, columns, join="repeated_effects AS effect", tail=tail)
-    return [RepeatedEffect(**row) for row in rows]
+    tail = "GROUP BY chain, listed ORDER BY _runs DESC, chain, listed"
+    rows = read(database, selection, columns, join=f"{column} AS listed", tail=tail)
+    return [ToolInRuns(**row) for row in rows]

@@ -34,6 +34,17 @@ class GivenFeedback(TypedDict):
     given_at: datetime
 
 
+class GivenApproval(TypedDict):
+    tool: str
+    digest: str
+    approved: bool
+    by: str | None
+    reason: str | None
+    asked_at: datetime | None
+    decided_at: datetime
+    waited_seconds: float | None
+
+
 @dataclass(frozen=True)
 class RunRecord:
     """New fields go last, since scripts read an export's columns by position."""
@@ -92,6 +103,8 @@ class RunRecord:
     waiting_since: datetime | None
     replaced: bool
     """New input came while it waited."""
+    approvals: list[GivenApproval]
+    approval_bypasses: list[str]
 
 
 RUN_COLUMNS = {
@@ -118,6 +131,21 @@ RUN_COLUMNS = {
         AS Array(Tuple(
             name String, passed Nullable(Bool), score Nullable(Float64), `by` Nullable(String),
             note Nullable(String), step Nullable(String), given_at DateTime64(6, 'UTC')
+        ))
+    )""",
+    "approvals": """CAST(
+        arrayMap(each -> (
+            each.tool, each.digest, each.approved, nullIf(each.given_by, ''),
+            nullIf(each.reason, ''), if(toUInt64(each.asked_at) = 0, NULL, each.asked_at),
+            each.decided_at, if(
+                toUInt64(each.asked_at) = 0, NULL,
+                dateDiff('microsecond', each.asked_at, each.decided_at) / 1e6
+            )
+        ), approvals)
+        AS Array(Tuple(
+            tool String, digest String, approved Bool, `by` Nullable(String),
+            reason Nullable(String), asked_at Nullable(DateTime64(6, 'UTC')),
+            decided_at DateTime64(6, 'UTC'), waited_seconds Nullable(Float64)
         ))
     )""",
 }

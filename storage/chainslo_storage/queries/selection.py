@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from chainslo._judging.vocabulary import RATE_LIMIT_ERROR, TIMEOUT_ERROR
 from chainslo_storage.clock import EPOCH
 from chainslo_storage.database import Database, Parameters, Row
 
@@ -13,8 +14,7 @@ LONGEST_ID = 256
 """The collector keeps this much of an id."""
 
 _HEX_ID = re.compile(r"[\da-f]{8}[\da-f-]*", re.IGNORECASE)
-_RATE_LIMIT = "'(?i)rate_?limit|resource_?exhausted|throttl|too_?many_?requests'"
-_TIMEOUT = "'(?i)timed?_?out|deadline_?exceeded'"
+_RATE_LIMIT, _TIMEOUT = f"'{RATE_LIMIT_ERROR}'", f"'{TIMEOUT_ERROR}'"
 ERROR = f"""multiIf(
     error_type = '' AND http_status NOT IN (408, 429, 504) OR outcome = 'completed',
     if(verdict = 'bad', toString(outcome), ''),
@@ -59,6 +59,7 @@ _TEXTS = {
     "tool_failed": "arrayExists(each -> each.name = $text AND each.errors > 0, tools)",
     "ending": "ending = $text",
     "repeated_effect": "has(repeated_effects, $text)",
+    "approval_bypass": "has(approval_bypasses, $text)",
     "feedback": "(has(feedback.name, $text) OR $text = '' AND empty(feedback))",
     "feedback_passed": "arrayExists(each -> each.name = $text AND each.passed = true, feedback)",
     "feedback_failed": "arrayExists(each -> each.name = $text AND each.passed = false, feedback)",
@@ -101,6 +102,7 @@ class Selection:
     tool_failed: str | None = None
     ending: str | None = None
     repeated_effect: str | None = None
+    approval_bypass: str | None = None
     feedback: str | None = None
     feedback_passed: str | None = None
     feedback_failed: str | None = None

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
+from chainslo._judging.effects import unended_calls
 from chainslo._judging.rules import Rules
 from chainslo._judging.spans import Flag, PlacedSpan, start_order
 from chainslo._judging.summary import summarise
 from chainslo._judging.tool_calls import accept_results
-from chainslo._judging.vocabulary import NO_ENDING, Kind, ToolFlaw
+from chainslo._judging.vocabulary import NO_ENDING, Kind, Outcome, ToolFlaw
 from chainslo_storage.clock import EPOCH
 from chainslo_storage.database import Database, Parameters
 from chainslo_storage.queries.runs import RunRecord
@@ -71,6 +72,7 @@ def run_spans(
     lookup = trace_hour_parameters(traces[0].live_hours())
     placed = summarise(rows, Rules(), stored_rates(database, lookup["days"])).spans
     accept_results(placed, _accepted_tools(database, lookup, placed))
+    placed = [span for span in placed if span.kind != Kind.INTENT] + _unended(placed, run)
     placed.sort(key=lambda span: start_order(span.row))
     firsts: dict[tuple[str, int], PlacedSpan] = {}
     for span in placed:
@@ -88,6 +90,12 @@ def run_spans(
     )
     attributes = {of_span: text and json.loads(text) for of_span, text in stored}
     return [_shown(span, attributes.get(span.row.span_id, {})) for span in shown], len(firsts)
+
+
+def _unended(spans: list[PlacedSpan], run: RunRecord) -> list[PlacedSpan]:
+    outcome = Outcome.RUNNING if run.outcome == Outcome.RUNNING else Outcome.ABANDONED
+    rows = (row._replace(outcome=outcome.value) for row in unended_calls(spans))
+    return [PlacedSpan(row, row.kind, row.step, 0) for row in rows]
 
 
 def _ends(spans: list[PlacedSpan], most: int) -> list[PlacedSpan]:

@@ -29,7 +29,7 @@ from tests.conformance.scenarios import conformance, endless
 class AgentFramework(Driver):
     title, framework, cap = "Microsoft Agent Framework", "agent-framework", "max_iterations"
     modes = ("async", "stream")
-    can_pause = True
+    can_pause = has_approvals = True
 
     def build(self, chain, url, tool=lookup, *, rounds=20, needs_approval=False, **limits):
         client = OpenAIChatCompletionClient(MODEL, base_url=url, api_key="k")
@@ -54,9 +54,9 @@ class AgentFramework(Driver):
         [request] = asyncio.run(self.answer(agent, QUESTION, mode, session)).user_input_requests
         return session.to_dict(), Message("assistant", [request]).to_dict()
 
-    def resume(self, agent, state, mode):
+    def resume(self, agent, state, mode, approved=True):
         session, [request] = AgentSession.from_dict(state[0]), Message.from_dict(state[1]).contents
-        approval = Message("user", [request.to_function_approval_response(True)])
+        approval = Message("user", [request.to_function_approval_response(approved)])
         asyncio.run(self.answer(agent, approval, mode, session))
 
 

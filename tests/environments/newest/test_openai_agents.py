@@ -27,7 +27,7 @@ agents.set_trace_processors([])
 class OpenAIAgents(Driver):
     title, framework, cap = "OpenAI Agents SDK", "openai-agents", "max_turns"
     cap_is_silent = streams_stop_when_left = False
-    can_pause = True
+    can_pause = has_approvals = True
 
     def build(self, chain, url, tool=lookup, *, rounds=20, needs_approval=False, **more):
         agent = Agent(
@@ -62,9 +62,9 @@ class OpenAIAgents(Driver):
     def pause(self, agent, mode):
         return self.result_of(agent, QUESTION, mode).to_state().to_string()
 
-    def resume(self, agent, text, mode):
+    def resume(self, agent, text, mode, approved=True):
         state = asyncio.run(RunState.from_string(agent, text))
-        state.approve(state.get_interruptions()[0])
+        (state.approve if approved else state.reject)(state.get_interruptions()[0])
         return self.result_of(agent, state, mode)
 
 

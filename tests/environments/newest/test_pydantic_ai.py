@@ -30,7 +30,7 @@ def chat(url):
 class PydanticAI(Driver):
     title, framework, cap = "Pydantic AI", "pydantic-ai", "request_limit"
     cap_is_silent = False
-    raises_tool_errors = can_pause = True
+    raises_tool_errors = can_pause = has_approvals = True
 
     def build(self, chain, url, tool=lookup, *, rounds=20, needs_approval=False):
         self.limits = UsageLimits(request_limit=rounds + 1)
@@ -65,10 +65,10 @@ class PydanticAI(Driver):
     def pause(self, agent, mode):
         return self.history_of(agent, mode, QUESTION)
 
-    def resume(self, agent, state, mode):
+    def resume(self, agent, state, mode, approved=True):
         history = ModelMessagesTypeAdapter.validate_json(state)
         [call] = [each for each in history if each.kind == "response"][-1].tool_calls
-        answers = DeferredToolResults(approvals={call.tool_call_id: True})
+        answers = DeferredToolResults(approvals={call.tool_call_id: approved})
         return self.history_of(agent, mode, message_history=history, deferred_tool_results=answers)
 
     def trace_by_itself(self):

@@ -13,9 +13,10 @@ _COLUMNS = (Column("Runs that were", "grows"), Column("Runs", "number"))
 def card(visit: Visit, selection: reports.Selection) -> Node:
     found = reports.recovery(visit.database, selection)
     chain = next(iter(found.chains), None)
-    about = "Retries, pauses, and side effects that happened twice"
+    about = "Retries, pauses, and side effects that happened twice or unapproved"
+    tools = found.repeated_effects + found.approval_bypasses
     if chain is None or not (
-        chain.resumed_runs or chain.paused_runs or chain.waiting_runs or found.repeated_effects
+        chain.resumed_runs or chain.paused_runs or chain.waiting_runs or tools
     ):
         return parts.card(
             "recovery", "Recovery", parts.empty("No run paused or was retried"), about=about
@@ -56,5 +57,12 @@ def card(visit: Visit, selection: reports.Selection) -> Node:
             parts.count(effect.runs, visit.runs(repeated_effect=effect.tool)),
         ]
         for effect in found.repeated_effects
+    ]
+    rows += [
+        [
+            parts.line(parts.badge("Ran unapproved", "bad"), parts.name(bypass.tool)),
+            parts.count(bypass.runs, visit.runs(approval_bypass=bypass.tool)),
+        ]
+        for bypass in found.approval_bypasses
     ]
     return parts.card("recovery", "Recovery", tables.table(_COLUMNS, rows), about=about)

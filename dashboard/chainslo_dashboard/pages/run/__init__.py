@@ -12,7 +12,7 @@ from chainslo_dashboard import parts, tables, times
 from chainslo_dashboard.address import Address, run_address
 from chainslo_dashboard.outcomes import ENDINGS, LOOKS, outcome
 from chainslo_dashboard.pages import runaways
-from chainslo_dashboard.pages.run import feedback, spans
+from chainslo_dashboard.pages.run import approvals, feedback, spans
 from chainslo_dashboard.tables import Column
 from chainslo_dashboard.visit import Node, Page, Visit
 
@@ -57,6 +57,7 @@ def page(visit: Visit) -> Page:
             html.Div(_warnings(detail), id="notices", className="stack"),
             _totals(run),
             feedback.card(visit, run) if run.feedback else None,
+            approvals.card(visit, run),
             spans.cards(visit, detail),
             None if run.feedback else feedback.card(visit, run),
             _attempts(visit, detail),
@@ -124,7 +125,10 @@ def _warnings(detail: reports.RunDetail) -> list[Node]:
         shown.append(parts.banner(parts.line(*content), "bad"))
     if run.repeated_effects:
         tools = ", ".join(run.repeated_effects)
-        shown.append(parts.banner(f"A side effect happened more than once: {tools}."))
+        shown.append(parts.banner(f"A side effect ran more than once: {tools}."))
+    if run.approval_bypasses:
+        tools = ", ".join(run.approval_bypasses)
+        shown.append(parts.banner(f"Ran with no approval for its arguments: {tools}.", "bad"))
     if run.unpriced_calls:
         calls = wording.counted(run.unpriced_calls, "call")
         shown.append(

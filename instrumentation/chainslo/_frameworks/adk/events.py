@@ -63,3 +63,10 @@ def open_requests(events: Sequence[Any], invocation_id: str) -> list[Any]:
         else:
             asked.update(dict.fromkeys(event.long_running_tool_ids or (), event))
     return list(asked.values())
+
+
+def confirmed_call(events: Sequence[Any], call_id: str) -> Any:
+    """The call as it was shown to the person who confirmed it, if the session still has that."""
+    asked = (call for event in reversed(events) for call in event.get_function_calls())
+    shown = (field(call.args, "originalFunctionCall") for call in asked)
+    return next((each for each in shown if field(each, "id") == call_id), None)

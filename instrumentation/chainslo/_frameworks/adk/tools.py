@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from chainslo._frameworks.adk.events import confirmed_call
 from chainslo._frameworks.adk.frames import Frame
 from chainslo._frameworks.adk.structure import cause_of, kinds_of
 from chainslo._frameworks.kit.fields import field
@@ -19,6 +20,7 @@ from chainslo._tracker import (
     current,
     current_or_late,
 )
+from chainslo._tracker.approvals import record_approval
 from chainslo._tracker.wrappers import async_call
 
 # An agent that is used as a tool reports its failure as text.
@@ -37,11 +39,16 @@ class _ToolExecution(Observer):
             "call_id": field(context, "function_call_id"),
             "tool_type": "extension" if "McpTool" in kinds_of(tool) else "function",
         }
+        if (answer := field(context, "tool_confirmation")) is not None and answer.confirmed:
+            _record_confirmation(parent, tool.name, arguments, context)
         if self._frame is not None and tool.name in self._frame.turn.transfer_tools:
             targets = _agents_named_in(arguments, self._frame.node)
             super().__init__(TransferCall(parent, tool.name, essentials=targets, **options))
         else:
             super().__init__(ToolCall(parent, tool.name, **options))
+        if answer is not None and not answer.confirmed:
+            # ADK calls the tool all the same, which then declines.
+            _record_confirmation(self.scope, tool.name, arguments, context)
 
     def on_error(self, error: BaseException) -> None:
         end_tool_call(self.scope, error=cause_of(error))
@@ -94,6 +101,13 @@ class _ToolExecution(Observer):
                 at=call.name,
                 tool=call.name,
             )
+
+
+def _record_confirmation(scope: Scope, tool: str, arguments: Any, context: Any) -> None:
+    call_id = context.function_call_id
+    if shown := confirmed_call(context.session.events, call_id):
+        arguments = shown.get("args") or {}  # A callback may have changed them since.
+    record_approval(scope, tool, arguments, bool(context.tool_confirmation.confirmed), call_id)
 
 
 def _agents_named_in(arguments: Any, agent: Any) -> list[str]:

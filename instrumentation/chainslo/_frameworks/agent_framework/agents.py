@@ -1,6 +1,7 @@
 """An agent's run, with the pauses and the silent caps of its tool loop."""
 
 import time
+from itertools import takewhile
 from typing import Any
 
 from chainslo._frameworks.agent_framework.streams import awaitable_or_stream
@@ -10,6 +11,7 @@ from chainslo._frameworks.kit.saved_runs import STATE_KEY, replace_paused, resum
 from chainslo._frameworks.supported import AGENT_FRAMEWORK
 from chainslo._judging.vocabulary import Outcome
 from chainslo._tracker import FunctionCall
+from chainslo._tracker.approvals import record_approval
 
 FRAMEWORK = "agent-framework"
 _ANSWERS = ("function_approval_response", "function_result")
@@ -25,8 +27,14 @@ class AgentRun(AgentObserver):
         agent, thread = call.instance, field(session, "session_id")
         super().__init__(FRAMEWORK, agent, agent.name, conversation_id=thread)
         self._contents: list[Any] = []
+        given = _contents_of(call.argument(0, "messages"))
         if self.scope.is_outermost:
-            self._resume(_contents_of(call.argument(0, "messages")))
+            self._resume(given)
+        # A history that is passed in whole holds earlier runs' answers too.
+        for answer in takewhile(lambda each: each.type in _ANSWERS, reversed(given)):
+            if asked := answer.function_call:
+                arguments, approved = asked.parse_arguments(), answer.approved is True
+                record_approval(self.scope, asked.name, arguments, approved, asked.call_id)
 
     def _resume(self, given: list[Any]) -> None:
         is_answer = any(each.type in _ANSWERS for each in given[-1:])

@@ -19,7 +19,7 @@ def awaitable_or_stream(begin: Begin, to_call: ToCall) -> Callable[..., Any]:
         result = call.function(*call.args, **call.kwargs)
         if hasattr(result, "with_pull_context_manager"):
             with guard:
-                _Pulls(lambda: begin(call), result)
+                _Pulls(begin, call, result)
         elif inspect.isawaitable(result):
             return _awaited(begin, call, result)
         return result
@@ -42,8 +42,9 @@ class _Pulls:
 
     _observer: Observer | None = None
 
-    def __init__(self, begin: Callable[[], Observer | None], stream: Any) -> None:
-        self._begin: Callable[[], Observer | None] | None = begin
+    def __init__(self, begin: Begin, call: FunctionCall, stream: Any) -> None:
+        self._begin: Begin | None = begin
+        self._call = call
         stream.with_pull_context_manager(lambda: self)
         stream.with_transform_hook(self._pass_on).with_cleanup_hook(self._leave)
         weakref.finalize(stream, self._leave).atexit = False
@@ -51,9 +52,19 @@ class _Pulls:
     def __enter__(self) -> None:
         if (begin := self._begin) is not None:
             self._begin = None
-            self._observer = begin()
+            self._observer = begin(self._call)
+            self._begin_work()
         if self._observer is not None:
             self._observer.__enter__()
+
+    def _begin_work(self) -> None:
+        try:
+            if self._observer is not None:
+                self._observer.begin_work(self._call)
+        except Exception as error:
+            self.__enter__()
+            self.__exit__(type(error), error, None)
+            raise
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if (observer := self._observer) is None:

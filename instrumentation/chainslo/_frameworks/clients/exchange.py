@@ -52,6 +52,10 @@ class Exchange:
         own.witness, own.scope.ends_itself = reader, True
         parent.attempt.captured_calls.append(own)
 
+    def begin_work(self, call: FunctionCall) -> None:
+        if self._own is not None:
+            self._own.begin_work(call)
+
     @guarded
     def read_event(self, event: Any) -> None:
         self.reader.read_event(event)
@@ -185,11 +189,13 @@ def client_wrapper(adapter: Adapter, describe: Describe, take: Take, *, is_async
         return result
 
     def plain(function: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-        exchange = adapter.run(begin, FunctionCall(function, instance, args, kwargs), describe)
+        call = FunctionCall(function, instance, args, kwargs)
+        exchange = adapter.run(begin, call, describe)
         if exchange is None:
             return function(*args, **kwargs)
         outer = under_way.set(exchange)
         try:
+            exchange.begin_work(call)
             result = function(*args, **kwargs)
         except BaseException as error:
             exchange.failed(error)
@@ -199,11 +205,13 @@ def client_wrapper(adapter: Adapter, describe: Describe, take: Take, *, is_async
         return taken(exchange, result)
 
     async def awaited(function: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-        exchange = adapter.run(begin, FunctionCall(function, instance, args, kwargs), describe)
+        call = FunctionCall(function, instance, args, kwargs)
+        exchange = adapter.run(begin, call, describe)
         if exchange is None:
             return await function(*args, **kwargs)
         outer = under_way.set(exchange)
         try:
+            exchange.begin_work(call)
             result = await function(*args, **kwargs)
         except BaseException as error:
             exchange.failed(error)

@@ -43,7 +43,13 @@ class Adapter:
     all: ClassVar[list["Adapter"]] = []
 
     def __init__(
-        self, name: str, module: str, *, oldest: str | None = None, whole_from: str = ""
+        self,
+        name: str,
+        module: str,
+        *,
+        oldest: str | None = None,
+        whole_from: str = "",
+        in_production: bool = True,
     ) -> None:
         self.name, self.oldest, self._whole_from = name, oldest, whole_from
         self._has_every_feature = True
@@ -56,7 +62,8 @@ class Adapter:
         """Set while the hooks are in."""
         self._is_wanted = False
         self._awaited: set[Callable[[], None]] = set()
-        self.all.append(self)
+        if in_production:
+            self.all.append(self)
 
     def observe(
         self, *names: str, kind: WrapperKind | None = None, **options: Unpack[HookOptions]

@@ -23,6 +23,7 @@ class ToolObserver(Observer):
     error: BaseException | Failure | None = None
     raw: object = UNKNOWN
     has_paused = is_in_body = has_run = False
+    is_calls_own_code = False
 
     def on_return(self, result: Any) -> None:
         self.conclude(result)

@@ -10,7 +10,8 @@ from chainslo._frameworks.kit.transfers import TransferCall
 from chainslo._frameworks.kit.usage import usage_of
 from chainslo._frameworks.openai_agents.runs import RunnerCall, place_of_calls
 from chainslo._frameworks.supported import OPENAI_AGENTS
-from chainslo._tracker import Failure, FunctionCall, Scope, ToolCall
+from chainslo._tracker import UNKNOWN, Failure, FunctionCall, Scope, ToolCall
+from chainslo._tracker.approvals import record_approval
 from chainslo._tracker.wrappers import async_call, async_stream
 
 _MODEL = "agents.models.interface:Model"
@@ -118,3 +119,20 @@ def _hand_off(call: FunctionCall) -> _HandOff | None:
     chosen = call.kwargs["run_handoffs"][0]
     name, arguments = chosen.handoff.tool_name, chosen.tool_call.arguments
     return _HandOff(TransferCall(parent, name, essentials=name, arguments=arguments))
+
+
+@OPENAI_AGENTS.after(
+    "agents.run_context:RunContextWrapper.get_approval_status", lost="approvals are not recorded"
+)
+def _record_decision(call: FunctionCall, approved: bool | None) -> None:
+    """The runner asks this of each call, also under a standing approval."""
+    item = call.kwargs.get("current_invocation") or call.kwargs.get("existing_pending")
+    if approved is not None and item is not None:
+        arguments = field(item.raw_item, "arguments")
+        record_approval(
+            place_of_calls(),
+            call.argument(0, "tool_name"),
+            UNKNOWN if arguments is None else arguments,
+            approved,
+            call.argument(1, "call_id"),
+        )

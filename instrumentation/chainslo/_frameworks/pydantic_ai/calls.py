@@ -10,6 +10,7 @@ from chainslo._frameworks.kit.usage import usage_of
 from chainslo._frameworks.supported import PYDANTIC_AI
 from chainslo._judging.vocabulary import Outcome
 from chainslo._tracker import Failure, FunctionCall, Scope, ToolCall, current_or_late
+from chainslo._tracker.approvals import record_approval
 from chainslo._tracker.conclusion import meaning_of
 from chainslo._tracker.wrappers import async_call, async_opening
 
@@ -102,8 +103,10 @@ def _execute(call: FunctionCall) -> ToolObserver | None:
     validated = call.argument(0, "validated")
     if (parent := current_or_late()) is None or field(validated, "deferral"):
         return None
-    asked = validated.call
-    arguments = asked.args if validated.validated_args is None else validated.validated_args
+    # Not the validated ones, whose defaults nobody has approved.
+    asked, arguments = validated.call, validated.call.args or {}
+    if field(validated.ctx, "tool_call_approved"):  # as by a handler, with no pause
+        record_approval(parent, asked.tool_name, arguments, True, asked.tool_call_id)
     tool = _PydanticTool(
         ToolCall(parent, asked.tool_name, arguments=arguments, call_id=asked.tool_call_id)
     )

@@ -10,6 +10,7 @@ from chainslo._frameworks.kit.saved_runs import STATE_KEY, resume
 from chainslo._frameworks.supported import PYDANTIC_AI
 from chainslo._judging.vocabulary import Outcome
 from chainslo._tracker import FunctionCall, Meaning
+from chainslo._tracker.approvals import record_approval
 from chainslo._tracker.wrappers import async_block
 
 FRAMEWORK = "pydantic-ai"
@@ -28,6 +29,17 @@ class _AgentRun(AgentObserver):
         history = get("message_history") or field(get("conversation"), "messages") or ()
         paused = _last_response(history) if get("deferred_tool_results") is not None else None
         resume(self.scope, field(field(paused, "metadata"), STATE_KEY))
+        self._record_approvals(paused, field(get("deferred_tool_results"), "approvals") or {})
+
+    def _record_approvals(self, paused: Any, answers: dict[str, Any]) -> None:
+        for asked in field(paused, "tool_calls") or ():
+            if (answer := answers.get(asked.tool_call_id)) is not None:
+                edited = field(answer, "override_args")
+                arguments = (asked.args or {}) if edited is None else edited
+                approved = answer is True or field(answer, "kind") == "tool-approved"
+                record_approval(
+                    self.scope, asked.tool_name, arguments, approved, asked.tool_call_id
+                )
 
     def on_item(self, run: Any) -> None:
         self.run = run

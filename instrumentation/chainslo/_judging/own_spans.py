@@ -1,10 +1,13 @@
 """Spans from chainslo's own SDK, which say outright what they are."""
 
+from collections.abc import Callable
 from typing import Any
 
-from chainslo._judging.spans import OWN_SOURCE, Flag
+from chainslo._judging.spans import OWN_SOURCE, STATUS_ERROR, Columns, Flag
 from chainslo._judging.usage import TERMS, UNITS
+from chainslo._judging.values import Attributes, BadSpan, as_count, as_name, take_labels
 from chainslo._judging.vocabulary import (
+    LONGEST_NOTE,
     MOST_DOLLARS,
     NO_ENDING,
     SERVER_OUTCOMES,
@@ -15,10 +18,6 @@ from chainslo._judging.vocabulary import (
     Outcome,
     ToolFlaw,
 )
-from chainslo_collector.attributes import Attributes, as_count, as_json, as_name, take_labels
-from chainslo_collector.dialects.columns import Columns
-from chainslo_collector.dialects.status import STATUS_ERROR
-from chainslo_collector.errors import BadSpan
 
 _KINDS = frozenset(kind.value for kind in Kind)
 _OUTCOMES = frozenset(outcome.value for outcome in Outcome if outcome not in SERVER_OUTCOMES)
@@ -57,8 +56,8 @@ _FACTS = {
 }
 
 
-def read(span: Any, attributes: Attributes) -> Columns:
-    """Read a span, taking out of `attributes` whatever gets a column."""
+def read_own(span: Any, attributes: Attributes, as_json: Callable[[Attributes], str]) -> Columns:
+    """Read an OTLP span, taking out of `attributes` whatever gets a column."""
     take = attributes.pop
     kind = as_name(take(Attribute.KIND))
     if kind not in _KINDS:
@@ -104,13 +103,17 @@ def read(span: Any, attributes: Attributes) -> Columns:
         if kind == Kind.HEARTBEAT and not span.parent_span_id:
             raise BadSpan("a heartbeat needs its attempt as parent")
         step = as_name(take(Attribute.STOPPED_AT, step))
-        facts = _facts(attributes)
+        facts = as_json(_facts(attributes))
     elif kind == Kind.COST:
-        name, facts = as_name(take(Attribute.COST_NAME, span.name)), _cost(attributes)
+        name, facts = as_name(take(Attribute.COST_NAME, span.name)), as_json(_cost(attributes))
+    elif kind == Kind.INTENT:
+        name = as_name(take(Attribute.TOOL_NAME, None))
+    elif kind == Kind.APPROVAL:
+        name, facts = as_name(take(Attribute.TOOL_NAME, None)), as_json(_approval(attributes))
     else:
         name = kind if kind == Kind.COPY else step or as_name(span.name)
         if kind == Kind.STEP and (chain := as_name(take(Attribute.CHAIN, None))):
-            flags, facts = flags | Flag.ENTRY_POINT.value, _facts(attributes)
+            flags, facts = flags | Flag.ENTRY_POINT.value, as_json(_facts(attributes))
 
     status = as_count(take(Attribute.HTTP_STATUS, 0)) or 0
     return (
@@ -134,7 +137,7 @@ def read(span: Any, attributes: Attributes) -> Columns:
     )
 
 
-def _facts(attributes: Attributes) -> str:
+def _facts(attributes: Attributes) -> Attributes:
     facts: Attributes = {
         fact: as_name(attributes.pop(key)) for fact, key in _FACTS.items() if key in attributes
     }
@@ -143,7 +146,7 @@ def _facts(attributes: Attributes) -> str:
     prefix = Attribute.OTHER_ID_PREFIX
     if keys := [key for key in attributes if key.startswith(prefix)]:
         facts["ids"] = {as_name(k.removeprefix(prefix)): as_name(attributes.pop(k)) for k in keys}
-    return as_json(facts)
+    return facts
 
 
 def _extras(attributes: Attributes) -> Attributes:
@@ -156,11 +159,24 @@ def _extras(attributes: Attributes) -> Attributes:
     }
 
 
-def _cost(attributes: Attributes) -> str:
+def _cost(attributes: Attributes) -> Attributes:
     dollars = attributes.pop(Attribute.COST_USD, None)
     if type(dollars) not in (int, float) or not 0 <= dollars <= MOST_DOLLARS:
         raise BadSpan(f"{Attribute.COST_USD} must be a number from 0 to {MOST_DOLLARS:,}")
-    return as_json({"nanodollars": round(dollars * 1e9)})
+    return {"nanodollars": round(dollars * 1e9)}
+
+
+def _approval(attributes: Attributes) -> Attributes:
+    """They stay among the attributes, for the span's page."""
+    if not isinstance(approved := attributes.get(Attribute.APPROVED), bool):
+        raise BadSpan(f"an approval needs {Attribute.APPROVED}, true or false")
+    return {
+        "approved": approved,
+        "by": as_name(attributes.get(Attribute.APPROVAL_BY)),
+        "why": str(attributes.get(Attribute.APPROVAL_REASON, ""))[:LONGEST_NOTE],
+        "origin": as_name(attributes.get(Attribute.APPROVAL_ORIGIN)),
+        "call_id": as_name(attributes.get(Attribute.TOOL_CALL_ID)),
+    }
 
 
 def _flaw(attributes: Attributes) -> str:

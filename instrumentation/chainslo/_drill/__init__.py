@@ -1,0 +1,1 @@
+"""`chainslo drill`. It must work where only the agent side is installed."""

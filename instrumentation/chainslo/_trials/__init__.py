@@ -1,0 +1,1 @@
+"""What `chainslo.testing` and `chainslo drill` share: faults, and runs judged with no server."""
