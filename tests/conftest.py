@@ -1,12 +1,16 @@
+import gc
 import os
 import shutil
 import tempfile
 from contextlib import ExitStack, closing
+from pathlib import Path
 from uuid import uuid4
 
+import certifi
 import pytest
 from hypothesis import HealthCheck, settings
 
+from chainslo_storage.database import Database
 from chainslo_storage.schema import stored_version
 from tests.support.pipeline import Pipeline, open_database
 from tests.support.server import Server
@@ -39,6 +43,14 @@ os.environ.update(
     XDG_STATE_HOME=f"{_SCRATCH}/state",
 )
 
+# Each HTTP client would spend longer on the whole list of certificate authorities than on its
+# requests. Only installers leave this machine, and they are given the list back.
+_END = "-----END CERTIFICATE-----"
+_AUTHORITY = Path(_SCRATCH, "authority.pem")
+_AUTHORITY.write_text(Path(certifi.where()).read_text().partition(_END)[0] + _END)
+os.environ.setdefault("CHAINSLO_TEST_AUTHORITIES", os.environ.get("SSL_CERT_FILE", certifi.where()))
+os.environ["SSL_CERT_FILE"] = str(_AUTHORITY)
+
 pytest.register_assert_rewrite("tests.conformance")
 settings.register_profile(
     "seeded",
@@ -54,9 +66,14 @@ def pytest_unconfigure():
     shutil.rmtree(_SCRATCH, ignore_errors=True)
 
 
+def pytest_collection_finish():
+    """The frameworks' modules are most of what each garbage collection would go through."""
+    gc.freeze()
+
+
 def pytest_collection_modifyitems(items):
     """Start the longest files first, so that no worker is left alone with one at the end."""
-    longest = ("test_real_producers", "test_durability", "test_demo", "test_installs")
+    longest = ("test_real_producers", "test_durability", "test_demo", "test_installs", "test_drill")
     items.sort(key=lambda item: item.path.stem not in longest)
 
 
@@ -87,9 +104,11 @@ def new_database(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def spare_databases():
-    """The names of those that are empty again. Migrating one takes longer than most tests do."""
-    return []
+def spare_databases(new_database):
+    """Those that are empty again. Migrating one takes longer than most tests do."""
+    yield (spares := [])
+    for spare, _ in spares:
+        spare.close()
 
 
 def _schema_of(database):
@@ -101,18 +120,23 @@ def _schema_of(database):
 
 @pytest.fixture
 def database(new_database, spare_databases):
-    with closing(new_database(*spare_databases[-1:])) as opened:
-        del spare_databases[-1:]
-        schema = _schema_of(opened)
-        yield opened
-    with closing(new_database(opened.name, migrated=False)) as used:
-        if _schema_of(used) != schema:
-            used.execute(f"DROP DATABASE {used.name}")
-            return
-        filled = "SELECT DISTINCT table FROM system.parts WHERE database = currentDatabase()"
-        for (table,) in used.plain_rows(f"{filled} AND active AND table != 'schema_versions'"):
-            used.execute(f"TRUNCATE TABLE {table}")
-        spare_databases.append(used.name)
+    if spare_databases:
+        opened, schema = spare_databases.pop()
+    else:
+        schema = _schema_of(opened := new_database())
+    yield opened
+    if opened._closed:
+        opened = new_database(opened.name, migrated=False)
+    if _schema_of(opened) != schema:
+        with closing(opened):
+            opened.execute(f"DROP DATABASE {opened.name}")
+        return
+    filled = "SELECT DISTINCT table FROM system.parts WHERE database = currentDatabase()"
+    for (table,) in opened.plain_rows(f"{filled} AND active AND table != 'schema_versions'"):
+        opened.execute(f"TRUNCATE TABLE {table}")
+    for patched in vars(opened).keys() & vars(Database).keys():
+        delattr(opened, patched)
+    spare_databases.append((opened, schema))
 
 
 @pytest.fixture

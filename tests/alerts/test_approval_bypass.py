@@ -2,7 +2,6 @@
 
 import pytest
 
-from chainslo._judging.vocabulary import Attribute, Kind
 from tests.support.spans import Run
 
 REQUIRED = "chains: {refunds: {approval_required: [refund]}}"
@@ -10,11 +9,6 @@ REQUIRED = "chains: {refunds: {approval_required: [refund]}}"
 
 def refund(rig):
     return Run("refunds", rig.ago(seconds=5))
-
-
-def approved(run):
-    said = {Attribute.TOOL_NAME: "refund", Attribute.APPROVED: True}
-    return run._add(Kind.APPROVAL, run.now, said)
 
 
 def test_a_bypass_is_one_ticket_that_clears_after_a_quiet_day(rig):
@@ -31,7 +25,7 @@ def test_a_bypass_is_one_ticket_that_clears_after_a_quiet_day(rig):
 @pytest.mark.parametrize("config", [REQUIRED, ""])
 def test_an_approval_that_comes_late_or_is_not_needed_raises_nothing(rig, config):
     run = refund(rig)
-    late = approved(run).take() if config else []
+    late = run.approval("refund").take() if config else []
     rig.configure(config).store(run.tool("refund").end().take()).turn(seconds=20)
     if late:
         rig.store(late)

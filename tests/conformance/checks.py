@@ -152,7 +152,7 @@ def test_a_fault_takes_the_place_of_a_call(driver, chainslo_runs):
 def test_a_side_effect_that_runs_again_is_listed(driver, chainslo_runs):
     chainslo.instrument(side_effect_tools=["lookup"])
     for second in (1, 2):
-        with model(uses(1), uses(second), Say()) as served:
+        with model(uses(1), uses(3), uses(second), Say()) as served:
             driver.run(driver.build("pay", served.url), "async")
 
     assert [run.repeated_effects for run in chainslo_runs()] == [["lookup"], []]

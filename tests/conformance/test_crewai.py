@@ -26,6 +26,7 @@ class CrewAI(Driver):
             tools=[as_tool(tool)],
             max_iter=rounds + 1,
             max_retry_limit=0,
+            cache=False,
         )
         task = Task(name="answer", description=QUESTION, expected_output="Words.", agent=agent)
         return Crew(name=chain, agents=[agent], tasks=[task], cache=False)

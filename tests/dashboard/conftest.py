@@ -15,7 +15,9 @@ def browser():
         pytest.skip("Chromium is not installed.")
     expect.set_options(timeout=_PATIENCE_MS)
     with sync_playwright() as playwright:
-        context = playwright.chromium.launch(executable_path=program, args=QUIET).new_context()
+        context = playwright.chromium.launch(executable_path=program, args=QUIET).new_context(
+            reduced_motion="reduce"
+        )
         context.set_default_timeout(_PATIENCE_MS)
         yield context
 

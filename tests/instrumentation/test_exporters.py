@@ -88,7 +88,7 @@ def test_a_stock_exporter_sends_the_same_spans_redacted_alike(wire, other, stock
     eventful_run("c")
     spans = wire.spans()
     assert {span["chainslo.kind"] for span in spans} == {
-        *("attempt", "heartbeat", "step", "model", "tool")
+        *("attempt", "heartbeat", "step", "model", "tool", "intent")
     }
     assert other.received() == spans
     assert "SECRET" not in str(other.bodies)

@@ -1,6 +1,7 @@
 """The ways to install chainslo, each used from a folder that is not the clone."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -42,8 +43,9 @@ def install(tmp_path_factory):
     def into_new_environment(requirement):
         made.append(folder := tmp_path_factory.mktemp("environment"))
         run(UV, "venv", "--python", sys.executable, folder)
+        online = {**os.environ, "SSL_CERT_FILE": os.environ["CHAINSLO_TEST_AUTHORITIES"]}
         pins = ROOT / "requirements" / "dev.txt"
-        run(UV, "pip", "install", "--python", folder, "--constraint", pins, requirement)
+        run(UV, "pip", "install", "--python", folder, "--constraint", pins, requirement, env=online)
         return folder / "bin"
 
     yield into_new_environment

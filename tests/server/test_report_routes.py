@@ -37,6 +37,7 @@ def live(start_server):
         *batch(CHAIN, 20, 20, version="2", at=utc_now() - timedelta(hours=1), **common),
     ]
     looping = Run(CHAIN, run_id="order/7?x=ü", conversation_id="t", version="3").model("nameless")
+    looping.approval("charge")
     for _ in range(4):
         looping.tool("charge", fingerprint=1, effect=1)
     runs[0].end(attributes={"chainslo.flaw": "last_model_error"}).feedback("grader", passed=True)

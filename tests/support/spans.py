@@ -16,6 +16,10 @@ class Run(SyntheticRun):
         """New input arrives on the paused thread."""
         return self._add(Kind.CANCELLATION, self.now, {})
 
+    def approval(self, tool):
+        said = {Attribute.TOOL_NAME: tool, Attribute.APPROVED: True}
+        return self._add(Kind.APPROVAL, self.now, said)
+
     def health(self, dropped_spans=None, broken_hook=None):
         attributes = {Attribute.DROPPED_SPANS: dropped_spans, Attribute.BROKEN_HOOK: broken_hook}
         return self._add(Kind.HEALTH, self.now, attributes)

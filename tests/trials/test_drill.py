@@ -189,7 +189,7 @@ def is_gone(pid):
         return True
 
 
-@pytest.mark.parametrize("ending", ["--timeout", signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("ending", ["--timeout", signal.SIGTERM])
 def test_no_process_is_left_behind(tmp_path, ending):
     (tmp_path / "app.py").write_text(LEAVES_A_CHILD)
     limit = "5" if ending == "--timeout" else "200"

@@ -23,16 +23,18 @@ class InjectedFault(ConnectionError):
 
 @contextmanager
 def injecting(choose: Chooser) -> Iterator[None]:
-    asked: weakref.WeakSet[Scope] = weakref.WeakSet()
+    # A framework may enter the code of one call twice.
+    asked: weakref.WeakKeyDictionary[Scope, BaseException | bool] = weakref.WeakKeyDictionary()
     outer = Observer.before_call
 
     def before_call(scope: Scope, call: FunctionCall) -> None:
         if outer is not None:
             outer(scope, call)
-        if not isinstance(scope, CallScope) or scope in asked or _only_delegates(call.instance):
+        if not isinstance(scope, CallScope) or _only_delegates(call.instance):
             return
-        asked.add(scope)
-        if isinstance(error := choose(scope), BaseException):
+        if scope not in asked:
+            asked[scope] = choose(scope)
+        if isinstance(error := asked[scope], BaseException):
             raise error
         if error:
             raise _usual_error(scope, call.instance)

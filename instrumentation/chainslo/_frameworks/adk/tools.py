@@ -132,6 +132,19 @@ def _run(call: FunctionCall) -> _ToolExecution | None:
 
 
 @ADK.before(
+    "google.adk.flows.llm_flows.tools._caller:apply_confirmation_gate",
+    "google.adk.workflow._tool_node:apply_confirmation_gate",
+    lost=None,
+)
+def _record_refusal(gate: FunctionCall) -> None:
+    """Newer releases answer a refused call here, without calling the tool."""
+    context = gate.argument(2, "tool_context")
+    if field(context.tool_confirmation, "confirmed") is False and (scope := current()):
+        tool, arguments = gate.argument(0, "tool"), gate.argument(1, "function_args")
+        _record_confirmation(scope, tool.name, arguments, context)
+
+
+@ADK.before(
     "google.adk.plugins.plugin_manager:PluginManager.run_on_tool_error_callback",
     lost="calls of tools that do not exist are not recorded",
 )
