@@ -3,7 +3,10 @@
 import subprocess
 import sys
 
-NAMES = ("small", "ingest", "growth", "fleet", "soak", "overhead", "alert_rule", "alert_cost")
+NAMES = (
+    *("small", "ingest", "json_ingest", "growth", "busy_week", "fleet", "soak", "faults"),
+    *("overhead", "alert_rule", "alert_cost"),
+)
 
 chosen = sys.argv[1:] or NAMES
 if unknown := set(chosen) - set(NAMES):

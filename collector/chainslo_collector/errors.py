@@ -39,9 +39,9 @@ class WrongMethod(Refusal):
 
 
 class TooSlow(Refusal):
-    """The body did not arrive in time."""
+    """The body did not arrive in time. Not 408, at which OTLP's senders drop their spans."""
 
-    http_status, grpc_code, retry = 408, code_pb2.DEADLINE_EXCEEDED, True
+    http_status, grpc_code, retry = 503, code_pb2.DEADLINE_EXCEEDED, True
 
 
 class TooLarge(Refusal):

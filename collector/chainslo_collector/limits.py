@@ -5,7 +5,7 @@ from datetime import timedelta
 MIB = 2**20
 
 # One request
-MAX_BODY_BYTES = 32 * MIB
+MAX_BODY_BYTES = 64 * MIB
 MAX_DECOMPRESSED_BYTES = 64 * MIB
 MAX_STORED_BYTES = 96 * MIB
 MAX_SPANS_PER_REQUEST = 100_000

@@ -1,7 +1,7 @@
 """The limits that span requests. Each collector counts for itself, in bounded memory."""
 
 import threading
-from collections import Counter, OrderedDict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Container
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -14,10 +14,12 @@ from chainslo_collector import limits
 
 _Row = tuple[Any, ...]
 _TRACE_ID = itemgetter(SpanRow._fields.index("trace_id"))
+_SPAN_ID = SpanRow._fields.index("span_id")
 _CHAIN = SpanRow._fields.index("chain")
 _NAMING = itemgetter(*map(SpanRow._fields.index, ("chain", "service", "source")))
 
 _TRACES_PER_GENERATION = 100_000
+_LONG_RUN, _IDS_REMEMBERED = 1_000, 500_000
 _RUNAWAYS_REMEMBERED = 1_000
 _SAMPLES_PER_MINUTE = 100
 _ROOTS_PAST_THE_CEILING = 1_000
@@ -26,6 +28,13 @@ _FORGET_CHAIN_AFTER = timedelta(days=1)
 
 def spans_by_trace(rows: list[_Row]) -> Counter[bytes]:
     return Counter(map(_TRACE_ID, rows))
+
+
+def _span_ids(rows: list[_Row]) -> dict[bytes, list[int]]:
+    found = defaultdict(list)
+    for row in rows:
+        found[_TRACE_ID(row)].append(row[_SPAN_ID])
+    return found
 
 
 @dataclass
@@ -46,6 +55,7 @@ class SpansPerRun:
         self._recent: dict[bytes, int] = {}
         self._earlier: dict[bytes, int] = {}
         self._samples: dict[bytes, _Samples] = {}
+        self._span_ids: OrderedDict[bytes, set[int]] = OrderedDict()
 
     def admit(self, rows: list[_Row], now: datetime) -> list[_Row]:
         """Count the rows that may be stored, and return them."""
@@ -53,8 +63,12 @@ class SpansPerRun:
             if len(self._recent) >= _TRACES_PER_GENERATION:
                 self._recent, self._earlier = {}, self._recent
             recent, crossing = self._recent, set()
+            by_trace: dict[bytes, list[int]] = {}
             for trace_id, more in spans_by_trace(rows).items():
                 count = recent.get(trace_id) or self._earlier.pop(trace_id, 0)
+                if count + more > _LONG_RUN and count < limits.MAX_SPANS_PER_RUN:
+                    by_trace = by_trace or _span_ids(rows)
+                    more = self._count_new(trace_id, by_trace[trace_id])
                 if count + more > limits.MAX_SPANS_PER_RUN:
                     crossing.add(trace_id)
                     recent[trace_id] = count
@@ -69,10 +83,20 @@ class SpansPerRun:
                 if _TRACE_ID(row) not in crossing or self._admit_one(SpanRow(*row), minute)
             ]
 
+    def _count_new(self, trace_id: bytes, span_ids: list[int]) -> int:
+        """A long run's spans count once, however often they are sent."""
+        known = self._span_ids[trace_id] = self._span_ids.pop(trace_id, set())
+        before = len(known)
+        known.update(span_ids)
+        while len(self._span_ids) > 1 and sum(map(len, self._span_ids.values())) > _IDS_REMEMBERED:
+            self._span_ids.popitem(last=False)
+        return len(known) - before
+
     def refund(self, spans: Counter[bytes]) -> None:
         """Uncount spans that were not stored, since their sender will bring them again."""
         with self._lock:
             for trace_id, fewer in spans.items():
+                self._span_ids.pop(trace_id, None)
                 for counts in (self._recent, self._earlier):
                     if trace_id in counts:
                         counts[trace_id] = max(counts[trace_id] - fewer, 0)

@@ -43,6 +43,10 @@ def _lazy_request_type() -> Any:
 
 
 _LAZY_REQUEST = _lazy_request_type()
+_LAZY_SPAN = type(_LAZY_REQUEST().resource_spans.add().scope_spans.add().spans.add())
+_PLAIN_FIELDS = {field.json_name for field in trace_pb2.Span.DESCRIPTOR.fields}
+_MOST_REMEMBERED, _LONGEST_REMEMBERED = 20_000, 256
+_from_hex = bytes.fromhex
 # Half of a pair, once escaped backslashes are out of the way.
 _LONE_SURROGATE = re.compile(
     rb"\\ud[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..)\\ud[c-f]..", re.IGNORECASE
@@ -155,6 +159,9 @@ def _parse_part(parent: dict[str, Any], key: str, message: Any) -> None:
 def _add_json_span(spans: Any, document: object) -> None:
     if not isinstance(document, dict):
         raise BadSpan("a span must be an object")
+    with suppress(KeyError, TypeError, ValueError):
+        if document.keys() <= _PLAIN_FIELDS:
+            return _add_plain_span(spans, document)
     # Links are not stored, and their ids would need the same treatment.
     document.pop("links", None)
     fields: dict[str, Any] = {}
@@ -175,6 +182,54 @@ def _add_json_span(spans: Any, document: object) -> None:
     except BadSpan:
         del spans[-1]
         raise
+    return None
+
+
+def _add_plain_span(spans: Any, document: dict[str, Any]) -> None:
+    """One as OpenTelemetry's SDKs write it. Anything else raises, and takes the slow way."""
+    start, end = document["startTimeUnixNano"], document["endTimeUnixNano"]
+    kind, flags, status = (
+        document.get("kind", 0),
+        document.get("flags", 0),
+        document.get("status", {}),
+    )
+    is_plain = (
+        type(start) is type(end) is str
+        and type(kind) is type(flags) is int
+        and type(status) is dict
+        and type(status.get("code", 0)) is int
+        and type(attributes := document.get("attributes", [])) is list
+    )
+    if not is_plain or document.get("events") or not (start + end).isdecimal():
+        raise TypeError
+    span = _LAZY_SPAN(
+        trace_id=_from_hex(document["traceId"]),
+        span_id=_from_hex(document["spanId"]),
+        parent_span_id=_from_hex(document.get("parentSpanId", "")),
+        name=document.get("name"),
+        kind=kind,
+        flags=flags,
+        start_time_unix_nano=int(start),
+        end_time_unix_nano=int(end),
+        status=status,
+        attributes=list(map(_serialised, map(orjson.dumps, attributes))),
+    )
+    spans.append(span)
+
+
+class _Serialised(dict[bytes, bytes]):
+    """Attributes that were seen lately, by their JSON."""
+
+    def __missing__(self, written: bytes) -> bytes:
+        attribute = _json_attribute(orjson.loads(written))
+        if len(written) <= _LONGEST_REMEMBERED:
+            if len(self) >= _MOST_REMEMBERED:
+                self.clear()
+            self[written] = attribute
+        return attribute
+
+
+_serialised = _Serialised().__getitem__
 
 
 def _spell_out(parent: object, key: str, prefix: str) -> None:
@@ -187,6 +242,9 @@ def _json_attribute(document: Any) -> bytes:
     """Serialise one. The plain cases bypass protobuf's JSON parser, which is slow."""
     match document:
         case {"key": str(key), "value": {"stringValue": str(text)}}:
+            name, value = key.encode(), text.encode()
+            if len(name) < 128 and len(value) < 126:  # Each length is then one byte.
+                return b"\n%c%b\x12%c\n%c%b" % (len(name), name, len(value) + 2, len(value), value)
             attribute = common_pb2.KeyValue(key=key, value=common_pb2.AnyValue(string_value=text))
         case {"key": str(key), "value": {"intValue": int(number) | float(number)}} if (
             not -(2**63) <= number < 2**63

@@ -20,16 +20,20 @@ strict = os.environ.get("_CHAINSLO_STRICT") == "1"
 
 faults: list[Exception] = []
 
-# Keys can hold model names, which a program may generate without end.
+# Of one kind. Keys can hold model names, which a program may generate without end.
 _MAX_WARNINGS = 200
-_warned: set[str] = set()
+_warned: dict[str, set[str]] = {}
 
 
 def warn_once(key: str, message: str, *args: object) -> bool:
-    """Log a warning the first time `key` is seen, and say whether this was it."""
-    if key in _warned or len(_warned) >= _MAX_WARNINGS:
+    """Log a warning the first time `key` is seen, and say whether this was it.
+
+    What comes before a colon in the key is its kind.
+    """
+    alike = _warned.setdefault(key.partition(":")[0], set())
+    if key in alike or len(alike) >= _MAX_WARNINGS:
         return False
-    _warned.add(key)
+    alike.add(key)
     logger.warning("chainslo: " + message, *args)
     return True
 

@@ -17,7 +17,7 @@ from chainslo_server.api.health import health_router
 from chainslo_server.dashboard import mount_dashboard
 from chainslo_server.options import Role
 from chainslo_server.services import Services
-from chainslo_storage.errors import StorageError
+from chainslo_storage.errors import NOT_ENOUGH_SPACE, StorageError
 
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 _API_ROUTERS: list[APIRouter] = [
@@ -77,4 +77,8 @@ def _bad_question(request: Request, error: Exception) -> JSONResponse:
 
 
 def _storage_down(request: Request, error: Exception) -> JSONResponse:
-    return JSONResponse({"detail": f"Storage is unavailable: {error}"}, 503, {"Retry-After": "5"})
+    is_full = isinstance(error, StorageError) and error.code == NOT_ENOUGH_SPACE
+    advice = " To make room, stop the server and run `chainslo free-space`." * is_full
+    return JSONResponse(
+        {"detail": f"Storage is unavailable: {error}{advice}"}, 503, {"Retry-After": "5"}
+    )

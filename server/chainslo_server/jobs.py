@@ -18,6 +18,7 @@ from chainslo_server.rollup_job import RollupJob
 from chainslo_server.services import Services
 from chainslo_server.tls import Tls
 from chainslo_storage.errors import StorageError
+from chainslo_storage.rollup.shares import BEAT_SECONDS
 
 _log = logging.getLogger(__name__)
 
@@ -36,6 +37,7 @@ class Jobs:
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
         self._pager = services.pager
+        self._rollup: RollupJob | None = None
         self._every(1, "config check", lambda: _follow_config(services, gate))
         if tls:
             self._every(1, "certificate check", tls.refresh)
@@ -43,33 +45,36 @@ class Jobs:
             self._every(PULSE_EVERY.total_seconds(), "uptime pulse", committer.pulse)
             self._every(1, "note of refusals", RefusalJob(services.database, services.clock))
         if Role.JOBS in options.roles:
-            self._add_once(services)
+            self._add_shared(services)
             if options.clickhouse_url:
                 # Collectors in other processes cannot say when they have written.
                 self._every(1, "look for new spans", lambda: services.pace.look_within(0))
 
-    def _add_once(self, services: Services) -> None:
-        """The jobs that one process does for the whole installation."""
+    def _add_shared(self, services: Services) -> None:
+        """The jobs for the whole installation. All but the rollup are the leader's."""
         database, config, pager = services.database, services.config, self._pager
         memory = ConfigMemory(database, config)
         # Before any span is taken. On a full disk, the job below tries again.
         with suppress(StorageError):
             memory.store()
-        self._every(1, "copy of the config", memory.store)
-        self._every(5, "retention", Expiry(database, config, services.clock))
-        self._every(2, "heartbeat", pager.send_heartbeat)
-
-        def once_settled(seconds: float, name: str, work: Callable[[], object]) -> None:
-            self._every(seconds, name, lambda: config.settled and work())
-
         updates = CatalogueUpdates(database, config, services.clock)
-        once_settled(1, "price catalogue", updates)
-        once_settled(0.5, "rollup", RollupJob(services, updates))
-        once_settled(1, "alert evaluation", pager.evaluate)
-        once_settled(1, "outbox sync", pager.sync)
-        once_settled(1, "alert delivery", pager.deliver)
-        once_settled(5, "copy of unsaved alerts", pager.back_up_unsaved)
-        once_settled(30, "weekly digest", pager.digest)
+        rollup = self._rollup = RollupJob(services, updates)
+        self._every(1, "copy of the config", memory.store)
+        self._every(BEAT_SECONDS, "note to other jobs", rollup.announce)
+        self._every(1, "price catalogue", updates, lambda: config.settled)
+        self._every(0.5, "rollup", rollup, lambda: config.settled)
+
+        def as_leader(seconds: float, name: str, work: Callable[[], object]) -> None:
+            self._every(seconds, name, work, lambda: config.settled and rollup.duty.leads)
+
+        expiry = Expiry(database, config, services.clock)
+        self._every(5, "retention", expiry, lambda: rollup.duty.leads)
+        self._every(2, "heartbeat", pager.send_heartbeat)
+        as_leader(1, "alert evaluation", pager.evaluate)
+        as_leader(1, "outbox sync", pager.sync)
+        as_leader(1, "alert delivery", pager.deliver)
+        as_leader(5, "copy of unsaved alerts", pager.back_up_unsaved)
+        as_leader(30, "weekly digest", pager.digest)
 
     def start(self) -> None:
         for thread in self._threads:
@@ -80,9 +85,17 @@ class Jobs:
         for thread in self._threads:
             thread.join()
         self._pager.close()
+        if self._rollup:
+            self._rollup.leave()
 
-    def _every(self, seconds: float, name: str, work: Callable[[], object]) -> None:
-        job = (seconds, name, work, self._stopping)
+    def _every(
+        self,
+        seconds: float,
+        name: str,
+        work: Callable[[], object],
+        when: Callable[[], bool] = lambda: True,
+    ) -> None:
+        job = (seconds, name, lambda: when() and work(), self._stopping)
         self._threads.append(threading.Thread(target=repeat, args=job, name=name, daemon=True))
 
 

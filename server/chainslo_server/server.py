@@ -4,8 +4,9 @@ import logging
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 
+from chainslo_analysis.chains.notices import damage_notice
 from chainslo_collector.committer import Committer
 from chainslo_collector.intake import Intake
 from chainslo_server.access.gate import Gate
@@ -20,6 +21,8 @@ from chainslo_server.listening import DRAIN_SECONDS, listen, own_url, serving_ht
 from chainslo_server.options import ALL_ROLES, CannotStart, Role, ServerOptions
 from chainslo_server.services import Services
 from chainslo_server.tls import check_tls
+from chainslo_storage.clock import utc_now
+from chainslo_storage.damage import mend
 from chainslo_storage.database import Database
 from chainslo_storage.errors import StorageError
 from chainslo_storage.schema import migrate
@@ -42,6 +45,10 @@ def running(options: ServerOptions, stop: threading.Event | None = None) -> Iter
         database = stack.enter_context(closing(_open_database(options, stop or threading.Event())))
         check_against_last(database, config, options)
         migrate(database)
+        # A server's replicas fetch a damaged part from each other.
+        with suppress(StorageError):
+            if not options.clickhouse_url and (damage := mend(database, utc_now())):
+                _log.error("%s", damage_notice(damage.parts).message)
         listener = stack.enter_context(listen(options.host, options.port))
         host = listener.getsockname()[0]
         services = Services(

@@ -22,8 +22,10 @@ from chainslo_storage.schema import stored_version
 _FORMAT = 1
 _MANIFEST = "manifest.json"
 _CHUNK_BYTES = 2**20
+# A restore holds a block in memory.
+_SMALL = {"max_block_size": 1024}
 _MADE_AGAIN = ("batches", "rolled_batches", "span_places", "rates", "versions")
-_LEFT_OUT = {*_MADE_AGAIN, "deletions", "schema_versions"}
+_LEFT_OUT = {*_MADE_AGAIN, "deletions", "job_members", "schema_versions"}
 # Each is copied at its own moment. In this order no run is newer than its spans, and every span
 # that retention dropped meanwhile has its seal.
 _FIRST = ("runs", "spans", "trace_hours")
@@ -60,7 +62,9 @@ def back_up(database: Database, now: datetime) -> Iterator[bytes]:
             with (
                 archive.open(f"{table}.native", "w", force_zip64=True) as member,
                 database.client() as client,
-                client.raw_stream(f"SELECT * FROM {quote_identifier(table)}", fmt="Native") as rows,
+                client.raw_stream(
+                    f"SELECT * FROM {quote_identifier(table)}", None, _SMALL, "Native"
+                ) as rows,
             ):
                 for chunk in _chunks(rows):
                     member.write(chunk)
@@ -95,11 +99,11 @@ def restore(database: Database, file: IO[bytes], now: datetime) -> None:
         )
     # Seals come before spans, lest the rollup meet what is left of an expired trace.
     tables = [table for table in reversed(_tables(database)) if table in manifest["tables"]]
-    with ZipFile(file) as archive, database.client() as client:
+    with ZipFile(file) as archive:
         for table in tables:
             if archive.getinfo(name := f"{table}.native").file_size:
                 with archive.open(name) as member:
-                    client.raw_insert(table, insert_block=_chunks(member), fmt="Native")
+                    database.insert_stream(table, _chunks(member))
     requeue_spans(database, "true", {}, now)
 
 

@@ -1,47 +1,30 @@
 """Connections to ClickHouse: the embedded engine or a server, behind one interface."""
 
-import fcntl
+import os
 import re
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 import clickhouse_connect
 from clickhouse_connect.driver.binding import format_bind_value, format_str, quote_identifier
 from clickhouse_connect.driver.client import Client
 from clickhouse_connect.driver.exceptions import ClickHouseError, StreamFailureError
 
-from chainslo_storage.errors import DataFolderInUse, StorageError
+from chainslo_storage.engine_folder import claim, write_config
+from chainslo_storage.errors import StorageError
+from chainslo_storage.replication import make_replicated_database
 
 Parameters = Mapping[str, Any]
 Row = dict[str, Any]
 
 DEFAULT_DATABASE = "chainslo"
 OLDEST_RELEASE = "25.8"
-# Left alone, the embedded engine takes 90% of the machine, caches 5 GB of marks, and wakes many
-# times a second to look at its memory, or for parts to merge or remove.
-_ENGINE_CONFIG = """<clickhouse>
-  <max_server_memory_usage_to_ram_ratio>0.5</max_server_memory_usage_to_ram_ratio>
-  <mark_cache_size>67108864</mark_cache_size>
-  <index_mark_cache_size>33554432</index_mark_cache_size>
-  <memory_worker_period_ms>2000</memory_worker_period_ms>
-  <background_processing_pool_thread_sleep_seconds_if_nothing_to_do
-    >5</background_processing_pool_thread_sleep_seconds_if_nothing_to_do>
-  <merge_tree>
-    <merge_tree_clear_old_parts_interval_seconds>10</merge_tree_clear_old_parts_interval_seconds>
-  </merge_tree>
-</clickhouse>
-"""
-# The embedded engine does not notice a failed write, and commits the empty files. It does check for
-# room before an insert or a merge, so it has to stop well before the disk is full.
-_DISK_CONFIG = """<clickhouse><storage_configuration><disks><default>
-  <keep_free_space_bytes>67108864</keep_free_space_bytes>
-</default></disks></storage_configuration></clickhouse>
-"""
 _SETTINGS = {
     # An acknowledged span must be on disk, not in the server's insert buffer.
     "async_insert": 0,
@@ -56,8 +39,10 @@ _SETTINGS = {
     # It hashes every subquery once per comparison, which doubles the time to plan a deep statement.
     "optimize_and_compare_chain": 0,
 }
+_SERVER_SETTINGS = _SETTINGS | {"select_sequential_consistency": 1, "insert_deduplicate": 0}
 # For the statements that every run costs. Handing them to other threads takes more than it saves.
 _ONE_THREAD = {"max_threads": 1}
+_IN_PIECES = {"min_insert_block_size_bytes": 2**24, **_ONE_THREAD}
 _IDLE_CLIENTS = 8
 # A query's parameters travel in form fields, of which a server takes 128 KiB each. A command's are
 # percent-encoded in the URL, of which a proxy may take only 8 KiB.
@@ -74,8 +59,20 @@ class Database:
     holds up an insert. Write values as `{name:Type}` and pass them as parameters.
     """
 
-    def __init__(self, connect: Callable[[str | None], Client], name: str) -> None:
+    sight: object = None
+    """What a view of the data leaves out. None for all of it."""
+
+    def __init__(
+        self,
+        connect: Callable[[str | None], Client],
+        name: str,
+        *,
+        may_lag: bool = False,
+        cluster: str | None = None,
+    ) -> None:
         self.name = name
+        self.may_lag = may_lag
+        """A read may miss a recent insert, as when another replica answers."""
         self._connect = connect
         self._idle: list[Client] = []
         self._lock = threading.Lock()
@@ -89,21 +86,23 @@ class Database:
                     f"It is release {anchor.server_version}, and chainslo needs {OLDEST_RELEASE} "
                     "or later. Nothing was written to it."
                 )
-            if not anchor.command(f"EXISTS DATABASE {quote_identifier(name)}"):
+            if cluster:
+                make_replicated_database(anchor, name, cluster)
+            elif not anchor.command(f"EXISTS DATABASE {quote_identifier(name)}"):
                 anchor.command(f"CREATE DATABASE IF NOT EXISTS {quote_identifier(name)}")
             self._resources = resources.pop_all()
 
     @classmethod
-    def embedded(cls, folder: Path, name: str = DEFAULT_DATABASE) -> Self:
-        """Open the engine in this process. A process can hold one folder at a time."""
+    def embedded(
+        cls, folder: Path, name: str = DEFAULT_DATABASE, *, without_reserve: Path | None = None
+    ) -> Self:
+        """Open the engine in this process. A process can hold one folder at a time.
+
+        `without_reserve` is an empty folder for settings that let it use the last of the disk.
+        """
         with ExitStack() as resources:
-            _claim(folder, name, resources)
-            config = folder / "clickhouse.xml"
-            disk = folder / "clickhouse.d" / "disk.xml"
-            disk.parent.mkdir(mode=0o700, exist_ok=True)
-            for file, text in ((config, _ENGINE_CONFIG), (disk, _DISK_CONFIG)):
-                if not file.exists():
-                    file.write_text(text)
+            claim(folder, name, resources)
+            config = write_config(without_reserve or folder, reserve=not without_reserve)
 
             def connect(database: str | None) -> Client:
                 return clickhouse_connect.get_client(
@@ -124,7 +123,7 @@ class Database:
 
     @classmethod
     def remote(cls, url: str, name: str | None = None) -> Self:
-        """Connect to `http[s]://user:password@host:port/database`."""
+        """Connect to `http[s]://user:password@host:port/database[?cluster=NAME]`."""
         # No message quotes the URL, or `urlsplit`, since any part of a bad one may be the password.
         try:
             parts = urlsplit(url)
@@ -154,16 +153,24 @@ class Database:
                 # This much silence. The driver has a long query send its progress more often.
                 send_receive_timeout=120,
                 tz_mode="aware",
-                settings=_SETTINGS,
+                settings=_SERVER_SETTINGS,
             )
 
+        name = name or unquote(parts.path.strip("/")) or DEFAULT_DATABASE
         try:
-            return cls(connect, name or unquote(parts.path.strip("/")) or DEFAULT_DATABASE)
+            return cls(
+                connect, name, may_lag=True, cluster=dict(parse_qsl(parts.query)).get("cluster")
+            )
         except StorageError as error:
             place = parts.netloc.rpartition("@")[2]
             # The cause is the driver's error. A refusal of our own has none.
             message = f"Cannot use ClickHouse at {place}: {error}"
             raise StorageError(message, error.code) from error.__cause__
+
+    @property
+    def whole(self) -> "Database":
+        """What this is a view of."""
+        return self
 
     def rows(self, sql: str, parameters: Parameters | None = None) -> list[Row]:
         """Run a query. Times come back aware, in UTC unless the query says otherwise."""
@@ -195,13 +202,6 @@ class Database:
         with self.client() as client:
             client.command(*_bound(sql, parameters, _MOST_IN_URL))
 
-    def delete(self, table: str, where: str, parameters: Parameters) -> None:
-        """Rewrite the parts that hold matching rows without them, and wait until that is done."""
-        if self.value(f"SELECT 1 FROM {table} WHERE {where} LIMIT 1", parameters):
-            self.execute(
-                f"ALTER TABLE {table} DELETE WHERE {where} SETTINGS mutations_sync = 1", parameters
-            )
-
     def insert(
         self,
         table: str,
@@ -228,6 +228,25 @@ class Database:
             # Dropping repeats within the block costs a fifth of an insert, and FINAL does it too.
             settings = {"optimize_on_insert": 0, **_ONE_THREAD}
             client.raw_insert(table, columns, block, settings, fmt="Native")
+
+    def insert_stream(self, table: str, chunks: Generator[bytes, None, None]) -> None:
+        """Insert Native blocks of any total size, with little memory and no copy on disk."""
+        with self.client() as client:
+            if self.whole not in _open_embedded:
+                client.raw_insert(table, None, chunks, _IN_PIECES, "Native")
+                return
+            # The driver would write it all to a temporary file.
+            out, into = os.pipe()
+            with ThreadPoolExecutor(1) as feeder:
+                fed = feeder.submit(_feed, into, chunks)
+                try:
+                    client.command(
+                        f"INSERT INTO {table} FROM INFILE '/dev/fd/{out}' FORMAT Native",
+                        settings=_IN_PIECES,
+                    )
+                finally:
+                    os.close(out)
+                fed.result()
 
     @contextmanager
     def client(self) -> Iterator[Client]:
@@ -276,19 +295,9 @@ def local_engine() -> Iterator[Database]:
             yield empty
 
 
-def _claim(folder: Path, name: str, resources: ExitStack) -> None:
-    """Lock the folder first: the engine's own refusal is a stack trace."""
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock = resources.enter_context((folder / f"{name}.lock").open("w"))
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        (folder / "clickhouse").mkdir(mode=0o700, exist_ok=True)
-    except BlockingIOError:
-        raise DataFolderInUse(
-            f"Another chainslo server is using {folder}. Stop it, or choose another --data-dir."
-        ) from None
-    except OSError as error:
-        raise StorageError(f"Cannot use {folder} as the data folder: {error.strerror}.") from error
+def _feed(descriptor: int, chunks: Iterator[bytes]) -> None:
+    with os.fdopen(descriptor, "wb") as pipe:
+        pipe.writelines(chunks)
 
 
 def _bound(

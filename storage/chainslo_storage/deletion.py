@@ -6,14 +6,20 @@ So a crash leaves none half done, and a pass in another process cannot bring a r
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 from chainslo._judging.facts import Facts
 from chainslo._judging.rules import Rules
 from chainslo._judging.summary import summarise
-from chainslo_storage.database import Database
+from chainslo_storage.clock import microseconds
+from chainslo_storage.database import Database, Parameters
+from chainslo_storage.mutations import delete_keys
+from chainslo_storage.native import STAMP
 from chainslo_storage.rollup import queue
+from chainslo_storage.rollup.lag import DELETED_UNTIL
+from chainslo_storage.rollup.shares import ALL_SHARES
+from chainslo_storage.state import write_state
 from chainslo_storage.traces import read_traces
 
 Labels = Sequence[tuple[str, str]]
@@ -55,19 +61,23 @@ def delete_runs(
                 f"FROM trace_hours WHERE {_STORED_MATCH} OR {_PENDING_MATCH}",
                 chosen | record,
             )
-            # This is what calls the rollup to it.
-            one = f"SELECT trace_id, hour, 1 AS spans FROM {_RECORD} LIMIT 1"
-            queue.requeue(database, one, record, now)
+            write_state(database, DELETED_UNTIL, str(microseconds(record["received_until"])))
+            # This is what calls each job to it.
+            types = {"id": "UUID", "received_at": STAMP, "requeued": "Bool"}
+            database.insert("batches", types, [(record["id"], now, True)])
             _erase(database, record)
         if run_ids and not (labels or dry_run):
-            database.delete("sent_feedback", "user_run_id IN {ids:Array(String)}", chosen)
+            _erase_sent_feedback(database, "user_run_id IN {ids:Array(String)}", chosen)
     return count
 
 
-def finish_deletions(database: Database, now: datetime) -> None:
+def finish_deletions(database: Database, now: datetime, shares: int = ALL_SHARES) -> None:
     """For the rollup, while it holds `ONE_WRITER`."""
     for record in database.rows("SELECT DISTINCT id, received_until FROM deletions"):
-        _erase(database, record)
+        # Asked first: another job may yet write a run back, until it has been here itself.
+        is_last = not queue.awaits_others(database, record["id"], shares)
+        if not (traces := _erase(database, record)) or not is_last:
+            continue
         # Spans that came later make a run of their own.
         queue.requeue_spans(
             database,
@@ -76,28 +86,46 @@ def finish_deletions(database: Database, now: datetime) -> None:
             record,
             now,
         )
-        in_record = f"(hour, trace_id) IN (SELECT hour, trace_id FROM {_RECORD})"
-        database.delete("trace_hours", in_record, record)
+        delete_keys(database, "trace_hours", "trace_id", traces.ids, traces.within("hour"))
         database.execute("ALTER TABLE deletions DROP PARTITION {id:String}", record)
 
 
-def _erase(database: Database, record: dict[str, Any]) -> None:
+class _Doomed(NamedTuple):
+    ids: list[bytes]
+    first_hour: int
+    last_hour: int
+
+    def within(self, column: str) -> str:
+        first, last = (f"toDateTime({hour:d}, 'UTC')" for hour in self[1:])
+        return f"toStartOfHour({column}) BETWEEN {first} AND {last}"
+
+
+def _erase(database: Database, record: dict[str, Any]) -> _Doomed | None:
+    sql = f"SELECT groupUniqArray(trace_id), min(hour), max(hour) FROM {_RECORD}"
+    if not (traces := _Doomed(*database.plain_rows(sql, record)[0])).ids:
+        return None
     its_runs = f"FROM runs WHERE {_DOOMED}"
-    its_feedback = f"trace_id IN (SELECT trace_id FROM {_RECORD})"
     # This includes what has yet to be matched. What another run has of it is a copy, and stays.
-    database.delete(
-        "sent_feedback",
-        f"id IN (SELECT id FROM run_feedback WHERE {its_feedback}) "
+    _erase_sent_feedback(
+        database,
+        f"id IN (SELECT id FROM run_feedback WHERE trace_id IN (SELECT trace_id FROM {_RECORD})) "
         f"OR left(run_id, 32) IN (SELECT lower(hex(trace_id)) FROM {_RECORD}) "
         f"OR user_run_id != '' AND user_run_id IN (SELECT user_run_id {its_runs}) "
         f"OR conversation_id != '' AND conversation_id IN (SELECT conversation_id {its_runs})",
         record,
     )
-    database.delete("run_feedback", its_feedback, record)
-    database.delete("runs", _DOOMED, record)
-    database.delete("span_places", _DOOMED, record)
-    until = "received_at <= {received_until:DateTime64(6, 'UTC')}"
-    database.delete("spans", f"{_DOOMED} AND {until}", record)
+    then = traces.within("started_at")
+    delete_keys(database, "run_feedback", "trace_id", traces.ids)
+    delete_keys(database, "runs", "trace_id", traces.ids, then)
+    delete_keys(database, "span_places", "trace_id", traces.ids, then)
+    until = f"{then} AND received_at <= {{received_until:{STAMP}}}"
+    delete_keys(database, "spans", "trace_id", traces.ids, until, record)
+    return traces
+
+
+def _erase_sent_feedback(database: Database, where: str, parameters: Parameters) -> None:
+    found = database.plain_rows(f"SELECT DISTINCT id FROM sent_feedback WHERE {where}", parameters)
+    delete_keys(database, "sent_feedback", "id", [its_id for (its_id,) in found])
 
 
 def _pending_matches(database: Database, run_ids: set[str], labels: Labels) -> dict[str, int]:

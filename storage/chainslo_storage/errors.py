@@ -2,6 +2,7 @@
 
 # ClickHouse's own numbers, as found in `StorageError.code`.
 NOT_IMPLEMENTED, TIMEOUT, OUT_OF_MEMORY, TOO_MUCH_OUTPUT = 48, 159, 241, 396
+NOT_ENOUGH_SPACE = 243
 
 
 class StorageError(Exception):

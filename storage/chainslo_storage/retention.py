@@ -5,20 +5,22 @@ first: a span that comes later still cannot replace the run with a fragment.
 """
 
 from datetime import UTC, date, datetime, time, timedelta
+from itertools import product
 
 from chainslo_storage.clock import EPOCH
 from chainslo_storage.database import Database
+from chainslo_storage.mutations import delete, delete_traces
 from chainslo_storage.rollup.job import OPEN_RUNS
-from chainslo_storage.rollup.queue import PENDING
+from chainslo_storage.rollup.queue import ONE_WRITER, PENDING
 
 # A backfill may send one old trace in several requests.
 _QUIET = timedelta(minutes=5)
 
 _ON_DAY = "toDate(started_at) = {day:Date}"
-_SEALED = f"""
-{_ON_DAY} AND (trace_id, toStartOfHour(started_at)) IN (
+_SEALED = """
+(trace_id, toStartOfHour(started_at)) IN (
     SELECT trace_id, hour FROM trace_hours
-    WHERE toDate(hour) = {{day:Date}} AND hour < sealed_before
+    WHERE toDate(hour) = {day:Date} AND hour < sealed_before
 )
 """
 
@@ -33,19 +35,41 @@ def apply_retention(database: Database, now: datetime, spans: timedelta, runs: t
     for row in expired:
         _seal(database, row["day"], horizon, now)
         # Spans go last, since they are what brings the next round back to this day.
-        database.delete("span_places", _SEALED, row)
-        database.delete("spans", _SEALED, row)
+        delete_traces(database, "span_places", _ON_DAY, _SEALED, row)
+        settled = f"{_ON_DAY} AND received_at <= {{now:DateTime64(6, 'UTC')}}"
+        delete_traces(database, "spans", settled, _SEALED, {**row, "now": now})
 
     # What still has spans is still open, or was resumed lately.
-    old = (
-        "toDate({time}) < {{day:Date}} "
-        "AND trace_id NOT IN (SELECT trace_id FROM spans WHERE toDate(started_at) < {{day:Date}})"
-    )
+    spanless = "trace_id NOT IN (SELECT trace_id FROM spans WHERE toDate(started_at) < {day:Date})"
     last_day = {"day": (now - min(runs, now - EPOCH)).astimezone(UTC).date()}
-    database.delete("runs", old.format(time="started_at"), last_day)
-    database.delete("run_feedback", old.format(time="started_at"), last_day)
-    database.delete("trace_hours", old.format(time="hour"), last_day)
-    database.delete("sent_feedback", "toDate(received_at) < {day:Date}", {"day": horizon.date()})
+    for table, column in {
+        "runs": "started_at",
+        "run_feedback": "started_at",
+        "trace_hours": "hour",
+    }.items():
+        delete_traces(database, table, f"toDate({column}) < {{day:Date}}", spanless, last_day)
+    delete(database, "sent_feedback", "toDate(received_at) < {day:Date}", {"day": horizon.date()})
+
+
+def drop_spans(database: Database, before: date, *, dry_run: bool) -> int:
+    """Drop whole days of spans at once, which needs hardly any room. Return how many they held."""
+    days = database.rows(
+        "SELECT toString(toDate(started_at)) AS day, count() AS spans FROM spans "
+        "WHERE toDate(started_at) < {before:Date} GROUP BY day",
+        {"before": before},
+    )
+    if days and not dry_run:
+        with ONE_WRITER:
+            for row, table in product(days, ("spans", "span_places")):
+                database.execute(f"ALTER TABLE {table} DROP PARTITION {{day:String}}", row)
+            # Only now is there room to write that these runs are final.
+            database.execute(
+                "INSERT INTO trace_hours (trace_id, hour, sealed_before) "
+                "SELECT trace_id, hour, toDateTime({before:Date}, 'UTC') FROM trace_hours "
+                "WHERE toString(toDate(hour)) IN {days:Array(String)}",
+                {"before": before, "days": [row["day"] for row in days]},
+            )
+    return sum(row["spans"] for row in days)
 
 
 def _seal(database: Database, day: date, horizon: datetime, now: datetime) -> None:

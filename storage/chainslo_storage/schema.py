@@ -9,6 +9,7 @@ from importlib.resources import files
 
 from chainslo_storage.database import Database
 from chainslo_storage.errors import NewerSchema
+from chainslo_storage.replication import IS_REPLICATED, replicated
 
 # Without these, neither inserts nor merges are synced to disk. Replaced parts go after a minute,
 # not eight, since a table that takes several inserts a second piles up thousands.
@@ -33,9 +34,13 @@ def stored_version(database: Database) -> int:
 
 
 def migrate(database: Database) -> None:
+    adapted = replicated if database.value(IS_REPLICATED) else str
     database.execute(
-        "CREATE TABLE IF NOT EXISTS schema_versions (version UInt32, applied_at DateTime('UTC')) "
-        f"ENGINE = ReplacingMergeTree ORDER BY version SETTINGS {_DURABLE}"
+        adapted(
+            "CREATE TABLE IF NOT EXISTS schema_versions "
+            "(version UInt32, applied_at DateTime('UTC')) "
+            f"ENGINE = ReplacingMergeTree ORDER BY version SETTINGS {_DURABLE}"
+        )
     )
     known, stored = migrations(), stored_version(database)
     if stored > max(known):
@@ -46,7 +51,7 @@ def migrate(database: Database) -> None:
     for version, statements in known.items():
         if version > stored:
             for statement in statements:
-                database.execute(_without_unknown_tuning(database, statement))
+                database.execute(adapted(_without_unknown_tuning(database, statement)))
             database.execute(
                 "INSERT INTO schema_versions SELECT {version:UInt32}, now()", {"version": version}
             )

@@ -34,7 +34,7 @@ _SPAN_TYPES = {
     "effect_key": "UInt64",
 }
 
-_BATCH_TYPES = {
+BATCH_TYPES = {
     "id": "UUID",
     "received_at": STAMP,
     "spans": "UInt32",
@@ -107,7 +107,7 @@ def write_spans(database: Database, groups: Sequence[EncodedSpans], received_at:
     # A crash here leaves spans that no batch names; the rollup's sweep finds those.
     touched = {each for group in groups for each in group.trace_hours}
     trace_ids, hours = [each[0] for each in touched], [each[1] * 3600 for each in touched]
-    database.insert("batches", _BATCH_TYPES, [(uuid4(), stamp, count, trace_ids, hours)])
+    database.insert("batches", BATCH_TYPES, [(uuid4(), stamp, count, trace_ids, hours)])
 
 
 def write_health(

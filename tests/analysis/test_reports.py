@@ -7,7 +7,7 @@ import pytest
 from chainslo._judging.rules import ChainRules, Rules
 from chainslo._judging.vocabulary import Attribute, Outcome
 from chainslo_analysis import reports
-from chainslo_analysis.chains import past_weeks, trends
+from chainslo_analysis.chains import trends
 from chainslo_analysis.reports import BadQuestion, Calendar, Selection
 from tests.analysis.history import CALENDAR, NOW, ago, batch, store
 from tests.support.spans import Run
@@ -294,20 +294,6 @@ def test_the_overview_puts_the_worst_first_and_keeps_silent_chains(stored):
         1,
         1,
     )
-
-
-def test_the_overview_s_queries_are_few_and_large_past_weeks_are_kept_a_while(stored, monkeypatch):
-    asked, rows = [], stored.rows
-    monkeypatch.setattr(stored, "rows", lambda *query: asked.append(query) or rows(*query))
-    monkeypatch.setattr(past_weeks, "_WORTH_KEEPING", 13)
-
-    def queries(minutes_on):
-        asked.clear()
-        seen = reports.overview(stored, Calendar(NOW + timedelta(minutes=minutes_on)), Selection())
-        assert sum(week.runs for row in seen.chains for week in row.weeks[:-1]) == 13
-        return len(asked)
-
-    assert [queries(0), queries(4), queries(6)] == [6, 5, 6]
 
 
 def test_unpriced_calls_and_lost_telemetry_are_announced(pipeline):

@@ -59,7 +59,7 @@ def test_a_bad_span_is_rejected_alone(channel, storage):
     ("size", "compression", "code", "why"),
     [
         (3, None, "INVALID_ARGUMENT", "not an OTLP trace request"),
-        (33 * limits.MIB, None, "RESOURCE_EXHAUSTED", "larger than max"),
+        (65 * limits.MIB, None, "RESOURCE_EXHAUSTED", "larger than max"),
         (65 * limits.MIB, grpc.Compression.Gzip, "RESOURCE_EXHAUSTED", "once decompressed"),
     ],
 )

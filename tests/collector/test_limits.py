@@ -57,13 +57,13 @@ def test_a_declared_size_past_the_limit_is_refused_before_it_is_sent(collector):
     with begin_post(collector.port, limits.MAX_BODY_BYTES + 1) as connection:
         response = response_on(connection)
 
-        assert (response.status, b"over 32 MiB" in response.read()) == (413, True)
+        assert (response.status, b"over 64 MiB" in response.read()) == (413, True)
 
 
 def test_a_chunked_body_is_refused_at_the_limit(post):
-    response = post(bytes(MIB) for _ in range(33))
+    response = post(bytes(MIB) for _ in range(65))
 
-    assert (response.status_code, "over 32 MiB" in cause(response)) == (413, True)
+    assert (response.status_code, "over 64 MiB" in cause(response)) == (413, True)
     assert post(run()).status_code == 200
 
 
@@ -229,7 +229,7 @@ def test_a_slow_sender_is_cut_off_and_holds_up_nobody(collector, monkeypatch):
     with begin_post(collector.port, 100, b"\n") as connection:
         response = response_on(connection)
 
-        assert (response.status, response.headers["Connection"]) == (408, "close")
+        assert (response.status, response.headers["Connection"]) == (503, "close")
 
 
 def test_endless_or_stalled_headers_end_the_connection(storage, monkeypatch):
@@ -326,3 +326,13 @@ def test_a_request_that_storage_will_not_take_fails_alone(collector, storage):
 
     assert [each.result().status_code for each in group] == [200, 503, 200]
     assert sorted(stored(storage)) == [("a",), ("ahead",), ("b",)]
+
+
+def test_an_uncompressed_batch_of_40_mib_is_taken(post, storage):
+    run = Run("large")
+    for _ in range(700):
+        run.tool("t", attributes={"gen_ai.tool.call.result": "x" * 60_000})
+    body = encode(run.end().spans)
+
+    assert (len(body) > 40 * limits.MIB, post(body).status_code) == (True, 200)
+    assert storage.value("SELECT count() FROM spans") == 701

@@ -5,7 +5,9 @@ import pytest
 from chainslo._judging.rules import ChainRules, Rules
 from chainslo._judging.spans import SpanRow
 from chainslo_collector import limits, quotas
+from chainslo_collector.intake import decode
 from chainslo_collector.quotas import OVERFLOW_CHAIN, SpansPerRun
+from chainslo_collector.wire import PROTOBUF
 from chainslo_storage.clock import utc_now
 from tests.collector.running import collector_on, partial_success, stored
 from tests.support.spans import Run, encode
@@ -105,3 +107,18 @@ def test_names_past_the_limit_are_refused_and_their_runs_kept(collector, storage
     chains = [chain for (chain,) in stored(storage, "chain")]
     assert chains.count(OVERFLOW_CHAIN) == 4
     assert set(chains) == {"order-1", "order-2", "configured", "other", "tomorrow", OVERFLOW_CHAIN}
+
+
+def test_a_request_that_comes_again_and_again_uses_up_a_runs_limit_once(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_SPANS_PER_RUN", 50_000)
+    run, quota = Run("resent"), SpansPerRun()
+    for _ in range(1200):
+        run.tool("t")
+    again, later = (
+        decode(encode(spans), PROTOBUF, utc_now, store_content=False).rows
+        for spans in (run.take(), run.tool("t").tool("t").tool("t").take())
+    )
+    for _ in range(60):
+        quota.admit(again, utc_now())
+
+    assert quota.admit(later, utc_now()) == later

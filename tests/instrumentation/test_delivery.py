@@ -130,7 +130,10 @@ def test_a_full_spool_drops_the_oldest_and_reports_exactly_how_many(wire, spoole
     chainslo.instrument(spool_max_mb=0.02)
     wire.status = 503
     for number in range(20):
-        run(str(number))
+        # Too large for files to be joined.
+        labels = {f"key{key}": os.urandom(100).hex() for key in range(20)}
+        with chainslo.chain(str(number), labels=labels), chainslo.step("a"):
+            pass
         chainslo.flush(60)
         assert len(spooled()) <= 5
     wire.status = 200

@@ -11,6 +11,8 @@ from chainslo_server.options import Role, ServerOptions
 from chainslo_server.server import running
 from chainslo_storage.database import Database
 from chainslo_storage.errors import StorageError
+from chainslo_storage.rollup.queue import pending_batches
+from tests.alerts.inboxes import Inbox
 from tests.support.clickhouse_front import Front
 from tests.support.server import Server, free_port
 from tests.support.spans import Run
@@ -72,8 +74,7 @@ def test_two_collectors_and_two_jobs_count_everything_once(site):
         list(pool.map(play, range(12)))
 
     site.web.wait_for_runs("split", 12)
-    settled = "SELECT count() FROM batches WHERE id NOT IN (SELECT id FROM rolled_batches)"
-    wait_for(lambda: not site.database.value(settled), "both jobs to finish")
+    wait_for(lambda: not pending_batches(site.database), "both jobs to finish")
     runs = site.web.runs("split")
     assert sorted(run["outcome"] for run in runs) == ["completed"] * 3 + ["failed"] * 9
     assert {(run["model_calls"], run["input_tokens"]) for run in runs} == {(4, 400)}
@@ -145,3 +146,30 @@ def test_only_collectors_record_uptime(site, tmp_path):
     assert site.database.value("SELECT count() FROM alone.uptime") == 0
     with started(Role.COLLECTOR):
         wait_for(lambda: site.database.value("SELECT count() FROM alone.uptime"), "a pulse")
+
+
+def test_one_job_pages_and_another_takes_over_when_it_dies(site, tmp_path_factory):
+    url = site.front.url("takeover")
+    with ExitStack() as stack:
+        hook = stack.enter_context(closing(Inbox()))
+        config = (
+            "evaluate_every: 1s\ndefaults: {page_after_failures: 3}\n"
+            f"receivers: {{hook: {{type: webhook, url: '{hook.url}'}}}}"
+        )
+        first, second = (
+            stack.enter_context(closing(Server(folder, config, ["--clickhouse-url", url]))).start()
+            for folder in map(tmp_path_factory.mktemp, ("first", "second"))
+        )
+
+        def outage(chain, pages):
+            second.send([span for _ in range(20) for span in Run(chain).end("failed").spans])
+            second.wait_for_runs(chain, 20)
+            wait_for(
+                lambda: str(second.get("/api/v1/alerts")).count("delivered") == pages, second.log
+            )
+
+        outage("before", 1)
+        first.kill()
+        outage("after", 2)
+
+    assert [body["chain"] for body in hook.bodies] == ["before", "after"]

@@ -49,14 +49,16 @@ def test_a_deletion_that_was_cut_short_is_finished_at_the_next_start(
 ):
     kept, database = Run("kept").end(), pipeline.database
     pipeline.send(doomed().end().spans + kept.spans).roll()
-    real, done = database.delete, []
+    real, done = database.execute, []
 
-    def dies(*arguments):
-        if len(done) == tables_done:
-            raise StorageError("killed")
-        done.append(real(*arguments))
+    def dies(sql, *values):
+        if sql.startswith("ALTER"):
+            if len(done) == tables_done:
+                raise StorageError("killed")
+            done.append(sql)
+        real(sql, *values)
 
-    monkeypatch.setattr(database, "delete", dies)
+    monkeypatch.setattr(database, "execute", dies)
     with pytest.raises(StorageError):
         delete(pipeline)
     monkeypatch.undo()

@@ -5,8 +5,12 @@ and is whichever release of ClickHouse that wheel embeds. This prints the value 
 CHAINSLO_TEST_CLICKHOUSE_URL:
 
     python tests/support/clickhouse_front.py FOLDER [PORT]
+
+After the statement `LAG 0.3`, that share of reads miss each table's latest insert, whatever
+consistency they ask for.
 """
 
+import random
 import re
 import subprocess
 import sys
@@ -25,6 +29,13 @@ USER, PASSWORD = "chainslo", "p@ss/word"
 _MAX_URI_BYTES = 2**20
 _MAX_FIELD_BYTES = 128 * 2**10
 _INSERT = re.compile(rb"\s*(INSERT INTO [^\n]+?) FORMAT (\w+)\n")
+_WITHOUT_LATEST = """
+SELECT mapFromArrays(groupArray(concat(database, '.', table)), groupArray(condition)) FROM (
+    SELECT database, table, concat('_part != ''', argMax(name, max_block_number), '''') AS condition
+    FROM system.parts WHERE database = currentDatabase() AND active AND level = 0
+    GROUP BY ALL
+) FORMAT TabSeparatedRaw
+"""
 # These steer the HTTP exchange, which the engine has no part in.
 _HTTP_FIELDS = {
     *("client_protocol_version", "enable_http_compression", "http_headers_progress_interval_ms"),
@@ -95,6 +106,7 @@ class _Engine:
 
         self._connect = lambda: _Session(chdb.connect(str(folder)))
         self._idle = [self._connect()]
+        self._lag, self._dice = 0.0, random.Random(1)
         # Before chdb 4, all of a process's connections are one session, so requests take turns.
         shared = int(chdb.engine_version.partition(".")[0]) < 26
         self._turn = threading.Lock() if shared else nullcontext()
@@ -118,7 +130,13 @@ class _Engine:
                     source = f"file('{path}', RawBLOB, 'body String', '{encoding}')"
                     body = session.query(f"SELECT * FROM {source} FORMAT RawBLOB")
             statement = fields.pop("query").encode() + b"\n" + body if "query" in fields else body
+            if statement.startswith(b"LAG "):
+                self._lag = float(statement.split()[1])
+                return b""
             session.query(f"USE `{fields.pop('database', 'default')}`")
+            if b"SELECT" in statement[:2000] and self._dice.random() < self._lag:
+                session.set({})
+                fields["additional_table_filters"] = session.query(_WITHOUT_LATEST).decode().strip()
             session.set({name: fields[name] for name in fields.keys() - _HTTP_FIELDS})
             if not (insert := _INSERT.match(statement)):
                 return session.query(statement)

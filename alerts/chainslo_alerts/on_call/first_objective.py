@@ -28,7 +28,7 @@ def suggest_target(
 ) -> SuggestedTarget | None:
     """The highest round target under the 95% interval. None with too few runs, or too bad ones."""
     selection = Selection(since=now - HISTORY, chain=chain, environment=environment)
-    totals = chain_totals(database, selection).get(chain)
+    totals = chain_totals(database, selection, quantiles=False).get(chain)
     if totals is None or (runs := proportion(totals)).decided < _FEWEST_RUNS:
         return None
     if not (target := next((t for t in _ROUND_TARGETS if t <= (runs.interval[0] or 0)), None)):

@@ -139,6 +139,12 @@ def burn_downs(
     if not own.objectives:
         return []
     moments = [now - own.window * n / _BURN_DOWN_STEPS for n in range(2 * _BURN_DOWN_STEPS, -1, -1)]
+    if own.window >= _BURN_DOWN_STEPS * timedelta(hours=1):
+        # Whole hours are remembered. The last point's window stays the objective's own.
+        exact = (now, now - own.window)
+        moments = [
+            e if e in exact else e.replace(minute=0, second=0, microsecond=0) for e in moments
+        ]
     cuts = [microseconds(moment) for moment in moments]
     slices = count_slices(database, policy.thresholds(), cuts[:-1], cuts[-1], chain)
     spans = list(zip(moments[_BURN_DOWN_STEPS:], cuts, cuts[_BURN_DOWN_STEPS:], strict=False))

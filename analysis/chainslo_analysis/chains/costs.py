@@ -74,7 +74,7 @@ def _step_cost(name: str | None, spent: float, total: Totals, more: StepSpending
 
 def cost(database: Database, selection: Selection, conversations: int = 20) -> Cost:
     by_step: dict[str, dict[str | None, float]] = defaultdict(dict)
-    for step in step_totals(database, selection):
+    for step in step_totals(database, selection, quantiles=False):
         by_step[step.chain][step.step] = step.cost_usd
     totals = chain_totals(database, selection)
     spending = {(each.chain, each.step): each for each in step_spending(database, selection)}

@@ -1,23 +1,27 @@
 """What a reader must know before trusting the figures."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
 
 from chainslo_analysis.questions.periods import Calendar
 from chainslo_analysis.text.wording import counted, length, listed
+from chainslo_storage.damage import last_damage
 from chainslo_storage.database import Database
 from chainslo_storage.expiring import HeldDeletion, held_deletion
 from chainslo_storage.queries.calls import unpriced_models
 from chainslo_storage.queries.losses import losses
 from chainslo_storage.queries.selection import Selection
+from chainslo_storage.queries.steps import MOST_STEPS, crowded_chains
 from chainslo_storage.refused_senders import last_refusals
 from chainslo_storage.rollup.queue import BEHIND, backlog
 from chainslo_storage.rollup.rates import catalogue_date
 
 _CAUSES_SHOWN = 5
 _REFUSAL_SHOWN_FOR = timedelta(minutes=15)
+_DAMAGE_SHOWN_FOR = timedelta(days=1)
 _REFUSALS = {
     "token": "spans came with a wrong token or none, and were refused. "
     "Run `chainslo doctor` where the agent runs.",
@@ -35,6 +39,8 @@ class Notice:
         "dropped_spans",
         "broken_hook",
         "unpriced_calls",
+        "too_many_steps",
+        "damaged_files",
     ]
     message: str
     count: int
@@ -46,6 +52,8 @@ class Notice:
 def notices(database: Database, calendar: Calendar, selection: Selection) -> list[Notice]:
     """Gravest first."""
     found = [deletion_notice(held)] if (held := held_deletion(database)) else []
+    if (damage := last_damage(database)) and calendar.now - damage.found_at < _DAMAGE_SHOWN_FOR:
+        found.append(damage_notice(damage.parts))
     if (behind := backlog(database, calendar.now)) > BEHIND:
         seconds = int(behind.total_seconds())
         lag = length(timedelta(seconds=seconds))
@@ -88,7 +96,22 @@ def notices(database: Database, calendar: Calendar, selection: Selection) -> lis
                 'on, as with `stream_options={"include_usage": True}` or `stream_usage=True`.'
             )
         found.append(Notice("unpriced_calls", message, calls, names))
+    if crowded := crowded_chains(database, selection):
+        message = (
+            f"Only the {MOST_STEPS} commonest steps are shown for {listed(crowded)}. "
+            "Keep ids out of steps' names: put them in `run_id` or a label."
+        )
+        found.append(Notice("too_many_steps", message, len(crowded), crowded))
     return found
+
+
+def damage_notice(parts: Mapping[str, int]) -> Notice:
+    tables, count = sorted(parts), sum(parts.values())
+    message = (
+        f"ClickHouse set aside {counted(count, 'damaged part')} of {listed(tables, 10)}. Runs are "
+        "made again from the spans that remain. To get the rest back, restore a backup."
+    )
+    return Notice("damaged_files", message, count, tables)
 
 
 def deletion_notice(held: HeldDeletion) -> Notice:

@@ -1,4 +1,4 @@
-"""Every chain's week at a glance, in six queries however many chains there are."""
+"""Every chain's week at a glance, in the same few queries however many chains there are."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -6,7 +6,6 @@ from datetime import datetime
 from math import inf
 
 from chainslo._judging.patterns import is_pattern, key_for
-from chainslo_analysis.chains.past_weeks import past_weeks
 from chainslo_analysis.chains.summaries import ChainSummary, chain_summary
 from chainslo_analysis.chains.trends import Bucket, buckets
 from chainslo_analysis.chains.weakest_link import FunnelStep, funnels
@@ -14,7 +13,7 @@ from chainslo_analysis.questions.periods import Calendar
 from chainslo_analysis.stats.rates import Proportion, change
 from chainslo_storage.database import Database
 from chainslo_storage.queries.selection import Selection
-from chainslo_storage.queries.totals import Totals, chain_totals
+from chainslo_storage.queries.totals import Totals, chain_totals, period_counts
 
 _USUAL_TARGET = 0.9
 
@@ -62,10 +61,10 @@ def overview(
     edges = calendar.edges("week", calendar.shift("week", start, 1 - max(weeks, 2)), start)
     week = replace(selection, since=start, until=edges[-1])
     strip = replace(week, since=edges[0])
-    totals = chain_totals(database, week)
-    past = past_weeks(database, calendar.now, replace(strip, until=start), edges[:-2])
+    totals = chain_totals(database, week, quantiles=False)
+    past = period_counts(database, replace(strip, until=start), edges[:-2])
     counts = past | {(chain, start): total for chain, total in totals.items()}
-    weakest = {funnel.chain: funnel.weakest for funnel in funnels(database, week)}
+    weakest = {funnel.chain: funnel.weakest for funnel in funnels(database, week, durations=False)}
 
     targets = targets or {}
     named = {

@@ -12,7 +12,14 @@ from chainslo_analysis.stats.rates import Proportion, ratio
 from chainslo_storage.database import Database
 from chainslo_storage.queries.errors import Stop, stops
 from chainslo_storage.queries.selection import Selection
-from chainslo_storage.queries.steps import Fate, FateCount, StepTotals, step_fates, step_totals
+from chainslo_storage.queries.steps import (
+    MOST_STEPS,
+    Fate,
+    FateCount,
+    StepTotals,
+    step_fates,
+    step_totals,
+)
 from chainslo_storage.queries.totals import period_counts
 
 _TOP_ERRORS = 5
@@ -61,13 +68,13 @@ class Funnel:
     together_gain: float | None = None
 
 
-def funnels(database: Database, selection: Selection) -> list[Funnel]:
+def funnels(database: Database, selection: Selection, *, durations: bool = True) -> list[Funnel]:
     """Return each chain's steps in the order they usually run, inner ones after their outer."""
     totals: dict[str, dict[str, StepTotals]] = defaultdict(dict)
-    for total in step_totals(database, selection):
+    for total in (listed := step_totals(database, selection, quantiles=durations)):
         totals[total.chain][total.step] = total
     fates: dict[str, list[FateCount]] = defaultdict(list)
-    for fate in step_fates(database, selection):
+    for fate in step_fates(database, selection, listed):
         fates[fate.chain].append(fate)
     stopped: dict[str, list[Stop]] = defaultdict(list)
     for stop in stops(database, selection):
@@ -103,8 +110,8 @@ def _funnel(
     saved = saved_runs(fates)
 
     listed, going = [], runs.decided
-    for path in _in_order({*totals, *stops_at}, totals):
-        total = totals.get(path) or StepTotals(chain, path, inf, 0, 0, 0, 0, None, None, 0.0)
+    for path in _in_order({*totals, *dict(stops_at.most_common(MOST_STEPS))}, totals):
+        total = totals.get(path) or StepTotals(chain, path, inf, 0, 0, 0, 0, 0.0)
         own = Proportion(*(sum(fated[path][fate] for fate in ends) for ends in (PASSED, BROKEN)))
         gained, at_most = saved.get(path, (0.0, False))
         # The queries are no snapshot: runs that arrive between them must not push a rate past 1.

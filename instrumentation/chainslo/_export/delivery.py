@@ -16,6 +16,10 @@ from chainslo._settings import Settings
 _FIRST_RETRY_SECONDS = 0.5
 # Well under the server's `abandon_after`, so that live runs are heard from soon after an outage.
 _LAST_RETRY_SECONDS = 8.0
+_LONGEST_ASKED_SECONDS = 120.0
+# Each is held open while it is sent.
+_FILES_AT_ONCE = 64
+_ANOTHER_SENDS_SECONDS = 0.05
 # A batch that has waited this long goes to disk, where it outlives the process.
 _SLOW_SECONDS = 1.0
 # Other processes may die and leave files behind.
@@ -34,7 +38,7 @@ class Delivery:
         self._memory: dict[str, Batch] = {}
         self._on_disk: deque[str] = deque()
         self._sending_since: float | None = None
-        self._slow = False
+        self._slow = self._has_missed = False
         self._failures = 0
         self._suspicions = 0
         self._retry_at = 0.0
@@ -46,7 +50,7 @@ class Delivery:
 
     @property
     def has_backlog(self) -> bool:
-        return bool(self._memory or self._on_disk)
+        return bool(self._memory or self._on_disk or self._has_missed)
 
     @property
     def is_troubled(self) -> bool:
@@ -114,7 +118,10 @@ class Delivery:
                 if batches := self._next_request():
                     answer = self._send(batches)
                     with self._changed:
-                        self._settle(batches, answer)
+                        try:
+                            self._settle(batches, answer)
+                        finally:
+                            self._spool.let_go()
                         self._changed.notify_all()
         self._transport.close()
         with self._changed:
@@ -146,6 +153,8 @@ class Delivery:
             batches = self._oldest()
             self._sending_since = time.monotonic() if batches else None
             self._changed.notify_all()
+            if self._on_disk and not batches:
+                self._changed.wait(_ANOTHER_SENDS_SECONDS)
             return batches
 
     def _oldest(self) -> list[Batch]:
@@ -160,13 +169,23 @@ class Delivery:
         return batches
 
     def _backlog(self) -> Iterator[Batch]:
-        index = 0
+        index = taken = 0
         while index < len(self._on_disk):
-            if (batch := self._spool.read(self._on_disk[index])) is None:
-                del self._on_disk[index]
-            else:
+            if taken == _FILES_AT_ONCE:
+                return
+            try:
+                batch = self._spool.take(self._on_disk[index])
+            except BlockingIOError:  # another process is sending it
                 index += 1
+                continue
+            if batch is None:
+                del self._on_disk[index]
+                self._has_missed = True
+            else:
+                index, taken = index + 1, taken + 1
                 yield batch
+        if self._has_missed:  # It may have been joined with others.
+            self._on_disk, self._has_missed = deque(self._spool.names()), False
         yield from self._memory.values()
 
     def _settle(self, batches: list[Batch], answer: Answer) -> None:
@@ -192,7 +211,9 @@ class Delivery:
             cause = f"the server refused them with {answer.problem}"
             self._count_rejected(batches, batches[0].spans, cause)
         backoff = _FIRST_RETRY_SECONDS * 2 ** min(self._failures, 10)
-        pause = min(max(backoff, answer.retry_after), _LAST_RETRY_SECONDS)
+        pause = max(
+            min(backoff, _LAST_RETRY_SECONDS), min(answer.retry_after, _LONGEST_ASKED_SECONDS)
+        )
         self._retry_at = time.monotonic() + pause * self._jitter.uniform(1, 1.25)
         self._failures += 1
         self._spill()

@@ -6,8 +6,7 @@ the folder `SERVER`, where earlier releases kept the spans of all tokens.
 
 One file holds one gzipped OTLP request and is named `TIME-RANDOM-SPANS.v1.gz`. Before `.v1` comes
 `.report` if it only reports losses, and `.counted` once another token's process has reported it as
-lost. Processes share a folder without waiting for each other: at worst two of them send the same
-file, and the server counts a span once.
+lost. Processes share a folder, and one that sends a file locks it.
 """
 
 import functools
@@ -19,7 +18,7 @@ import stat
 import sys
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,6 +36,7 @@ _FOLDER = re.compile(r"[0-9a-f]{16}(-\d+-[0-9a-f]{16})?")
 _BLOCK = 4096
 # Other processes write here too, so our own tally of the size goes stale.
 _RECOUNT_EVERY = 0.05
+_JOINED_FROM, _MOST_JOINED = 64, 2048
 _STALE_PARTIAL_SECONDS = 3600
 _STRANDED_SECONDS = 7 * 86400
 
@@ -70,6 +70,8 @@ class Spool:
         self._uncounted = self._max_bytes
         self._free = 0
         self._claim: int | None = None
+        self._taken: dict[str, int | None] = {}
+        self._unreadable: set[str] = set()
 
     @property
     def _prefix(self) -> str:
@@ -84,16 +86,11 @@ class Spool:
         if self._max_bytes == 0:
             return False
         data = gzip.compress(batch.body, compresslevel=1)
-        partial = self._folder / f"{batch.name}.partial"
         try:
             self._make_folder()
             self._make_room(max(len(data), _BLOCK))
-            with open(partial, "xb", opener=functools.partial(os.open, mode=0o600)) as file:
-                file.write(data)
-            partial.replace(self._folder / batch.name)
+            self._write(batch.name, data)
         except OSError as error:
-            with suppress(OSError):
-                partial.unlink()
             warn_once(
                 "spool",
                 "cannot write the spool (%s); unsent spans stay in memory only. "
@@ -109,17 +106,38 @@ class Spool:
         own = _files(self._folder) if any(map(_files, self._folders())) else []
         if own:
             self._claim_folder()
-        return [*map(str, _files(self._shared)), *(path.name for path in own)]
+        found = [*map(str, _files(self._shared)), *(path.name for path in own)]
+        return [name for name in found if name not in self._unreadable]
 
-    def read(self, name: str) -> Batch | None:
+    def take(self, name: str) -> Batch | None:
+        """Read a file, and keep other processes from it until `let_go`. None if it is gone.
+
+        Raises `BlockingIOError` if another has it.
+        """
         try:
-            return Batch(name, gzip.decompress((self._folder / name).read_bytes()), _spans(name))
+            if name not in self._taken:
+                self._taken[name] = _locked(self._folder / name)
+            data = (self._folder / name).read_bytes()
+            return Batch(name, gzip.decompress(data), _spans(name))
+        except BlockingIOError:
+            raise
         except FileNotFoundError:  # another process sent it
-            return None
+            pass
         except (OSError, EOFError, zlib.error):
             if self.remove(name):
                 self._on_dropped(_spans(name), "a spool file was damaged")
-            return None
+            else:
+                self._unreadable.add(name)
+        self.let_go([name])
+        return None
+
+    def let_go(self, names: Iterable[str] | None = None) -> None:
+        for name in list(self._taken if names is None else names):
+            if (descriptor := self._taken.pop(name, None)) is not None:
+                # Closing is not enough if a forked child has a copy.
+                if sys.platform != "win32":
+                    fcntl.flock(descriptor, fcntl.LOCK_UN)
+                os.close(descriptor)
 
     def remove(self, name: str) -> bool:
         try:
@@ -175,9 +193,44 @@ class Spool:
                 self._claim = os.open(self._folder, os.O_RDONLY)
                 fcntl.flock(self._claim, fcntl.LOCK_SH)
 
+    def _write(self, name: str, data: bytes) -> None:
+        partial = self._folder / f"{name}.partial"
+        try:
+            with open(partial, "xb", opener=functools.partial(os.open, mode=0o600)) as file:
+                file.write(data)
+            partial.replace(self._folder / name)
+        except OSError:
+            with suppress(OSError):
+                partial.unlink()
+            raise
+
+    def _join(self, names: list[str]) -> None:
+        """Make one file of several small ones, which each take a whole block."""
+        batches: list[Batch] = []
+        names = [name for name in names if name not in self._taken]
+        try:
+            for name in names:
+                with suppress(BlockingIOError):
+                    batches += filter(None, [self.take(name)])
+            if len(batches) > 1:
+                began, spans = batches[0].name.partition("-")[0], sum(b.spans for b in batches)
+                data = gzip.compress(b"".join(batch.body for batch in batches), compresslevel=1)
+                self._write(f"{began}-{os.urandom(6).hex()}-{spans}.v1.gz", data)
+                for batch in batches:
+                    self.remove(batch.name)
+        finally:
+            self.let_go(names)
+
     def _make_room(self, size: int) -> None:
         if size > self._free or self._uncounted >= self._max_bytes * _RECOUNT_EVERY:
             sizes = self._sizes()
+            small = [n for n in sorted(sizes) if sizes[n] == _BLOCK and n.count(".") == 2]
+            if len(small) >= _JOINED_FROM or (
+                len(small) > 1 and size > self._max_bytes - sum(sizes.values())
+            ):
+                for at in range(0, min(len(small), _MOST_JOINED), _JOINED_FROM):
+                    self._join(small[at : at + _JOINED_FROM])
+                sizes = self._sizes()
             self._free, self._uncounted = self._max_bytes - sum(sizes.values()), 0
             # Free more than is needed, so that a full spool is not listed at every write.
             wanted = size + self._max_bytes * _RECOUNT_EVERY if size > self._free else 0
@@ -222,6 +275,20 @@ def _make_private(folder: Path) -> None:
         raise PermissionError(f"{folder} is not a folder of this user's")
     if found.st_mode & 0o077:
         folder.chmod(0o700)
+
+
+def _locked(path: Path) -> int | None:
+    if sys.platform == "win32":  # An open file cannot be removed there, so two may send it.
+        return None
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        os.close(descriptor)
+        if isinstance(error, BlockingIOError):
+            raise
+        return None  # The file system has no locks.
+    return descriptor
 
 
 def _is_claimed(folder: Path) -> bool:

@@ -4,6 +4,7 @@ import time
 
 from chainslo._export.span import Span, Value
 from chainslo._judging.vocabulary import Attribute, Kind, Outcome
+from chainslo._tracker import samples
 from chainslo._tracker.conclusion import Conclusion
 from chainslo._tracker.content import UNKNOWN, as_text, digest
 from chainslo._tracker.meter import PastCall
@@ -43,11 +44,14 @@ class CallScope(Scope):
 
     def _capture(self, attribute: str, value: object) -> None:
         if self.attempt.captures_content and value is not UNKNOWN:
-            self._content[attribute] = as_text(value)
+            is_sampled = attribute == Attribute.TOOL_RESULT and not isinstance(value, str)
+            shown = samples.to_show(value) if is_sampled and samples.is_large(value) else value
+            self._content[attribute] = as_text(shown)
 
     def _note_response(self, response: object) -> None:
         if response is not UNKNOWN and self._request is not None:
-            self._response = digest(response)
+            is_large = samples.is_large(response)
+            self._response = digest(samples.to_compare(response) if is_large else response)
 
     def open_call(self) -> dict[str, Value]:
         if not self.name or time.time_ns() - self.start < _SLOW_NANOSECONDS:

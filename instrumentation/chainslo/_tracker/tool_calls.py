@@ -138,7 +138,11 @@ class ToolCall(CallScope):
         result = self._result
         if conclusion.outcome is Outcome.FAILED:
             return b""
-        if isinstance(result, Mapping) and all(map(_is_small, result.values())):
+        if (
+            isinstance(result, Mapping)
+            and len(result) <= _LONGEST_REFUSAL
+            and all(map(_is_small, result.values()))
+        ):
             result = as_text(result)
         if not (isinstance(result, str) and _is_small(result)):
             return None

@@ -10,6 +10,7 @@ from chainslo_server.cli.check import check
 from chainslo_server.cli.data import backup, delete, restore
 from chainslo_server.cli.demo import demo
 from chainslo_server.cli.export import export
+from chainslo_server.cli.free_space import free_space
 from chainslo_server.cli.report import report
 from chainslo_server.cli.run import doctor, drill, run
 from chainslo_server.cli.serve import serve
@@ -48,6 +49,7 @@ app.command()(demo)
 app.command()(run)
 app.command()(doctor)
 app.command()(drill)
+app.command()(free_space)
 app.command()(validate)
 app.add_typer(alerts, name="alerts")
 app.command()(backup)

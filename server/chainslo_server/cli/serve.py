@@ -26,6 +26,14 @@ _DEFAULT_GRPC_PORT = 4317
 # Within the 30 seconds after which Kubernetes kills a process.
 _STOP_WITHIN_SECONDS = 28
 
+ClickHouseOption = Annotated[
+    str | None,
+    typer.Option(
+        envvar="CHAINSLO_CLICKHOUSE_URL",
+        help="http://user:password@host:8123/database. Default: embedded ClickHouse.",
+    ),
+]
+
 
 def serve(
     config: Annotated[
@@ -33,13 +41,7 @@ def serve(
         typer.Option(envvar="CHAINSLO_CONFIG", help="Default: ./chainslo.yaml, if there is one."),
     ] = None,
     data_dir: DataDirOption = None,
-    clickhouse_url: Annotated[
-        str | None,
-        typer.Option(
-            envvar="CHAINSLO_CLICKHOUSE_URL",
-            help="http://user:password@host:8123/database. Default: embedded ClickHouse.",
-        ),
-    ] = None,
+    clickhouse_url: ClickHouseOption = None,
     host: Annotated[
         str, typer.Option(help="The address to listen on. Any but loopback needs tokens.")
     ] = "127.0.0.1",

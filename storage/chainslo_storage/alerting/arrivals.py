@@ -4,8 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from chainslo_storage.alerting.judged_runs import PLACED_RUNS, Series, Thresholds
+from chainslo_storage.alerting.judged_runs import (
+    JUST_BEFORE_PLACED,
+    PLACED_RUNS,
+    Series,
+    Thresholds,
+)
 from chainslo_storage.database import Database
+from chainslo_storage.hours import Grouping, partial_rows
 
 
 class Arrivals(NamedTuple):
@@ -24,30 +30,31 @@ class ArrivalSlices(dict[Series, dict[int, Arrivals]]):
 
     def after(self, since: int, *series: Series) -> Arrivals:
         within = [part for one in series for cut, part in self.get(one, {}).items() if cut >= since]
-        if not within:
-            return Arrivals()
-        runs, undecided, ignored, unpriced, first, last = zip(*within, strict=True)
-        return Arrivals(
-            sum(runs), sum(undecided), sum(ignored), sum(unpriced), min(first), max(last)
-        )
+        return _together(within) if within else Arrivals()
+
+
+def _together(parts: list[Arrivals]) -> Arrivals:
+    runs, undecided, ignored, unpriced, first, last = zip(*parts, strict=True)
+    return Arrivals(sum(runs), sum(undecided), sum(ignored), sum(unpriced), min(first), max(last))
 
 
 def count_arrivals(
     database: Database, thresholds: Thresholds, cuts: Iterable[int], until: int
 ) -> ArrivalSlices:
-    ordered = sorted(set(cuts))
-    rows = database.rows(
-        f"""
-        SELECT chain, environment, roundDown(placed - 1, {{cuts:Array(Int64)}}),
-            count(), countIf(verdict = 'open'), countIf(verdict = 'ignored'),
-            countIf(verdict != 'ignored' AND NOT cost_judged), min(placed), max(placed)
-        FROM {PLACED_RUNS} WHERE placed > {{oldest:Int64}} AND placed <= {{until:Int64}}
-            AND NOT (replaced AND outcome = 'completed')
-        GROUP BY ALL
-        """,
-        {**thresholds.parameters(ordered[0]), "cuts": ordered, "until": until},
+    query = Grouping(
+        "chain, environment",
+        "count(), countIf(verdict = 'open'), countIf(verdict = 'ignored'), "
+        "countIf(verdict != 'ignored' AND NOT cost_judged), min(placed), max(placed)",
+        PLACED_RUNS,
+        "NOT (replaced AND outcome = 'completed')",
+        thresholds.parameters(0),
+        JUST_BEFORE_PLACED,
     )
-    found: dict[Series, dict[int, Arrivals]] = defaultdict(dict)
-    for chain, environment, cut, *counts in map(dict.values, rows):
-        found[Series(chain, environment)][cut] = Arrivals(*counts)
-    return ArrivalSlices(found)
+    parts: dict[tuple[Series, int], list[Arrivals]] = defaultdict(list)
+    for cut, row in partial_rows(database, query, sorted(set(cuts)), until):
+        chain, environment, *counts = row.values()
+        parts[Series(chain, environment), cut].append(Arrivals(*counts))
+    found = ArrivalSlices()
+    for (series, cut), its_parts in parts.items():
+        found.setdefault(series, {})[cut] = _together(its_parts)
+    return found

@@ -2,10 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from operator import add
 from typing import NamedTuple
 
-from chainslo_storage.alerting.judged_runs import JUDGED_RUNS, OBJECTIVES, Series, Thresholds
+from chainslo_storage.alerting.judged_runs import (
+    JUDGED_RUNS,
+    JUST_BEFORE_PLACED,
+    OBJECTIVES,
+    Series,
+    Thresholds,
+)
 from chainslo_storage.database import Database, Row
+from chainslo_storage.hours import Grouping, partial_rows
 
 _COUNTS = ", ".join(
     f"""[
@@ -44,6 +52,13 @@ Range = tuple[int, int]
 class Slices(dict[int, ByObjective]):
     """One series' counts between neighbouring cuts, by the earlier cut."""
 
+    def add(self, cut: int, more: ByObjective) -> None:
+        known = self.get(cut, {})
+        self[cut] = {**known} | {
+            name: Counts(*map(add, known[name], counts)) if name in known else counts
+            for name, counts in more.items()
+        }
+
     def between(self, objective: str, since: int, until: int) -> Counts:
         within = (
             counts.get(objective, Counts()) for cut, counts in self.items() if since <= cut < until
@@ -59,21 +74,17 @@ def count_slices(
     chain: str | None = None,
 ) -> dict[Series, Slices]:
     """Count every series' runs between the same cuts."""
-    ordered = sorted(set(cuts))
-    rows = database.rows(
-        f"""
-        SELECT chain, environment, roundDown(placed - 1, {{cuts:Array(Int64)}}) AS cut,
-            {_counts(thresholds)}
-        FROM {JUDGED_RUNS}
-        WHERE placed > {{oldest:Int64}} AND placed <= {{until:Int64}}
-            {"" if chain is None else "AND chain = {only:String}"}
-        GROUP BY chain, environment, cut
-        """,
-        {**thresholds.parameters(ordered[0]), "cuts": ordered, "until": until, "only": chain or ""},
+    query = Grouping(
+        "chain, environment",
+        _counts(thresholds),
+        JUDGED_RUNS,
+        "true" if chain is None else "chain = {only:String}",
+        {**thresholds.parameters(0), "only": chain or ""},
+        JUST_BEFORE_PLACED,
     )
     found: dict[Series, Slices] = defaultdict(Slices)
-    for row in rows:
-        found[Series(row["chain"], row["environment"])][row["cut"]] = _by_objective(row)
+    for cut, row in partial_rows(database, query, sorted(set(cuts)), until):
+        found[Series(row["chain"], row["environment"])].add(cut, _by_objective(row))
     return dict(found)
 
 

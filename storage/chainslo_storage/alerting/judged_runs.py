@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from chainslo_storage.hours import Timeline
+
 OBJECTIVES = ("completion", "cost", "duration")
 """There is also one for each name of feedback, such as `feedback:thumbs`."""
 
@@ -49,6 +51,9 @@ PLACED_RUNS = f"""(
         AND (NOT {{by_label:Bool}} OR label_key != '' AND labels[label_key] != '')
 )"""
 JUDGED_RUNS = f"(SELECT * FROM {PLACED_RUNS} WHERE verdict != 'ignored')"
+
+JUST_BEFORE_PLACED = Timeline("(placed - 1)", is_start=False)
+"""A range of runs leaves out its first moment, and holds its last."""
 
 _NO_LIMIT = 1e300
 

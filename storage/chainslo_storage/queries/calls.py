@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from chainslo_storage.database import Database
-from chainslo_storage.queries.selection import Selection, dollars, read, undated
+from chainslo_storage.queries.selection import Selection, read, undated
+from chainslo_storage.queries.sums import Figure, add_up, count, dollars, total
 
 
 @dataclass(frozen=True)
@@ -65,59 +66,47 @@ class ConversationCost:
 
 
 def model_totals(database: Database, selection: Selection) -> list[ModelTotals]:
-    columns = {
-        "model": undated("used.name"),
-        "calls": "sum(used.calls + used.errors)",
-        "failures": "sum(used.failures)",
-        "input_tokens": "sum(used.input_tokens)",
-        "output_tokens": "sum(used.output_tokens)",
+    figures = {
+        "calls": total("used.calls + used.errors"),
+        "failures": total("used.failures"),
+        "input_tokens": total("used.input_tokens"),
+        "output_tokens": total("used.output_tokens"),
         "cost_usd": dollars("used.cost_usd"),
-        "unpriced_calls": "sum(used.unpriced_calls)",
+        "unpriced_calls": total("used.unpriced_calls"),
         "wasted_cost_usd": dollars(
             "multiIf(verdict = 'bad', used.cost_usd, verdict = 'good', "
             "arraySum(each -> each.cost_usd * (each.model = used.name), waste), 0)"
         ),
-        "wasted_unpriced_calls": "sumIf(used.unpriced_calls, verdict = 'bad')",
+        "wasted_unpriced_calls": total("used.unpriced_calls", "verdict = 'bad'"),
     }
-    tail = "GROUP BY _model ORDER BY _cost_usd DESC, _calls DESC, _model"
-    rows = read(database, selection, columns, join="models AS used", tail=tail)
-    return [ModelTotals(**row) for row in rows]
+    keys = {"model": undated("used.name")}
+    rows = add_up(database, selection, keys, figures, join="models AS used")
+    found = (ModelTotals(**row) for row in rows)
+    return sorted(found, key=lambda each: (-each.cost_usd, -each.calls, each.model))
 
 
 def tool_totals(database: Database, selection: Selection) -> list[ToolTotals]:
-    columns = {
-        "tool": "used.name",
-        "calls": "sum(used.calls)",
-        "failures": "sum(used.errors)",
-        "runs": "count()",
-    }
-    tail = "GROUP BY _tool ORDER BY _failures DESC, _calls DESC, _tool"
-    rows = read(database, selection, columns, join="tools AS used", tail=tail)
-    return [ToolTotals(**row) for row in rows]
+    figures = {"calls": total("used.calls"), "failures": total("used.errors"), "runs": count()}
+    rows = add_up(database, selection, {"tool": "used.name"}, figures, join="tools AS used")
+    found = (ToolTotals(**row) for row in rows)
+    return sorted(found, key=lambda each: (-each.failures, -each.calls, each.tool))
 
 
 def unpriced_models(database: Database, selection: Selection) -> list[UnpricedModel]:
-    rows = read(
-        database,
-        selection,
-        {
-            "model": "used.name",
-            "calls": "sum(used.unpriced_calls)",
-            "runs": "count()",
-            "lacks_usage": "toBool(max(has(unmetered_models, used.name)))",
-        },
-        join="models AS used",
-        where="used.unpriced_calls > 0",
-        tail="GROUP BY _model ORDER BY _calls DESC, _model",
-    )
-    return [UnpricedModel(**row) for row in rows]
+    figures = {
+        "calls": total("used.unpriced_calls"),
+        "runs": count(),
+        "lacks_usage": Figure("max(has(unmetered_models, used.name))", any),
+    }
+    keys, unpriced = {"model": "used.name"}, "used.unpriced_calls > 0"
+    rows = add_up(database, selection, keys, figures, join="models AS used", where=unpriced)
+    return sorted((UnpricedModel(**row) for row in rows), key=lambda e: (-e.calls, e.model))
 
 
 def other_costs(database: Database, selection: Selection) -> list[OtherCostTotals]:
-    columns = {"name": "other.name", "cost_usd": dollars("other.cost_usd"), "runs": "count()"}
-    tail = "GROUP BY _name ORDER BY _cost_usd DESC, _name"
-    rows = read(database, selection, columns, join="other_costs AS other", tail=tail)
-    return [OtherCostTotals(**row) for row in rows]
+    figures = {"cost_usd": dollars("other.cost_usd"), "runs": count()}
+    rows = add_up(database, selection, {"name": "other.name"}, figures, join="other_costs AS other")
+    return sorted((OtherCostTotals(**row) for row in rows), key=lambda e: (-e.cost_usd, e.name))
 
 
 def step_spending(database: Database, selection: Selection) -> list[StepSpending]:
@@ -133,14 +122,12 @@ def step_spending(database: Database, selection: Selection) -> list[StepSpending
             )
         )
     ) AS entry"""
-    columns = {
-        "chain": "chain",
-        "step": "entry.1",
-        "unpriced_calls": "sum(entry.2)",
+    figures = {
+        "unpriced_calls": total("entry.2"),
         "wasted_cost_usd": dollars("entry.3"),
-        "wasted_unpriced_calls": "sumIf(entry.2, verdict = 'bad')",
+        "wasted_unpriced_calls": total("entry.2", "verdict = 'bad'"),
     }
-    rows = read(database, selection, columns, join=entries, tail="GROUP BY chain, _step")
+    rows = add_up(database, selection, {"chain": "chain", "step": "entry.1"}, figures, join=entries)
     return [StepSpending(**row) for row in rows]
 
 
@@ -150,7 +137,7 @@ def dearest_conversations(
     columns = {
         "conversation_id": "conversation_id",
         "runs": "count()",
-        "cost_usd": dollars("cost_usd"),
+        "cost_usd": "round(sum(cost_usd), 9)",
         "unpriced_calls": "sum(unpriced_calls)",
     }
     rows = read(

@@ -1,9 +1,11 @@
 """The values that each filter can take."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from chainslo_storage.database import Database
-from chainslo_storage.queries.selection import ERROR, Selection, read
+from chainslo_storage.queries.selection import ERROR, Selection
+from chainslo_storage.queries.sums import Figure, add_up
 
 _MOST = 500
 _VALUES = {
@@ -34,9 +36,16 @@ class Choices:
 
 
 def choices(database: Database, selection: Selection) -> Choices:
-    columns = {name: f"topKArray({_MOST + 1})({values})" for name, values in _VALUES.items()}
-    (row,) = read(database, selection, columns)
-    return Choices(**{name: sorted(filter(None, values)) for name, values in row.items()})
+    figures = {
+        name: Figure(f"topKArray({_MOST + 1})({sql})", _commonest) for name, sql in _VALUES.items()
+    }
+    row = next(iter(add_up(database, selection, {"all": "''"}, figures)), {})
+    return Choices(**{name: row.get(name, []) for name in _VALUES})
+
+
+def _commonest(parts: list[list[str]]) -> list[str]:
+    seen = Counter(value for part in parts for value in part if value)
+    return sorted(value for value, _ in seen.most_common(_MOST))
 
 
 def any_runs(database: Database) -> bool:

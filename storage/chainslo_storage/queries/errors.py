@@ -7,6 +7,7 @@ from datetime import datetime
 from chainslo._judging.vocabulary import Attribute
 from chainslo_storage.database import Database
 from chainslo_storage.queries.selection import ERROR, Selection, read
+from chainslo_storage.queries.sums import LAST_RUN_ID, LAST_START, add_up, count, distinct
 
 _RUNS_FOR_MESSAGES = 1000
 # A word that holds a digit is an id or a number, and so is what follows a prefix such as `req_`.
@@ -39,31 +40,24 @@ class Stop:
 
 def stops(database: Database, selection: Selection) -> list[Stop]:
     """Return the commonest first."""
-    columns = {
-        "chain": "chain",
-        "step": "nullIf(stopped_at, '')",
-        "error": ERROR,
-        "error_types": "arraySort(groupUniqArrayIf(20)(toString(error_type), error_type != ''))",
-        "runs": "count()",
-        "last_run_at": "max(started_at)",
-        "last_run_id": "argMax(run_id, started_at)",
+    keys = {"chain": "chain", "step": "nullIf(stopped_at, '')", "error": ERROR}
+    figures = {
+        "error_types": distinct("if(error_type = '', [], [toString(error_type)])", 20),
+        "runs": count(),
+        "last_run_at": LAST_START,
+        "last_run_id": LAST_RUN_ID,
     }
-    tail = "GROUP BY chain, _step, _error ORDER BY _runs DESC, chain, _step, _error"
-    rows = read(database, selection, columns, where="verdict = 'bad'", tail=tail)
-    return [Stop(**row) for row in rows]
+    rows = add_up(database, selection, keys, figures, where="verdict = 'bad'")
+    found = (Stop(**row) for row in rows)
+    return sorted(found, key=lambda e: (-e.runs, e.chain, e.step is None, e.step or "", e.error))
 
 
 def endings(database: Database, selection: Selection) -> list[EndingTotals]:
     """Return each chain's quiet endings, commonest first."""
-    columns = {
-        "chain": "chain",
-        "ending": "ending",
-        "runs": "count()",
-        "counted": "countIf(error_type = ending)",
-    }
-    tail = "GROUP BY chain, ending ORDER BY chain, _runs DESC, ending"
-    rows = read(database, selection, columns, where="ending != ''", tail=tail)
-    return [EndingTotals(**row) for row in rows]
+    keys = {"chain": "chain", "ending": "ending"}
+    figures = {"runs": count(), "counted": count("error_type = ending")}
+    rows = add_up(database, selection, keys, figures, where="ending != ''")
+    return sorted((EndingTotals(**row) for row in rows), key=lambda e: (e.chain, -e.runs, e.ending))
 
 
 def messages(database: Database, selection: Selection) -> Counter[tuple[str, str, str]]:

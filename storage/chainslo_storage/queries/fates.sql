@@ -3,34 +3,12 @@
 WITH
     (path, outer_path) -> startsWith(concat(path, '/'), concat(outer_path, '/')) AS within,
     (a, b) -> within(a, b) OR within(b, a) AS nested,
-    (a, b) -> arraySort([toString(a), toString(b)]) AS pair,
-
-    -- Steps whose failure the chain survives at least as often as not.
-    tolerated AS (
-        SELECT chain, name FROM current_runs
-        ARRAY JOIN arrayFilter(
-            (path, ending) -> if(verdict = 'good', ending IN ('failed', 'limited'), path = stopped_at),
-            steps.name, steps.outcome
-        ) AS name
-        WHERE $selected AND verdict IN ('good', 'bad')
-        GROUP BY chain, name
-        HAVING countIf(verdict = 'good') >= countIf(verdict = 'bad')
-    ),
-    -- A step that goes on after another has ended the run runs beside it, however brief both are.
-    siblings AS (
-        SELECT DISTINCT chain, pair(stopped_at, name) FROM current_runs
-        ARRAY JOIN arrayFilter(
-            (path, path_end, stop_end) -> path_end > stop_end,
-            steps.name,
-            steps.end_offset,
-            arrayWithConstant(length(steps.name), steps.end_offset[indexOf(steps.name, stopped_at)])
-        ) AS name
-        WHERE $selected AND verdict = 'bad' AND outcome = 'failed' AND has(steps.name, stopped_at)
-    ),
+    (of_chain, a, b) -> (toString(of_chain), toString(a), toString(b))
+        IN {siblings:Array(Tuple(String, String, String))} AS are_siblings,
 
     judged AS (
         SELECT
-            chain, verdict, outcome,
+            started_at, chain, verdict, outcome,
             if(verdict = 'bad', toString(stopped_at), '') AS stop,
             splitByChar('/', stop) AS segments,
             -- Nothing runs beside a step that never began, or in an earlier attempt.
@@ -64,7 +42,7 @@ WITH
     ),
     traced AS (
         SELECT
-            chain, verdict, outcome, stop,
+            started_at, chain, verdict, outcome, stop,
             -- A step that was only due has no entry, and nor have those around a killed one.
             arrayConcat(entered, arrayMap(
                 path -> CAST((path, '', 1, 0, 0, 0), '$VISIT'),
@@ -79,7 +57,7 @@ WITH
             arraySlice(
                 arrayFilter(
                     step -> step.ending != 'completed' AND step.end > not_before
-                        AND (step.end > stop_start OR (chain, pair(step.name, stop)) IN siblings)
+                        AND (step.end > stop_start OR are_siblings(chain, step.name, stop))
                         AND NOT nested(step.name, stop),
                     entered
                 ),
@@ -90,12 +68,12 @@ WITH
     ),
     blamed AS (
         SELECT
-            chain, verdict, outcome, reached,
+            started_at, chain, verdict, outcome, reached,
             arrayConcat(
                 arrayFilter(step -> step.name = stop, reached),
                 arrayFilter(
                     step -> outcome IN ('failed', 'limited') AND step.ending IN ('failed', 'limited')
-                        AND (chain, step.name) NOT IN tolerated,
+                        AND (chain, step.name) NOT IN {tolerated:Array(Tuple(String, String))},
                     beside
                 )
             ) AS fatal,
@@ -104,13 +82,14 @@ WITH
     ),
     visited AS (
         SELECT
-            chain, verdict, outcome, here, cut_short,
+            started_at, chain, verdict, outcome, here, cut_short,
             arrayExists(other -> within(other.name, here.name), fatal) AS broke,
             arrayFilter(other -> NOT nested(other.name, here.name), fatal) AS rivals
         FROM blamed
         ARRAY JOIN reached AS here
     )
 SELECT
+    started_at,
     chain,
     here.name AS step,
     here.visits AS visits,
@@ -123,7 +102,7 @@ SELECT
             rival -> rival.ending NOT IN ('', 'completed') AND (
                 -- Only the first start is kept, which says nothing of a loop's last round.
                 if(rival.visits = 1, rival.start, rival.end) < here.end
-                OR (chain, pair(here.name, rival.name)) IN siblings
+                OR are_siblings(chain, here.name, rival.name)
             ),
             rivals
         ), 'lost_beside',

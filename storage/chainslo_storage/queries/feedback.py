@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from chainslo_storage.database import Database
 from chainslo_storage.queries.selection import Selection, read
+from chainslo_storage.queries.sums import add_up, count, mean
 
 
 @dataclass(frozen=True)
@@ -27,23 +28,22 @@ class Unconfirmed(NamedTuple):
 
 
 def feedback_totals(database: Database, selection: Selection) -> list[FeedbackTotals]:
-    columns = {
-        "chain": "chain",
-        "name": "given.name",
-        "runs": "count()",
-        "finished_runs": "countIf(verdict != 'open')",
-        "passed": "countIf(ifNull(given.passed, false))",
-        "failed": "countIf(NOT ifNull(given.passed, true))",
-        "mean_score": "round(avg(given.score), 9)",
+    keys = {"chain": "chain", "name": "given.name"}
+    figures = {
+        "runs": count(),
+        "finished_runs": count("verdict != 'open'"),
+        "passed": count("ifNull(given.passed, false)"),
+        "failed": count("NOT ifNull(given.passed, true)"),
+        "mean_score": mean("ifNull(given.score, 0)", "given.score IS NOT NULL"),
     }
-    tail = "GROUP BY chain, _name ORDER BY chain, _runs DESC, _name"
-    rows = read(database, selection, columns, join="feedback AS given", tail=tail)
-    return [FeedbackTotals(**row) for row in rows]
+    rows = add_up(database, selection, keys, figures, join="feedback AS given")
+    return sorted((FeedbackTotals(**row) for row in rows), key=lambda e: (e.chain, -e.runs, e.name))
 
 
 def finished_runs(database: Database, selection: Selection) -> dict[str, int]:
-    columns = {"chain": "chain", "runs": "count()"}
-    rows = read(database, selection, columns, where="verdict != 'open'", tail="GROUP BY chain")
+    rows = add_up(
+        database, selection, {"chain": "chain"}, {"runs": count()}, where="verdict != 'open'"
+    )
     return {row["chain"]: row["runs"] for row in rows}
 
 

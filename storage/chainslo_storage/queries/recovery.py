@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from chainslo_storage.database import Database
+from chainslo_storage.database import Database, Row
 from chainslo_storage.queries.selection import PAUSED, RETRIED, Selection, quantile, read
+from chainslo_storage.queries.sums import LAST_RUN_ID, Figure, add_quantiles, add_up, count
 
 
 @dataclass(frozen=True)
@@ -45,22 +46,26 @@ class ToolInRuns:
 
 
 def recovery_totals(database: Database, selection: Selection) -> list[RecoveryTotals]:
-    columns = {
-        "chain": "chain",
-        "runs": "count()",
-        "resumed_runs": "countIf(length(attempts) > 1)",
-        "resumed_completed": "countIf(length(attempts) > 1 AND verdict = 'good')",
-        "retried_runs": f"countIf({RETRIED})",
-        "retried_completed": f"countIf({RETRIED} AND verdict = 'good')",
-        "retried_open": f"countIf({RETRIED} AND outcome IN ('running', 'waiting'))",
-        "paused_runs": f"countIf({PAUSED})",
-        "waited_seconds": "round(sum(waited_seconds), 6)",
-        "waited_p50_seconds": quantile(0.5, "waited_seconds", "waited_seconds > 0"),
-        "waited_p95_seconds": quantile(0.95, "waited_seconds", "waited_seconds > 0"),
-        "repeated_effect_runs": "countIf(notEmpty(repeated_effects))",
+    keys = {"chain": "chain"}
+    figures = {
+        "runs": count(),
+        "resumed_runs": count("length(attempts.outcome) > 1"),
+        "resumed_completed": count("length(attempts.outcome) > 1 AND verdict = 'good'"),
+        "retried_runs": count(RETRIED),
+        "retried_completed": count(f"{RETRIED} AND verdict = 'good'"),
+        "retried_open": count(f"{RETRIED} AND outcome IN ('running', 'waiting')"),
+        "paused_runs": count(PAUSED),
+        "waited_seconds": Figure("sum(waited_seconds)", lambda parts: round(sum(parts), 6)),
+        "repeated_effect_runs": count("notEmpty(repeated_effects)"),
     }
-    rows = read(database, selection, columns, tail="GROUP BY chain ORDER BY chain")
-    return [RecoveryTotals(**row) for row in rows]
+    waits = {
+        f"waited_p{level}_seconds": quantile(level / 100, "waited_seconds", "waited_seconds > 0")
+        for level in (50, 95)
+    }
+    unknown: Row = dict.fromkeys(waits)
+    rows = [row | unknown for row in add_up(database, selection, keys, figures)]
+    add_quantiles(database, selection, [row for row in rows if row["waited_seconds"]], keys, waits)
+    return sorted((RecoveryTotals(**row) for row in rows), key=lambda each: each.chain)
 
 
 def waiting_totals(database: Database, selection: Selection) -> list[WaitingTotals]:
@@ -76,12 +81,9 @@ def waiting_totals(database: Database, selection: Selection) -> list[WaitingTota
 
 
 def tools_listed_in(column: str, database: Database, selection: Selection) -> list[ToolInRuns]:
-    columns = {
-        "chain": "chain",
-        "tool": "listed",
-        "runs": "count()",
-        "last_run_id": "argMax(run_id, started_at)",
-    }
-    tail = "GROUP BY chain, listed ORDER BY _runs DESC, chain, listed"
-    rows = read(database, selection, columns, join=f"{column} AS listed", tail=tail)
-    return [ToolInRuns(**row) for row in rows]
+    keys, figures = (
+        {"chain": "chain", "tool": "listed"},
+        {"runs": count(), "last_run_id": LAST_RUN_ID},
+    )
+    rows = add_up(database, selection, keys, figures, join=f"{column} AS listed")
+    return sorted((ToolInRuns(**row) for row in rows), key=lambda e: (-e.runs, e.chain, e.tool))

@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 
 from chainslo._judging.vocabulary import RUN_ID
 from chainslo_storage.database import Database, Row
-from chainslo_storage.queries.selection import ERROR, LONGEST_ID, Selection, dollars, read
+from chainslo_storage.queries.selection import ERROR, LONGEST_ID, Selection, read
 from chainslo_storage.traces import ONE_TRACE
 
 Sort = Literal["newest", "oldest", "cost", "duration"]
@@ -223,7 +223,7 @@ def runaway_totals(database: Database, selection: Selection) -> RunawayTotals:
     columns = {
         "runs": "count()",
         "running": "countIf(outcome = 'running' AND toUInt64(loop_ended_at) = 0)",
-        "loop_cost_usd": dollars("loop_cost_usd", "loop_count > 0"),
+        "loop_cost_usd": "round(sumIf(loop_cost_usd, loop_count > 0), 9)",
     }
     return RunawayTotals(**read(database, selection, columns, where="runaway != ''")[0])
 

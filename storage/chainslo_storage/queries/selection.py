@@ -195,11 +195,6 @@ def read(
     return [{name[1:]: value for name, value in row.items()} for row in rows]
 
 
-def dollars(amount: str, condition: str = "true") -> str:
-    """Sum money to the nanodollar, so that the order of the rows leaves no trace."""
-    return f"round(sumIf({amount}, {condition}), 9)"
-
-
 def quantile(level: float, value: str, condition: str = "true") -> str:
     """An exact, interpolated quantile, or NULL over no rows."""
     exact = f"quantileExactInclusiveIf({level})(toFloat64({value}), {condition})"

@@ -3,12 +3,28 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import NamedTuple
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 from chainslo_storage.alerting.judged_runs import feedback_name
 from chainslo_storage.clock import EPOCH
 from chainslo_storage.database import Database
-from chainslo_storage.queries.selection import MODEL_SET, Selection, dollars, quantile, read
+from chainslo_storage.queries.selection import MODEL_SET, Selection, quantile, read
+from chainslo_storage.queries.sums import (
+    FIRST_START,
+    LAST_START,
+    Figure,
+    add_quantiles,
+    add_up,
+    count,
+    counts_by_key,
+    distinct,
+    dollars,
+    first_of_each_chain,
+    mean,
+    total,
+    variance,
+)
 
 LABEL_PREFIX = "label:"
 DIMENSIONS = {
@@ -22,43 +38,49 @@ DIMENSIONS = {
 _GOOD, _BAD = "verdict = 'good'", "verdict = 'bad'"
 _FINISHED = "outcome NOT IN ('running', 'waiting')"
 _COUNTS = {
-    "runs": "count()",
-    "good": "countIf(verdict = 'good')",
-    "bad": "countIf(verdict = 'bad')",
-    "outcomes": "sumMap(map(toString(outcome), toUInt64(1)))",
+    "runs": count(),
+    "good": count(_GOOD),
+    "bad": count(_BAD),
+    "outcomes": counts_by_key("map(toString(outcome), toUInt64(1))"),
     "cost_usd": dollars("cost_usd"),
 }
 _TOTALS = {
     **_COUNTS,
     "wasted_cost_usd": dollars(f"multiIf({_BAD}, cost_usd, {_GOOD}, arraySum(waste.cost_usd), 0)"),
-    "wasted_unpriced_calls": f"sumIf(unpriced_calls, {_BAD})",
-    "unpriced_calls": "sum(unpriced_calls)",
-    "runaway_runs": "countIf(runaway != '')",
-    "input_tokens": "sum(input_tokens)",
-    "output_tokens": "sum(output_tokens)",
-    "finished": f"countIf({_FINISHED})",
+    "wasted_unpriced_calls": total("unpriced_calls", _BAD),
+    "unpriced_calls": total("unpriced_calls"),
+    "runaway_runs": count("runaway != ''"),
+    "input_tokens": total("input_tokens"),
+    "output_tokens": total("output_tokens"),
+    "finished": count(_FINISHED),
     "finished_cost_usd": dollars("cost_usd", _FINISHED),
-    "cost_variance": f"ifNotFinite(varSampStableIf(cost_usd, {_FINISHED}), 0)",
+    "cost_variance": variance("cost_usd", _FINISHED),
+    "first_run_at": FIRST_START,
+    "last_run_at": LAST_START,
+}
+_QUANTILES = {
     "cost_p50_usd": quantile(0.5, "cost_usd", _FINISHED),
     "cost_p95_usd": quantile(0.95, "cost_usd", _FINISHED),
     "duration_p50_seconds": quantile(0.5, "active_seconds", _FINISHED),
     "duration_p95_seconds": quantile(0.95, "active_seconds", _FINISHED),
-    "first_run_at": "min(started_at)",
-    "last_run_at": "max(started_at)",
 }
 _LOG_SECONDS = "log(active_seconds + 0.001)"
+_MEAN_LOG = mean(_LOG_SECONDS, _GOOD)
 _COMPARED = _TOTALS | {
-    "log_seconds": f"ifNotFinite(avgIf({_LOG_SECONDS}, {_GOOD}), 0)",
-    "log_seconds_variance": f"ifNotFinite(varSampStableIf({_LOG_SECONDS}, {_GOOD}), 0)",
-    "looped": "countIf(runaway_severity != '')",
-    "steps": "groupUniqArrayArray(1000)(CAST(steps.name, 'Array(String)'))",
-    "stops": f"sumMapIf(map(toString(stopped_at), toUInt64(1)), {_BAD})",
+    "log_seconds": Figure(_MEAN_LOG.sql, lambda parts: _MEAN_LOG.combine(parts) or 0.0),
+    "log_seconds_variance": variance(_LOG_SECONDS, _GOOD),
+    "looped": count("runaway_severity != ''"),
+    "steps": distinct("steps.name", 1000),
+    "stops": counts_by_key("map(toString(stopped_at), toUInt64(1))", _BAD),
     **{
-        f"feedback_{result}": "sumMap(mapFromArrays(CAST(feedback.name, 'Array(String)'), "
-        f"arrayMap(each -> toUInt64(ifNull(each = {passed}, 0)), feedback.passed)))"
+        f"feedback_{result}": counts_by_key(
+            "mapFromArrays(CAST(feedback.name, 'Array(String)'), "
+            f"arrayMap(each -> toUInt64(ifNull(each = {passed}, 0)), feedback.passed))"
+        )
         for result, passed in (("passed", "true"), ("failed", "false"))
     },
 }
+_BY_CHAIN = {"chain": "chain"}
 
 
 @dataclass(frozen=True)
@@ -121,34 +143,32 @@ class VersionSeen:
     first_run_at: datetime
 
 
-def chain_totals(database: Database, selection: Selection) -> dict[str, Totals]:
-    rows = read(
-        database, selection, {"chain": "chain", **_TOTALS}, tail="GROUP BY chain ORDER BY chain"
-    )
-    return {row.pop("chain"): Totals(**row) for row in rows}
+def chain_totals(
+    database: Database, selection: Selection, *, quantiles: bool = True
+) -> dict[str, Totals]:
+    rows = add_up(database, selection, _BY_CHAIN, _TOTALS)
+    if quantiles:
+        add_quantiles(database, selection, rows, _BY_CHAIN, _QUANTILES)
+    return {row.pop("chain"): Totals(**row) for row in sorted(rows, key=itemgetter("chain"))}
 
 
 def period_counts(
     database: Database, selection: Selection, starts: Sequence[datetime]
 ) -> dict[tuple[str, datetime], RunCounts]:
     """Count by chain and period. A period runs from one of `starts` to the next; keys are UTC."""
-    period = "roundDown(toInt64(toUnixTimestamp(started_at)), {starts:Array(Int64)})"
-    rows = read(
-        database,
-        selection,
-        {"chain": "chain", "start": period, **_COUNTS},
-        tail="GROUP BY chain, _start",
-        parameters={"starts": [int(start.timestamp()) for start in starts]},
-    )
     return {
-        (row.pop("chain"), datetime.fromtimestamp(row.pop("start"), UTC)): RunCounts(**row)
-        for row in rows
+        (row.pop("chain"), row.pop("start").astimezone(UTC)): RunCounts(**row)
+        for row in add_up(database, selection, _BY_CHAIN, _COUNTS, periods=starts)
     }
 
 
 def compared_totals(database: Database, selection: Selection) -> GroupTotals:
-    rows = read(database, selection, _COMPARED, tail="HAVING count() > 0")
-    return GroupTotals(**rows[0]) if rows else GroupTotals()
+    as_one = {"chain": "''"}
+    rows = add_up(database, selection, as_one, _COMPARED)
+    add_quantiles(database, selection, rows, as_one, _QUANTILES)
+    return (
+        GroupTotals(**{k: v for k, v in rows[0].items() if k != "chain"}) if rows else GroupTotals()
+    )
 
 
 def group_totals(
@@ -171,23 +191,29 @@ def group_totals(
         at = f"indexOf({{merged:Array(Tuple(String, String))}}, (toString(chain), {value}))"
         value = f"if({at} = 0, {value}, {{into:Array(String)}}[{at}])"
     is_version = by == "version"
-    place = "toString(environment)" if is_version else "NULL"
-    rows = read(
-        database,
-        selection,
-        {"chain": "chain", "place": place, "value": value, **_COMPARED},
-        where="has({only:Array(String)}, _value)" if only else "true",
-        tail=f"GROUP BY chain, {'_place, ' * is_version}_value "
-        f"ORDER BY chain, {'_last_run_at' if is_version else '_runs'} DESC, _value "
-        "LIMIT {most:UInt32} BY chain",
-        parameters={
+    keys = {
+        "chain": "chain",
+        "place": "toString(environment)" if is_version else "''",
+        "value": value,
+    }
+    asked: dict[str, Any] = {
+        "where": "has({only:Array(String)}, _value)" if only else "true",
+        "parameters": {
             **parameters,
-            "most": most,
             "only": list(only),
             "merged": [(key.chain, key.value) for key in merged or ()],
             "into": list((merged or {}).values()),
         },
-    )
+    }
+    rank = "last_run_at" if is_version else "runs"
+    cut = f"ORDER BY _{rank} DESC, _value LIMIT {most:d} BY _chain"
+    rows = add_up(database, selection, keys, _COMPARED, if_many=cut, **asked)
+    rows.sort(key=itemgetter("value"))
+    rows.sort(key=itemgetter(rank), reverse=True)
+    rows = first_of_each_chain(sorted(rows, key=itemgetter("chain")), most)
+    add_quantiles(database, selection, rows, keys, _QUANTILES, **asked)
+    for row in () if is_version else rows:
+        row["place"] = None
     return {
         GroupKey(row.pop("chain"), row.pop("place"), row.pop("value")): GroupTotals(**row)
         for row in rows
@@ -228,14 +254,9 @@ def has_label(database: Database, selection: Selection, key: str) -> bool:
 
 
 def versions_seen(database: Database, selection: Selection) -> list[VersionSeen]:
-    rows = read(
-        database,
-        selection,
-        {"chain": "chain", "version": "version", "first_run_at": "min(started_at)"},
-        where="version != ''",
-        tail="GROUP BY chain, version ORDER BY _first_run_at, chain, version",
-    )
-    return [VersionSeen(**row) for row in rows]
+    keys = {"chain": "chain", "version": "version"}
+    rows = add_up(database, selection, keys, {"first_run_at": FIRST_START}, where="version != ''")
+    return [VersionSeen(**row) for row in sorted(rows, key=itemgetter("first_run_at", *keys))]
 
 
 def extent(database: Database, selection: Selection) -> tuple[datetime, datetime] | None:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from chainslo_storage.database import Database
-from chainslo_storage.queries.selection import MODELS, Selection, read
+from chainslo_storage.queries.selection import MODELS, Selection
+from chainslo_storage.queries.sums import add_up, count, first_of_each_chain
 
 TraitKind = Literal["tool_called", "tool_failed", "model", "version", "label"]
 
@@ -32,22 +33,17 @@ class Trait(NamedTuple):
 
 def traits(database: Database, selection: Selection, chains: Sequence[str] = ()) -> list[Trait]:
     """Each chain's own row comes first, then its commonest traits."""
-    columns = {
-        "chain": "chain",
-        "kind": "trait.1",
-        "name": "trait.2",
-        "good": "countIf(verdict = 'good')",
-        "bad": "countIf(verdict = 'bad')",
-    }
-    rows = read(
+    rows = add_up(
         database,
         selection,
-        columns,
+        {"chain": "chain", "kind": "trait.1", "name": "trait.2"},
+        {"good": count("verdict = 'good'"), "bad": count("verdict = 'bad'")},
         join=_TRAITS,
         where="verdict IN ('good', 'bad') AND (trait.2 != '' OR trait.1 = '') "
         "AND (empty({chains:Array(String)}) OR chain IN {chains:Array(String)})",
         parameters={"chains": list(chains)},
-        tail=f"GROUP BY chain, _kind, _name HAVING count() >= {_FEWEST_RUNS} "
-        f"ORDER BY chain, count() DESC, _kind, _name LIMIT {_MOST_PER_CHAIN + 1} BY chain",
+        if_many=f"ORDER BY _good + _bad DESC, _kind, _name LIMIT {_MOST_PER_CHAIN + 1} BY _chain",
     )
-    return [Trait(**row) for row in rows]
+    rows = [row for row in rows if row["good"] + row["bad"] >= _FEWEST_RUNS]
+    rows.sort(key=lambda row: (row["chain"], -row["good"] - row["bad"], row["kind"], row["name"]))
+    return [Trait(**row) for row in first_of_each_chain(rows, _MOST_PER_CHAIN + 1)]

@@ -17,6 +17,7 @@ from chainslo_storage.rollup import queue
 _MAY_MOVE_FOR = timedelta(days=1)
 # This finds what a restore has added.
 _RELOAD_EVERY = timedelta(hours=1)
+_LONGEST_LAG = timedelta(minutes=2)
 _MOST_WAITING = 200_000
 _COLUMNS = ", ".join(FEEDBACK_TYPES)
 _ATTACHED_TYPES = {
@@ -83,9 +84,12 @@ class FeedbackMatcher:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._waiting: dict[tuple[int, str], list[_Search]] = defaultdict(list)
+        self._waiting: dict[tuple[int, str], dict[int, _Search]] = defaultdict(dict)
+        self._is_shared = False
         self._loaded_at: datetime | None = None
         self._has_any = False
+        self._lately_attached: dict[int, tuple[datetime, bytes, Attached]] = {}
+        """By id. A replica may not show these yet."""
 
     def attached_to(self, batches: Sequence[queue.QueuedBatch]) -> dict[bytes, list[Attached]]:
         """Return the feedback of the batches' traces."""
@@ -99,10 +103,19 @@ class FeedbackMatcher:
                 parameters,
             ):
                 attached[trace_id].append(Attached(root_id, span_id, Feedback(*said)))
+        for _, trace_id, each in self._lately_attached.values():
+            if each not in attached[trace_id]:
+                attached[trace_id].append(each)
         self._has_any |= bool(attached)
         return attached
 
+    def start_over(self, *, is_shared: bool) -> None:
+        """With `is_shared`, other jobs match the same feedback against their own runs."""
+        self._loaded_at, self._is_shared = None, is_shared
+
     def is_stale(self, now: datetime) -> bool:
+        lately = self._lately_attached.items()
+        self._lately_attached = {k: v for k, v in lately if abs(now - v[0]) < _LONGEST_LAG}
         return self._loaded_at is None or abs(now - self._loaded_at) >= _RELOAD_EVERY
 
     def reload(self, revision: int, now: datetime) -> None:
@@ -128,7 +141,9 @@ class FeedbackMatcher:
         before: dict[_Search, _Candidate | None] = {}
         for facts in runs if self._waiting else ():
             run = _Candidate(*(getattr(facts, name) for name in _Candidate._fields))
-            for search in (each for key in _keys(run) for each in self._waiting.get(key, ())):
+            for search in (
+                each for key in _keys(run) for each in self._waiting.get(key, {}).values()
+            ):
                 # Only a conversation's feedback moves once it has found a run.
                 if (
                     before.setdefault(search, search.found) is None
@@ -137,16 +152,39 @@ class FeedbackMatcher:
                     search.consider(run)
         moved = {each: old for each, old in before.items() if each.found != old}
         try:
-            self._attach(moved, revision, now)
+            if moved and self._is_shared:
+                self._look_up(
+                    "id IN {ids:Array(UInt64)}",
+                    {"ids": [e.id for e in moved]},
+                    revision,
+                    now,
+                    judge_again=True,
+                )
+            else:
+                self._attach(moved, revision, now)
             if sent_at := [batch.received_at for batch in batches if batch.is_feedback]:
                 between = f"received_at BETWEEN {{first:{STAMP}}} AND {{last:{STAMP}}}"
-                self._look_up(between, {"first": min(sent_at), "last": max(sent_at)}, revision, now)
+                self._look_up(
+                    between,
+                    {"first": min(sent_at), "last": max(sent_at)},
+                    revision,
+                    now,
+                    judge_again=True,
+                )
         except BaseException:
             self._loaded_at = None  # what is remembered may not have been stored
             raise
         return bool(moved or sent_at)
 
-    def _look_up(self, where: str, parameters: Parameters, revision: int, now: datetime) -> None:
+    def _look_up(
+        self,
+        where: str,
+        parameters: Parameters,
+        revision: int,
+        now: datetime,
+        *,
+        judge_again: bool = False,
+    ) -> None:
         searches = [
             _Search(its_id, Subject(*subject), given_at)
             for its_id, given_at, *subject in self._database.plain_rows(
@@ -174,18 +212,19 @@ class FeedbackMatcher:
         for search in searches:
             if search.found is None or search.subject.conversation_id:
                 for key in _keys(search.subject):
-                    self._waiting[key].append(search)
-        stored = self._stored([each.id for each in searches if each.subject.conversation_id])
-        self._attach(
-            {
-                each: old
-                for each in searches
-                if each.found
-                and ((old := stored.get(each.id)) is None or old[:2] != each.found[:2])
-            },
-            revision,
-            now,
-        )
+                    self._waiting[key][search.id] = search
+        stored = self._stored([each.id for each in searches])
+        moved: dict[_Search, _Candidate | None] = {}
+        for each in (each for each in searches if each.found):
+            old = stored.get(each.id)
+            if old is None or (each.subject.conversation_id and old[:2] != (each.found or ())[:2]):
+                moved[each] = old
+            elif judge_again:  # It may have been judged without this, by a pass that was cut short.
+                each.found, moved[each] = (
+                    (each.found if old[:2] == (each.found or ())[:2] else old),
+                    None,
+                )
+        self._attach(moved, revision, now)
 
     def _stored(self, ids: list[int]) -> dict[int, _Candidate]:
         """Where these are attached now. Only the run's place is known."""
@@ -231,6 +270,9 @@ class FeedbackMatcher:
             for run, gone in ((moved[search], True), (search.found, False)):
                 if run is not None:
                     rows.append((run.trace_id, run.root_id, run.hour, gone, revision, *row))
+            if database.may_lag and search.found:
+                made = Attached(search.found.root_id, row[1], Feedback(*row[2:]))
+                self._lately_attached[search.id] = now, search.found.trace_id, made
         database.insert("run_feedback", _ATTACHED_TYPES, rows)
         self._has_any = True
         queue.requeue_traces(database, {(row[0], row[2]) for row in rows}, now)

@@ -1,7 +1,7 @@
 """The traces that wait for the rollup.
 
 Rows are stamped before they commit, so no watermark can say what has been done. A batch is pending
-until `rolled_batches` lists it.
+until `rolled_batches` lists it for every share.
 """
 
 import threading
@@ -9,17 +9,17 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from chainslo_storage.clock import EPOCH
 from chainslo_storage.database import Database, Parameters
+from chainslo_storage.rollup.shares import ALL_SHARES, IN_SHARES
 from chainslo_storage.traces import (
-    IN_TRACE_HOURS,
     Trace,
     TraceHour,
     find_traces,
-    trace_hour_parameters,
 )
+from chainslo_storage.writer import BATCH_TYPES
 
 ONE_WRITER = threading.Lock()
 """Held by a pass and by a deletion, lest the pass write back a run that was just deleted."""
@@ -34,13 +34,20 @@ It is longer than the rollup rests between passes, and shorter than a run takes 
 SPANS_PER_PASS = 250_000
 _BATCHES_PER_PASS = 500
 _REQUEUED_SPANS_PER_BATCH = 50_000
+_USUAL_SPANS = 50
 
-PENDING = """
-FROM batches
-WHERE received_at >= {since:DateTime64(6, 'UTC')} AND id NOT IN (
-    SELECT id FROM rolled_batches WHERE received_at >= {since:DateTime64(6, 'UTC')}
-)
-"""
+
+def _pending(shares: int) -> str:
+    return f"""
+    FROM batches
+    WHERE received_at >= {{since:DateTime64(6, 'UTC')}} AND id NOT IN (
+        SELECT id FROM rolled_batches WHERE received_at >= {{since:DateTime64(6, 'UTC')}}
+        GROUP BY id HAVING bitAnd(groupBitOr(shares), {shares:d}) = {shares:d}
+    )
+    """
+
+
+PENDING = _pending(ALL_SHARES)
 _CHOSEN = "received_at >= {oldest:DateTime64(6, 'UTC')} AND id IN {batches:Array(UUID)}"
 
 
@@ -62,12 +69,15 @@ class Pending:
     more: bool
 
 
-def next_batches(database: Database, since: datetime, most_spans: int) -> Pending:
+def next_batches(
+    database: Database, since: datetime, most_spans: int, shares: int, but: Collection[QueuedBatch]
+) -> Pending:
     """Return one pass's worth of batches, fresh spans before requeued history."""
     rows = database.rows(
-        f"SELECT id, received_at, spans, requeued {PENDING} "
+        f"SELECT id, received_at, spans, requeued {_pending(shares)} "
+        "AND id NOT IN {but:Array(UUID)} "
         "ORDER BY requeued, received_at LIMIT {most:UInt32} SETTINGS max_threads = 1",
-        {"since": since, "most": _BATCHES_PER_PASS + 1},
+        {"since": since, "most": _BATCHES_PER_PASS + 1, "but": [str(each.id) for each in but]},
     )
     taken: list[QueuedBatch] = []
     spans = 0
@@ -85,40 +95,66 @@ def pending_batches(database: Database) -> list[QueuedBatch]:
     return [QueuedBatch(**row) for row in database.rows(sql, {"since": EPOCH})]
 
 
-def index_traces(database: Database, batches: Sequence[QueuedBatch]) -> None:
+def index_traces(
+    database: Database, batches: Sequence[QueuedBatch], shares: int = ALL_SHARES
+) -> None:
     """Note the hours in which the batches' traces have spans."""
     # The time is rounded, so that a trace gets few rows. A requeued batch says nothing of it.
     database.execute(
         "INSERT INTO trace_hours (trace_id, hour, received_from) SELECT trace_id, hour, "
         "min(if(requeued, 0, intDiv(toUnixTimestamp(received_at), 10) * 10)) "
         f"FROM batches ARRAY JOIN trace_ids AS trace_id, hours AS hour WHERE {_CHOSEN} "
-        "GROUP BY trace_id, hour SETTINGS max_threads = 1",
-        _chosen(batches),
+        f"AND {IN_SHARES} GROUP BY trace_id, hour SETTINGS max_threads = 1",
+        _chosen(batches, shares),
     )
 
 
-def traces_of(database: Database, batches: Sequence[QueuedBatch]) -> list[Trace]:
+def contents(
+    database: Database, batches: Sequence[QueuedBatch], shares: int
+) -> dict[QueuedBatch, list[TraceHour]]:
+    rows = database.plain_rows(
+        f"SELECT id, arrayFilter((_, trace_id) -> {IN_SHARES}, arrayZip(trace_ids, hours), "
+        f"trace_ids) FROM batches WHERE {_CHOSEN}",
+        _chosen(batches, shares),
+    )
+    by_id = {batch.id: batch for batch in batches}
+    return {by_id[its_id]: trace_hours for its_id, trace_hours in rows}
+
+
+def traces_of(
+    database: Database, batches: Sequence[QueuedBatch], shares: int = ALL_SHARES
+) -> list[Trace]:
     """The batches must have been indexed."""
-    return find_traces(database, *named_traces(batches))
+    return find_traces(database, *named_traces(batches, shares))
 
 
-def named_traces(batches: Sequence[QueuedBatch]) -> tuple[str, Parameters]:
+def named_traces(
+    batches: Sequence[QueuedBatch], shares: int = ALL_SHARES
+) -> tuple[str, Parameters]:
     """Return a condition on `trace_id`, and its parameters."""
-    where = f"trace_id IN (SELECT arrayJoin(trace_ids) FROM batches WHERE {_CHOSEN})"
-    return where, _chosen(batches)
+    where = (
+        "trace_id IN (SELECT trace_id FROM batches ARRAY JOIN trace_ids AS trace_id "
+        f"WHERE {_CHOSEN} AND {IN_SHARES})"
+    )
+    return where, _chosen(batches, shares)
 
 
-def _chosen(batches: Sequence[QueuedBatch]) -> dict[str, Any]:
+def _chosen(batches: Sequence[QueuedBatch], shares: int) -> dict[str, Any]:
     oldest = min(batch.received_at for batch in batches)
-    return {"batches": [str(batch.id) for batch in batches], "oldest": oldest}
+    return {"batches": [str(batch.id) for batch in batches], "oldest": oldest, "shares": shares}
 
 
-def mark_rolled(database: Database, batches: list[QueuedBatch]) -> None:
+def mark_rolled(database: Database, batches: list[QueuedBatch], shares: int) -> None:
     database.insert(
         "rolled_batches",
-        {"id": "UUID", "received_at": "DateTime64(6, 'UTC')"},
-        [(batch.id, batch.received_at) for batch in batches],
+        {"id": "UUID", "received_at": "DateTime64(6, 'UTC')", "shares": "UInt32"},
+        [(batch.id, batch.received_at, shares) for batch in batches],
     )
+
+
+def awaits_others(database: Database, batch_id: UUID, shares: int) -> bool:
+    sql = f"SELECT count() {_pending(ALL_SHARES & ~shares)} AND id = {{id:UUID}}"
+    return shares != ALL_SHARES and bool(database.value(sql, {"since": EPOCH, "id": batch_id}))
 
 
 def backlog(database: Database, now: datetime) -> timedelta:
@@ -147,12 +183,13 @@ def requeue(database: Database, pieces: str, parameters: Parameters, now: dateti
 
 
 def requeue_traces(database: Database, traces: Collection[TraceHour], now: datetime) -> None:
-    pieces = (
-        "SELECT trace_id, toStartOfHour(started_at) AS hour, spans "
-        f"FROM current_runs WHERE {IN_TRACE_HOURS}"
-    )
-    if traces:
-        requeue(database, pieces, trace_hour_parameters(list(traces)), now)
+    listed, size = list(traces), _REQUEUED_SPANS_PER_BATCH // _USUAL_SPANS
+    groups = (listed[at : at + size] for at in range(0, len(listed), size))
+    rows = [
+        (uuid4(), now, _USUAL_SPANS * len(each), *map(list, zip(*each, strict=True)), True)
+        for each in groups
+    ]
+    database.insert("batches", {**BATCH_TYPES, "requeued": "Bool"}, rows)
 
 
 def requeue_spans(database: Database, where: str, parameters: Parameters, now: datetime) -> None:
@@ -177,12 +214,12 @@ def requeue_unlisted(database: Database, since: datetime, now: datetime) -> None
 def forget_rolled(database: Database, before: datetime) -> None:
     """Drop the days of the queue that ended before `before` and hold nothing pending."""
     days = database.rows(
-        """
+        f"""
         SELECT toString(toDate(received_at)) AS day FROM batches
-        WHERE toDate(received_at) < toDate({before:DateTime64(6, 'UTC')})
-        GROUP BY day HAVING countIf(id NOT IN (SELECT id FROM rolled_batches)) = 0
+        WHERE toDate(received_at) < toDate({{before:DateTime64(6, 'UTC')}})
+        GROUP BY day HAVING countIf(id IN (SELECT id {PENDING})) = 0
         """,
-        {"before": before},
+        {"before": before, "since": EPOCH},
     )
     for row in days:
         for table in ("batches", "rolled_batches"):

@@ -1,13 +1,16 @@
 """Makes the runs of some traces again, whole."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import logging
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
+from hashlib import blake2b
 
 from chainslo._judging.facts import Facts, Feedback
 from chainslo._judging.outcome import Judgement, judge, judge_again
 from chainslo._judging.prices import RateSource
 from chainslo._judging.rules import Rules
-from chainslo._judging.spans import OWN_SOURCE
+from chainslo._judging.spans import OWN_SOURCE, SpanRow
 from chainslo._judging.summary import summarise
 from chainslo_storage.clock import EPOCH, microseconds
 from chainslo_storage.database import Database
@@ -16,6 +19,9 @@ from chainslo_storage.rollup.resumes import with_resumes
 from chainslo_storage.rollup.tables import JudgedRun, RunTables, place_rows
 from chainslo_storage.traces import Trace, TraceHour, read_traces
 from chainslo_storage.uptime import Uptime
+from chainslo_storage.writer import HealthReport
+
+_log = logging.getLogger(__name__)
 
 
 class Recomputation:
@@ -37,12 +43,24 @@ class Recomputation:
         self._may_have_moved: list[TraceHour] = []
         self._runs: list[JudgedRun] = []
         self._places: list[tuple[object, ...]] = []
+        self.left_out: list[HealthReport] = []
+        """Spans that are in no run, and why."""
 
-    def from_spans(self, database: Database, rates: RateSource) -> None:
+    def from_spans(
+        self,
+        database: Database,
+        rates: RateSource,
+        is_whole: Callable[[Sequence[SpanRow]], bool] | None = None,
+    ) -> None:
         runs: list[Facts] = []
         given: list[list[Feedback]] = []
-        for rows in read_traces(database, self._traces.values()):
-            trace, summary = self._traces[rows[0].trace_id], summarise(rows, self._rules, rates)
+        for rows in filter(is_whole, read_traces(database, self._traces.values())):
+            trace = self._traces[rows[0].trace_id]
+            try:
+                summary = summarise(rows, self._rules, rates)
+            except Exception as error:  # One trace must not hold up the others.
+                self._report_fault(rows, error)
+                continue
             self._summarised += (hours := trace.live_hours())
             # The SDK's one run can only move to another hour, or be withdrawn.
             is_plain = len(hours) == len(summary.runs) == 1
@@ -95,6 +113,23 @@ class Recomputation:
     def first_deadline(self) -> datetime | None:
         due = min((judged.deadline for _, judged in self._runs if judged.deadline), default=0)
         return EPOCH + timedelta(microseconds=due) if due else None
+
+    def _report_fault(self, rows: Sequence[SpanRow], error: Exception) -> None:
+        """Not the error's message, which may quote content."""
+        cause = f"chainslo could not judge them: {type(error).__name__}"
+        if not any(each.drop_cause == cause for each in self.left_out):
+            where = "".join(traceback.format_tb(error.__traceback__))
+            _log.error("Trace %s: %s. This is a bug.\n%s", rows[0].trace_id.hex(), cause, where)
+        self._leave_out(rows, cause)
+
+    def _leave_out(self, rows: Sequence[SpanRow], cause: str) -> None:
+        """A later pass over the trace replaces this report."""
+        row = rows[0]
+        its_id = int.from_bytes(blake2b(row.trace_id + cause.encode(), digest_size=8).digest())
+        count = len({each.span_id for each in rows})
+        self.left_out.append(
+            HealthReport(its_id, row.service, row.environment, row.host, count, "", cause)
+        )
 
     def _judge(self, facts: Facts, feedback: Sequence[Feedback]) -> Judgement:
         return judge(facts, self._rules.of(facts.chain), feedback, self._now, self._outages)
