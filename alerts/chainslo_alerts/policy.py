@@ -1,13 +1,13 @@
 """What the server hands alerting: objectives, limits and receivers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, time, timedelta, tzinfo
 from enum import StrEnum
 from functools import cached_property
 from typing import Final
 
-from chainslo._judging.patterns import key_for
+from chainslo._judging.patterns import is_among, key_for
 from chainslo_alerts.receivers.base import Receiver
 from chainslo_storage.alerting.incidents import Topic
 from chainslo_storage.alerting.judged_runs import (
@@ -16,6 +16,7 @@ from chainslo_storage.alerting.judged_runs import (
     Thresholds,
     feedback_name,
 )
+from chainslo_storage.team_view import Sight
 
 PAGE: Final = "page"
 TICKET: Final = "ticket"
@@ -127,6 +128,12 @@ class DigestSchedule:
 
 
 @dataclass(frozen=True)
+class TeamPolicy:
+    chains: tuple[str, ...]
+    receivers: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Policy:
     defaults: ChainPolicy
     chains: Mapping[str, ChainPolicy]
@@ -143,6 +150,36 @@ class Policy:
 
     patterns: Mapping[str, ChainPolicy] = field(default_factory=dict)
     """In the order in which they are tried."""
+
+    teams: Mapping[str, TeamPolicy] = field(default_factory=dict)
+
+    def teams_of(self, chain: str) -> set[str]:
+        return {name for name, team in self.teams.items() if is_among(chain, team.chains)}
+
+    def may_mention(self, other: str, *, in_alert_of: str) -> bool:
+        """Only if all who can read that chain's alerts can see the other chain too."""
+        return self.teams_of(in_alert_of) <= self.teams_of(other)
+
+    def may_hear(self, receiver: str, chain: str) -> bool:
+        """A team's receiver hears only of its chains."""
+        owners = [team for team in self.teams.values() if receiver in team.receivers]
+        return not owners or any(is_among(chain, team.chains) for team in owners)
+
+    def within(self, sight: Sight) -> "Policy":
+        """Without the other teams' chains and receivers."""
+        theirs = {name for team in self.teams.values() for name in team.receivers}
+        theirs -= {
+            name
+            for team in sight.teams
+            if team in self.teams
+            for name in self.teams[team].receivers
+        }
+        return replace(
+            self,
+            chains={name: each for name, each in self.chains.items() if sight.sees(name)},
+            routes={name: each for name, each in self.routes.items() if name not in theirs},
+            max_spend={},
+        )
 
     def of(self, chain: str) -> ChainPolicy:
         own = self.chains.get(chain) or self.patterns.get(key_for(chain, self.patterns) or "")
@@ -183,7 +220,9 @@ class Policy:
         return tuple(
             name
             for name, route in self.routes.items()
-            if severity in route.severities and (notify is None or name in notify)
+            if severity in route.severities
+            and (notify is None or name in notify)
+            and self.may_hear(name, chain)
         )
 
     def watches(self, topic: Topic) -> bool:

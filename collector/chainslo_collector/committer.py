@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from datetime import datetime, timedelta
@@ -39,6 +40,7 @@ class Submission(NamedTuple):
     spans: EncodedSpans
     health: list[HealthReport]
     feedback: Sequence[SentFeedback] = ()
+    team: str = ""
 
     @property
     def size(self) -> int:
@@ -157,7 +159,7 @@ class _Queue:
         self._patience = patience
         self._changed = threading.Condition()
         self._waiting: list[_Waiting] = []
-        self._spans = 0
+        self._spans: Counter[str] = Counter()
         self._closed = False
         self._busy_since: float | None = None
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
@@ -177,10 +179,10 @@ class _Queue:
                 raise Unavailable("The server is shutting down.")
             if self.stuck:
                 raise Unavailable("Storage has not answered in time.")
-            if self._spans >= limits.MAX_QUEUED_SPANS:
+            if self._spans[submission.team] >= limits.MAX_QUEUED_SPANS:
                 raise Overloaded("Spans are arriving faster than they can be stored.")
             self._waiting.append((submission, done))
-            self._spans += submission.size
+            self._spans[submission.team] += submission.size
             self._changed.notify()
         return PendingWrite(done, self._patience())
 
@@ -207,7 +209,7 @@ class _Queue:
 
     def _wait_out_flood(self) -> None:
         until = time.monotonic() + _FLOOD_LONGEST_SECONDS
-        while self._spans >= _FLOOD_SPANS and not self._closed and time.monotonic() < until:
+        while self._spans.total() >= _FLOOD_SPANS and not self._closed and time.monotonic() < until:
             if not self._changed.wait(_FLOOD_GAP_SECONDS):
                 return
 
@@ -216,7 +218,8 @@ class _Queue:
         error = self._store(submissions)
         errors = self._one_by_one(submissions) if error and len(group) > 1 else [error] * len(group)
         with self._changed:
-            self._spans -= sum(each.size for each in submissions)
+            for each in submissions:
+                self._spans[each.team] -= each.size
             self._busy_since = None
         for (_, done), own_error in zip(group, errors, strict=True):
             done.set_result(own_error)

@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import partial
 from typing import Any, NoReturn
+from urllib.parse import unquote
 
 import grpc
 from google.rpc import error_details_pb2, status_pb2
@@ -18,8 +19,8 @@ from chainslo_collector.wire import PROTOBUF
 KeyAndCertificate = Callable[[], tuple[bytes, bytes]]
 """Gives the PEM files in force. It is asked at each handshake."""
 
-Authorise = Callable[[str], None]
-"""Takes the `authorization` value, and raises a `Refusal` unless it may send spans."""
+Authorise = Callable[[str, str], Awaitable[str]]
+"""Takes the `authorization` value and the address. Gives the team, or raises a `Refusal`."""
 
 _Context = grpc.aio.ServicerContext[bytes, bytes]
 
@@ -101,8 +102,9 @@ class GrpcServer:
     async def _export(self, _: object, context: _Context, *, is_logs: bool = False) -> bytes:
         try:
             metadata: dict[str, Any] = dict(context.invocation_metadata() or ())
-            self._authorise(metadata.get("authorization", ""))
-            with self._intake.reserve() as room:
+            address = unquote(context.peer()).partition(":")[2].rpartition(":")[0].strip("[]")
+            team = await self._authorise(metadata.get("authorization", ""), address)
+            with self._intake.reserve(team) as room:
                 body = await self._read(context)
                 room.resize(len(body))
                 payload = Payload(body, PROTOBUF, body.startswith(_COMPRESSED), is_logs=is_logs)

@@ -18,6 +18,8 @@ from chainslo_collector.intake import Intake, Payload
 from chainslo_collector.wire import JSON, PROTOBUF
 
 PREFIX = "/v1/"
+TEAM = "chainslo.team"
+"""The scope's key for the team whose token was sent."""
 _TRACES, _LOGS, _METRICS = "/v1/traces", "/v1/logs", "/v1/metrics"
 _HEADERS = {
     errors.Unauthenticated: {"WWW-Authenticate": "Bearer"},
@@ -50,7 +52,7 @@ class OtlpApp:
         encoding = request.headers.get("content-encoding", "").strip().lower()
         if encoding not in ("", "identity", "gzip", "deflate"):
             raise errors.UnsupportedFormat("Content-Encoding must be gzip, deflate or absent.")
-        with self._intake.reserve() as room:
+        with self._intake.reserve(request.scope.get(TEAM, "")) as room:
             body = await _body(request, room)
             sent_at = request.headers.get(SENT_AT_HEADER, "")
             compressed = encoding in ("gzip", "deflate")

@@ -1,6 +1,7 @@
 """The bytes that requests hold between their arrival and their commit."""
 
 import threading
+from collections import Counter
 from collections.abc import Callable
 from typing import Self
 
@@ -13,14 +14,24 @@ class InFlight:
         """`on_full` is called when even a light request finds no room."""
         self._on_full = on_full
         self._lock = threading.Lock()
-        self._bytes = 0
+        self._bytes: Counter[str] = Counter()
 
-    def resize(self, old: int, new: int) -> None:
+    def resize(self, team: str, old: int, new: int) -> None:
+        """The room that is kept for light requests is split evenly among the teams that send."""
         light = new <= limits.LIGHT_BYTES
-        most = limits.MAX_BYTES_IN_FLIGHT - (0 if light else limits.BYTES_KEPT_FOR_LIGHT)
         with self._lock:
-            if new <= old or self._bytes + new - old <= most:
-                self._bytes += new - old
+            own = self._bytes[team] + new - old
+            share = limits.BYTES_KEPT_FOR_LIGHT // len(self._bytes.keys() | {team})
+            most = limits.MAX_BYTES_IN_FLIGHT - limits.BYTES_KEPT_FOR_LIGHT
+            beyond_shares = sum(
+                max(held - share, 0) for name, held in self._bytes.items() if name != team
+            )
+            if light:
+                fits = own <= share or beyond_shares + own - share <= most
+            else:
+                fits = self._bytes.total() + new - old <= most
+            if new <= old or fits:
+                self._bytes[team] = own
                 return
         if light:
             self._on_full()
@@ -30,7 +41,8 @@ class InFlight:
 class Reservation:
     """One request's share. It grows as bytes come, so a mere Content-Length reserves nothing."""
 
-    def __init__(self, in_flight: InFlight) -> None:
+    def __init__(self, in_flight: InFlight, team: str) -> None:
+        self.team = team
         self._in_flight = in_flight
         self._lock = threading.Lock()
         self._bytes = 0
@@ -45,7 +57,7 @@ class Reservation:
     def resize(self, size: int) -> None:
         with self._lock:
             if self._holders:
-                self._in_flight.resize(self._bytes, size)
+                self._in_flight.resize(self.team, self._bytes, size)
                 self._bytes = size
 
     def share(self) -> None:
@@ -57,5 +69,5 @@ class Reservation:
         with self._lock:
             self._holders -= 1
             if not self._holders:
-                self._in_flight.resize(self._bytes, 0)
+                self._in_flight.resize(self.team, self._bytes, 0)
                 self._bytes = 0

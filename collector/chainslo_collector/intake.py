@@ -76,6 +76,17 @@ def _evaluations(
     return evaluations.Evaluations(now, decoded.rejected, store_content=store_content)
 
 
+class _TeamIntake:
+    """What one team's senders share, so that they use up no other team's."""
+
+    def __init__(self) -> None:
+        self.spans_per_run = SpansPerRun()
+        self.chain_names = ChainNames()
+        self.clocks = SenderClocks()
+        # More threads would only share the interpreter lock, and multiply the memory.
+        self.decoder = ThreadPoolExecutor(1, thread_name_prefix="chainslo-decoder")
+
+
 class Intake:
     """Safe to share between event loops."""
 
@@ -86,16 +97,15 @@ class Intake:
         self._settings = settings
         self._clock = clock
         self._in_flight = InFlight(committer.interrupt)
-        self._spans_per_run = SpansPerRun()
-        self._chain_names = ChainNames()
-        self._sender_clocks = SenderClocks()
-        # One of each: more threads would only share the interpreter lock, and multiply the memory.
-        self._light = ThreadPoolExecutor(1, thread_name_prefix="chainslo-decoder")
+        self._teams: dict[str, _TeamIntake] = {}
+        # One for all teams, since each heavy request takes much memory.
         self._heavy = ThreadPoolExecutor(1, thread_name_prefix="chainslo-heavy-decoder")
         self._quiet_until = 0.0
 
-    def reserve(self) -> Reservation:
-        return Reservation(self._in_flight)
+    def reserve(self, team: str = "") -> Reservation:
+        if team not in self._teams:
+            self._teams.setdefault(team, _TeamIntake())
+        return Reservation(self._in_flight, team)
 
     async def take(self, payload: Payload, room: Reservation) -> ExportTraceServiceResponse:
         """Return once the spans are on disk, or raise a `Refusal`."""
@@ -113,14 +123,14 @@ class Intake:
         return answer
 
     def close(self) -> None:
-        for decoder in (self._light, self._heavy):
+        for decoder in (*(own.decoder for own in self._teams.values()), self._heavy):
             decoder.shutdown(cancel_futures=True)
 
     async def _decoded(self, payload: Payload, room: Reservation) -> _Queued:
         try:
             async with asyncio.timeout(limits.MAX_DECODING_SECONDS):
                 light = await asyncio.wrap_future(
-                    self._light.submit(self._decode_if_light, payload, room)
+                    self._teams[room.team].decoder.submit(self._decode_if_light, payload, room)
                 )
                 if light is not None:
                     return light
@@ -156,8 +166,8 @@ class Intake:
         return self._queue(body, payload, room)
 
     def _queue(self, body: bytes, payload: Payload, room: Reservation) -> _Queued:
-        settings = self._settings()
-        sent_at = self._sender_clocks.of_request(payload.sent_at, self._clock().timestamp())
+        settings, own, team = self._settings(), self._teams[room.team], room.team
+        sent_at = own.clocks.of_request(payload.sent_at, self._clock().timestamp())
         if payload.is_logs:
             decoded = _decode_logs(payload, body, self._clock, settings.store_content)
         else:
@@ -165,22 +175,21 @@ class Intake:
                 body, payload.media_type, self._clock, sent_at, store_content=settings.store_content
             )
         room.resize(max(len(body), decoded.weight))
-        answer = self._apply_quotas(decoded, settings.chains)
+        answer = self._apply_quotas(own, decoded, settings.chains)
         if not (decoded.rows or decoded.health or decoded.feedback):
             return answer, None
         # The rows end here. What waits for the commit must not keep them alive.
         counts = spans_by_trace(decoded.rows)
         try:
-            spans = encode_spans(decoded.rows)
-            pending = self.committer.submit(Submission(spans, decoded.health, decoded.feedback))
+            pending = self.committer.submit(_stamped(decoded, team))
         except Refusal:
-            self._spans_per_run.refund(counts)
+            own.spans_per_run.refund(counts)
             raise
 
         def settle(done: Future[str | None]) -> None:
             room.release()
             if done.result():
-                self._spans_per_run.refund(counts)
+                own.spans_per_run.refund(counts)
             else:
                 counters.STORED_SPANS.inc(counts.total())
 
@@ -189,14 +198,14 @@ class Intake:
         return answer, pending
 
     def _apply_quotas(
-        self, decoded: DecodedRequest, chains: Container[str]
+        self, own: _TeamIntake, decoded: DecodedRequest, chains: Container[str]
     ) -> ExportTraceServiceResponse:
         now, sent = self._clock(), len(decoded.rows)
-        decoded.rows = self._spans_per_run.admit(decoded.rows, now)
+        decoded.rows = own.spans_per_run.admit(decoded.rows, now)
         if over := sent - len(decoded.rows):
             decoded.rejected[f"the run has over {limits.MAX_SPANS_PER_RUN:,} spans"] += over
         remarks = [decoded.explain_rejections()] if decoded.rejected else []
-        if refused := self._chain_names.admit(decoded.rows, chains, now):
+        if refused := own.chain_names.admit(decoded.rows, chains, now):
             remarks.append(
                 f"there are too many chain names, so the runs of {min(refused)!r} and other new "
                 f"names count as {OVERFLOW_CHAIN!r}; keep ids in run_id or labels, not in names"
@@ -217,6 +226,14 @@ class Intake:
         if time.monotonic() >= self._quiet_until:
             self._quiet_until = time.monotonic() + _LOG_EVERY_SECONDS
             _log.warning("A request was not stored as sent: %r", problem)
+
+
+def _stamped(decoded: DecodedRequest, team: str) -> Submission:
+    health = [each._replace(team=team) for each in decoded.health]
+    feedback = [
+        each._replace(subject=each.subject._replace(team=team)) for each in decoded.feedback
+    ]
+    return Submission(encode_spans(decoded.rows, team), health, feedback, team)
 
 
 async def _stored(pending: PendingWrite) -> None:

@@ -12,13 +12,12 @@ from chainslo_analysis.reports import Calendar
 from chainslo_dashboard import caller, on_call, parts, paths, routing, shell
 from chainslo_dashboard.address import Address
 from chainslo_dashboard.pages.run import feedback
-from chainslo_dashboard.sources import Sources
 from chainslo_dashboard.visit import Visit
 
 _WORTH_COMPRESSING = 2048
 
 
-def build(sources: Sources) -> flask.Flask:
+def build() -> flask.Flask:
     # On Dash's default, React 18, Mantine draws a blank page.
     _dash_renderer._set_react_version("19.2.4")  # type: ignore[no-untyped-call]
     app = Dash(
@@ -33,16 +32,16 @@ def build(sources: Sources) -> flask.Flask:
         enable_mcp=False,
     )
     app.layout = shell.frame()
-    _add_callbacks(app, sources)
-    feedback.add_callback(app, sources)
-    on_call.add_callback(app, sources)
+    _add_callbacks(app)
+    feedback.add_callback(app)
+    on_call.add_callback(app)
     server: flask.Flask = app.server
     server.after_request(_finish)
     server.register_error_handler(DependencyException, lambda error: ("No such file.", 404))
     return server
 
 
-def _add_callbacks(app: Dash, sources: Sources) -> None:
+def _add_callbacks(app: Dash) -> None:
     filled = [Output(part, "children") for part in ("sections", "session", "heading", "controls")]
 
     @app.callback(
@@ -53,14 +52,15 @@ def _add_callbacks(app: Dash, sources: Sources) -> None:
         prevent_initial_call=True,
     )
     def draw(asked: dict[str, Any]) -> tuple[Any, ...]:
+        sources = caller.sources()
         policy, address = sources.policy(), Address.parse(asked["address"])
         calendar = Calendar(sources.clock(), policy.zone)
         visit = Visit(sources, address, policy, calendar, asked["origin"], asked["narrow"])
         page, controls = routing.draw(visit, asked["showing"])
         updated = f"Updated {calendar.now.astimezone(calendar.zone):%H:%M:%S %Z}"
         return (
-            shell.sections(address),
-            shell.session(updated, caller.is_signed_in()),
+            shell.sections(address, caller.is_admin()),
+            shell.session(updated, caller.is_signed_in(), sources.who),
             page.heading,
             no_update if controls is None else controls,
             parts.present(page.body),

@@ -2,6 +2,17 @@
 
 import flask
 
+from chainslo_dashboard.sources import Sources
+
+
+def sources() -> Sources:
+    found: Sources = flask.request.environ["asgi.scope"]["chainslo.sources"]
+    return found
+
+
+def is_admin() -> bool:
+    return bool(flask.request.environ["asgi.scope"].get("chainslo.role") == "admin")
+
 
 def is_signed_in() -> bool:
     return _fact("chainslo.signed_in")

@@ -15,9 +15,9 @@ from chainslo_storage.errors import StorageError
 SILENCES = {"silence-1h": timedelta(hours=1), "silence-1d": timedelta(days=1)}
 
 
-def button(text: str, act: str, on: str) -> Node:
-    """Nothing, for a reader who may not act."""
-    if caller.actor():
+def button(text: str, act: str, on: str, chain: str | None = None) -> Node:
+    """Nothing, for a reader who may not act on that chain. Without one, it is about them all."""
+    if caller.actor() and caller.sources().may_act_on(chain):
         return html.Button(text, id={"act": act, "on": on}, className="button")
     return None
 
@@ -28,7 +28,7 @@ def status() -> Node:
     return html.Div(parts.quiet(advice), id={"status": "on-call"}, role="status")
 
 
-def add_callback(app: Dash, sources: Sources) -> None:
+def add_callback(app: Dash) -> None:
     @app.callback(
         Output({"status": "on-call"}, "children"),
         Input({"act": ALL, "on": ALL}, "n_clicks"),
@@ -41,7 +41,7 @@ def add_callback(app: Dash, sources: Sources) -> None:
         if not (by := caller.actor()):
             return "Not done: this needs the admin token."
         try:
-            return _do(sources, by, str(clicked["act"]), str(clicked["on"]))
+            return _do(caller.sources(), by, str(clicked["act"]), str(clicked["on"]))
         except BadQuestion as error:
             return f"Not done: {error}"
         except StorageError:

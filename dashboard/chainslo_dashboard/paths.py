@@ -2,7 +2,7 @@
 
 import re
 
-_PAGE = re.compile(r"/|/(chain|runs|runaways|alerts)/?|/(runs|alerts)/.+", re.DOTALL)
+_PAGE = re.compile(r"/|/(chain|runs|runaways|alerts|audit)/?|/(runs|alerts)/.+", re.DOTALL)
 _FILE = re.compile(r"/assets/.+|/_dash-(layout|dependencies|update-component|component-suites/.+)")
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from chainslo_analysis.reports import BadQuestion
 from chainslo_dashboard import parts, paths
 from chainslo_dashboard.address import Address
-from chainslo_dashboard.pages import alerts, chain, incident, overview, run, runaways, runs
+from chainslo_dashboard.pages import alerts, audit, chain, incident, overview, run, runaways, runs
 from chainslo_dashboard.visit import MistypedRange, Node, Page, Visit
 from chainslo_storage.errors import StorageError
 
@@ -19,6 +19,7 @@ _PAGES: dict[str, Callable[[Visit], Page]] = {
     "/runs": runs.page,
     "/runaways": runaways.page,
     "/alerts": alerts.page,
+    "/audit": audit.page,
 }
 _RETRY_SECONDS = 5
 _LONGEST_CAUSE = 400

@@ -70,7 +70,7 @@ def frame() -> Node:
     )
 
 
-def sections(address: Address) -> Node:
+def sections(address: Address, is_admin: bool) -> Node:
     here = "/" + address.path.split("/")[1].replace("chain", "")
     return [
         html.A(
@@ -78,10 +78,10 @@ def sections(address: Address) -> Node:
             href=str(address.to(path, ("environment",))),
             **parts.attributes(aria_current="page" if path == here else "false"),
         )
-        for title, path in _SECTIONS.items()
+        for title, path in (_SECTIONS | ({"Audit": "/audit"} if is_admin else {})).items()
     ]
 
 
-def session(updated: str, signed_in: bool) -> Node:
-    sign_out = html.A("Sign out", href="/sign-out", target="_self")
+def session(updated: str, signed_in: bool, who: str | None) -> Node:
+    sign_out = html.A("Sign out", href="/sign-out", target="_self", title=who or "")
     return [html.Span(updated, className="updated"), sign_out if signed_in else None]

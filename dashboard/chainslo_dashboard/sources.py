@@ -1,4 +1,4 @@
-"""What the server hands the dashboard."""
+"""What the server hands the dashboard with each request, narrowed to what its caller may see."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -33,3 +33,9 @@ class Sources:
     send_again: Callable[[str, str], list[str]]
     send_test_page: Callable[..., PageTest]
     """These five are the server's actions. Each first takes who asked."""
+
+    may_act_on: Callable[[str | None], bool]
+    """Takes a chain, or None for what concerns them all."""
+
+    who: str | None
+    """The person who is signed in."""

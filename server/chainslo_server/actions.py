@@ -12,12 +12,14 @@ from chainslo._judging.facts import Feedback
 from chainslo_alerts.on_call import incidents, silences, test_page
 from chainslo_alerts.on_call.known_names import known_names
 from chainslo_alerts.receivers.messages import Alert
-from chainslo_analysis.questions.errors import BadQuestion
+from chainslo_analysis.questions.errors import BadQuestion, NotAllowed
 from chainslo_analysis.questions.selections import parse_labels
+from chainslo_analysis.text import wording
+from chainslo_server.access.gate import team_of
 from chainslo_server.services import Services
 from chainslo_storage import deletion
-from chainslo_storage.alerting.actions import Action, write_actions
 from chainslo_storage.alerting.silences import Silence
+from chainslo_storage.audit import Action, ActionKind, write_actions
 from chainslo_storage.clock import microseconds
 from chainslo_storage.errors import StorageError
 from chainslo_storage.feedback import SentFeedback, Subject, write_feedback
@@ -39,9 +41,13 @@ def silence(
         ends_at = ends_at.replace(tzinfo=ends_at.tzinfo or policy.zone)
     else:
         raise BadQuestion("Give either duration or ends_at.")
+    if matchers.get("alert") is None:
+        _check_own(services, matchers.get("chain"))
     made = silences.add_silence(database, now, ends_at=ends_at, reason=reason, **matchers)
+    covered = "every chain" if made.chain is None else made.chain
+    detail = f"{made.id}, on {covered} until {wording.rfc3339(made.ends_at)}: {reason}"
     write_actions(
-        database, [Action(now, by, "silenced", matchers.get("alert") or "", detail=reason)]
+        database, [Action(now, by, "silenced", matchers.get("alert") or "", detail=detail)]
     )
     services.pager.wake()
     warnings = list(silences.warnings(database, policy, made))
@@ -49,12 +55,20 @@ def silence(
 
 
 def end_silence(services: Services, by: str, silence_id: str) -> Silence:
+    for each in silences.silences(services.database, services.clock()):
+        if each.id == silence_id:
+            _check_own(services, each.chain)
     ended = silences.end_silence(services.database, services.clock(), silence_id)
     write_actions(
         services.database, [Action(services.clock(), by, "ended_silence", detail=ended.id)]
     )
     services.pager.wake()
     return ended
+
+
+def _check_own(services: Services, chain: str | None) -> None:
+    if services.sight and (chain is None or not services.sight.sees(chain)):
+        raise NotAllowed("A member may silence only one of their team's own chains.")
 
 
 def resolve(services: Services, by: str, alert_id: str) -> Alert:
@@ -81,6 +95,8 @@ def send_test_page(
     chain: str | None = None,
     hold_seconds: float = 0,
 ) -> test_page.PageTest:
+    if services.sight:
+        raise NotAllowed("Only an admin may send a test page.")
     database, policy, now = services.database, services.policy(), services.clock()
     known = known_names(database, policy, now).chains if chain else None
     done = test_page.send_test_page(
@@ -95,9 +111,13 @@ def send_test_page(
 
 def give_feedback(services: Services, given: Sequence[tuple[Subject, Feedback]]) -> None:
     """Of two in the list with the same run and name, the later counts."""
-    now = services.clock()
+    now, team = services.clock(), team_of(services.sight)
     sent = [
-        SentFeedback(secrets.randbits(64), subject, said._replace(given_at=microseconds(now) + at))
+        SentFeedback(
+            secrets.randbits(64),
+            subject._replace(team=team),
+            said._replace(given_at=microseconds(now) + at),
+        )
         for at, (subject, said) in enumerate(given)
     ]
     write_feedback(services.database, sent, now)
@@ -105,7 +125,7 @@ def give_feedback(services: Services, given: Sequence[tuple[Subject, Feedback]])
 
 
 def delete_runs(
-    services: Services, run_ids: Sequence[str], labels: Sequence[str], *, dry_run: bool
+    services: Services, by: str, run_ids: Sequence[str], labels: Sequence[str], *, dry_run: bool
 ) -> int:
     """Return how many runs have one of the ids and all of the `key:value` labels."""
     # An empty id would match every run that its agent gave none.
@@ -113,5 +133,16 @@ def delete_runs(
         raise BadQuestion("Name a run_id or a label.")
     database, pairs = services.database, list(parse_labels(labels).items())
     runs = deletion.delete_runs(database, run_ids, pairs, services.clock(), dry_run=dry_run)
+    if not dry_run:
+        # Not the ids or the labels' values, which are often what had to go.
+        named = [
+            *[wording.counted(len(run_ids), "id")] * bool(run_ids),
+            *(f"the label {key}" for key, _ in pairs),
+        ]
+        note(services, by, "deleted", f"{wording.counted(runs, 'run')}, by {' and '.join(named)}")
     services.pace.look_within(0)
     return runs
+
+
+def note(services: Services, by: str, kind: ActionKind, detail: str = "") -> None:
+    write_actions(services.database, [Action(services.clock(), by, kind, detail=detail)])

@@ -6,12 +6,13 @@ from fastapi import APIRouter, FastAPI, Request
 from fastapi.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from chainslo_analysis.questions.errors import BadQuestion, NotFound
+from chainslo_analysis.questions.errors import BadQuestion, NotAllowed, NotFound
 from chainslo_collector.http import PREFIX, OtlpApp
 from chainslo_collector.intake import Intake
 from chainslo_server.access.gate import Gate
 from chainslo_server.access.middleware import Access
-from chainslo_server.api import alerts, data, feedback, metrics, reports, runs, sql
+from chainslo_server.access.people import People
+from chainslo_server.api import alerts, audit, data, feedback, metrics, reports, runs, sql
 from chainslo_server.api.dependencies import Bearer
 from chainslo_server.api.health import health_router
 from chainslo_server.dashboard import mount_dashboard
@@ -22,6 +23,7 @@ from chainslo_storage.errors import NOT_ENOUGH_SPACE, StorageError
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 _API_ROUTERS: list[APIRouter] = [
     alerts.router,
+    audit.router,
     data.router,
     reports.router,
     runs.router,
@@ -56,7 +58,7 @@ def build_app(
         # By the same test as in `Access`, so that the ingest token reaches nothing else.
         await (otlp if scope["path"].startswith(PREFIX) else app)(scope, receive, send)
 
-    return Access(either, gate)
+    return Access(either, gate, People(gate, services.database, services.clock))
 
 
 def _add_web(app: FastAPI, services: Services) -> None:
@@ -73,7 +75,8 @@ async def _no_such_route(request: Request) -> JSONResponse:
 
 
 def _bad_question(request: Request, error: Exception) -> JSONResponse:
-    return JSONResponse({"detail": str(error)}, 404 if isinstance(error, NotFound) else 400)
+    status = 404 if isinstance(error, NotFound) else 403 if isinstance(error, NotAllowed) else 400
+    return JSONResponse({"detail": str(error)}, status)
 
 
 def _storage_down(request: Request, error: Exception) -> JSONResponse:

@@ -12,6 +12,8 @@ from starlette.types import Receive, Scope, Send
 from chainslo_dashboard.paths import is_served
 from chainslo_dashboard.sources import Sources
 from chainslo_server import actions
+from chainslo_server.access.caller import Caller
+from chainslo_server.access.middleware import CALLER
 from chainslo_server.services import Services
 
 _THREADS = 6
@@ -20,8 +22,7 @@ _THREADS = 6
 class _OnFirstRequest:
     """Dash takes seconds to import, which a server that only collects should not pay."""
 
-    def __init__(self, sources: Sources) -> None:
-        self._sources = sources
+    def __init__(self) -> None:
         self._lock = threading.Lock()
         self._app: Any = None
 
@@ -30,31 +31,40 @@ class _OnFirstRequest:
             if self._app is None:
                 from chainslo_dashboard.app import build
 
-                self._app = build(self._sources)
+                self._app = build()
         return self._app(environ, start_response)
+
+
+def _sources(whole: Services, caller: Caller) -> Sources:
+    services, acting = whole.within(caller.sight), whole.within(caller.own or caller.sight)
+    return Sources(
+        services.database,
+        services.clock,
+        services.policy,
+        config_error=lambda: services.config_error,
+        ingest_needs_token=lambda: services.config.current.guards_ingest,
+        links=lambda: {str(k): v for k, v in services.config.current.links.items()},
+        silence=partial(actions.silence, acting),
+        end_silence=partial(actions.end_silence, acting),
+        resolve=partial(actions.resolve, acting),
+        send_again=partial(actions.send_again, acting),
+        send_test_page=partial(actions.send_test_page, acting),
+        give_feedback=partial(actions.give_feedback, acting),
+        may_act_on=lambda chain: (
+            acting.sight is None or (chain is not None and acting.sight.sees(chain))
+        ),
+        who=caller.name if caller.is_person else None,
+    )
 
 
 def mount_dashboard(app: FastAPI, services: Services) -> None:
     """Take what no route matches. A mount at `/` would turn the API's 405s into its own 404s."""
-    sources = Sources(
-        services.database,
-        services.clock,
-        services.policy,
-        config_error=lambda: services.config.error,
-        ingest_needs_token=lambda: bool(services.config.current.auth.ingest_token),
-        links=lambda: {str(k): v for k, v in services.config.current.links.items()},
-        silence=partial(actions.silence, services),
-        end_silence=partial(actions.end_silence, services),
-        resolve=partial(actions.resolve, services),
-        send_again=partial(actions.send_again, services),
-        send_test_page=partial(actions.send_test_page, services),
-        give_feedback=partial(actions.give_feedback, services),
-    )
-    dashboard: Any = WSGIMiddleware(_OnFirstRequest(sources), workers=_THREADS)
+    dashboard: Any = WSGIMiddleware(_OnFirstRequest(), workers=_THREADS)
     not_found = app.router.default
 
     async def answer(scope: Scope, receive: Receive, send: Send) -> None:
         ours = scope["type"] == "http" and (is_served(scope["path"]) or _is_lost_reader(scope))
+        scope["chainslo.sources"] = _sources(services, scope[CALLER])
         await (dashboard if ours else not_found)(scope, receive, send)
 
     app.router.default = answer

@@ -12,11 +12,13 @@ from chainslo_server.config import Config, ConfigFile
 from chainslo_server.config.edits import Outline, outline, weakened
 from chainslo_server.config.mistakes import Key, dotted
 from chainslo_server.options import CannotStart, Role, ServerOptions
+from chainslo_storage.audit import Action, write_actions
+from chainslo_storage.clock import utc_now
 from chainslo_storage.database import Database
 from chainslo_storage.expiring import outlived
 from chainslo_storage.state import has_state, read_own_state, read_state, write_own_state
 
-_KEY = "config"
+_KEY, _WRITTEN = "config", "config.written"
 # The digests that release 0.1.0 stored for the default rules, and for no prices.
 _DEFAULT_RULES, _NO_PRICES = "fe7236595de8cc19", "4f53cda18c2baa0c"
 
@@ -47,8 +49,39 @@ class ConfigMemory:
                 _without_secrets(config),
                 _retention_seconds(config),
             )
+            self._note_change(config, last.path)
             write_own_state(self._database, _KEY, json.dumps(asdict(last)))
             self._stored = config
+
+    def _note_change(self, config: Config, path: str | None) -> None:
+        """A secret that changes during a restart is not seen, since none is stored."""
+        written = config.model_dump(exclude_unset=True)
+        masked, stored = _masked(written), read_own_state(self._database, _WRITTEN)
+        if self._stored is not None:
+            keys = _changed(self._stored.model_dump(exclude_unset=True), written)
+        else:
+            keys = _changed(json.loads(stored), masked) if stored else []
+        if keys:
+            action = Action(
+                utc_now(),
+                f"an edit of {path or 'the config'}",
+                "changed_config",
+                detail=", ".join(keys),
+            )
+            write_actions(self._database, [action])
+        if json.dumps(masked) != stored:
+            write_own_state(self._database, _WRITTEN, json.dumps(masked))
+
+
+def _changed(old: object, new: object, key: Key = ()) -> list[str]:
+    """The keys only, three deep at most."""
+    if len(key) < 3 and isinstance(old, dict) and isinstance(new, dict):
+        return [
+            each
+            for name in old | new
+            for each in _changed(old.get(name), new.get(name), (*key, name))
+        ]
+    return [dotted(key)] if old != new else []
 
 
 def check_against_last(database: Database, file: ConfigFile, options: ServerOptions) -> None:
@@ -119,6 +152,10 @@ def _retention_seconds(config: Config) -> list[float]:
 
 
 def _without_secrets(config: Config) -> Outline:
+    return _masked(outline(config))
+
+
+def _masked(settings: Outline) -> Outline:
     """Pydantic masks the secrets. A link such as `runbook` is none, but may hold a password."""
-    masked: Outline = json.loads(re.sub(rb'://(?:[^"\\]|\\.)*', b"://", to_json(outline(config))))
+    masked: Outline = json.loads(re.sub(rb'://(?:[^"\\]|\\.)*', b"://", to_json(settings)))
     return masked

@@ -10,7 +10,6 @@ from chainslo_analysis.chains.notices import damage_notice
 from chainslo_collector.committer import Committer
 from chainslo_collector.intake import Intake
 from chainslo_server.access.gate import Gate
-from chainslo_server.access.origins import is_loopback
 from chainslo_server.access.start import check_tokens
 from chainslo_server.app import build_app
 from chainslo_server.config import ConfigFile
@@ -18,6 +17,7 @@ from chainslo_server.data_folder import ensure_admin_secret, make_private
 from chainslo_server.jobs import Jobs
 from chainslo_server.last_config import check_against_last
 from chainslo_server.listening import DRAIN_SECONDS, listen, own_url, serving_http, start_grpc
+from chainslo_server.loopback import is_loopback
 from chainslo_server.options import ALL_ROLES, CannotStart, Role, ServerOptions
 from chainslo_server.services import Services
 from chainslo_server.tls import check_tls

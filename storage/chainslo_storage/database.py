@@ -174,33 +174,36 @@ class Database:
 
     def rows(self, sql: str, parameters: Parameters | None = None) -> list[Row]:
         """Run a query. Times come back aware, in UTC unless the query says otherwise."""
-        with self.client() as client:
-            return list(client.query(*_bound(sql, parameters)).named_results())
+        with self.whole.client() as client:
+            return list(client.query(*_bound(*self._statement(sql, parameters))).named_results())
 
     def plain_rows(self, sql: str, parameters: Parameters | None = None) -> Sequence[Any]:
         """Like `rows`, but cheaper: rows are tuples, and times are ticks since the epoch."""
-        bound = _bound(sql, parameters)
-        with self.client() as client:
+        bound = _bound(*self._statement(sql, parameters))
+        with self.whole.client() as client:
             return client.query(*bound, _ONE_THREAD, query_formats=_PLAIN).result_rows
 
     def column_blocks(self, sql: str, parameters: Parameters) -> Iterator[Sequence[Sequence[Any]]]:
         """Yield the same values by column, a few thousand rows at a time."""
-        bound, small = _bound(sql, parameters), {"max_block_size": 8192, **_ONE_THREAD}
+        bound, small = (
+            _bound(*self._statement(sql, parameters)),
+            {"max_block_size": 8192, **_ONE_THREAD},
+        )
         with (
-            self.client() as client,
+            self.whole.client() as client,
             client.query_column_block_stream(*bound, small, query_formats=_PLAIN) as blocks,
         ):
             yield from blocks
 
     def value(self, sql: str, parameters: Parameters | None = None) -> Any:
         """Return the first cell of a query's answer, or None if it has no rows."""
-        with self.client() as client:
-            rows = client.query(*_bound(sql, parameters)).result_rows
+        with self.whole.client() as client:
+            rows = client.query(*_bound(*self._statement(sql, parameters))).result_rows
         return rows[0][0] if rows else None
 
     def execute(self, sql: str, parameters: Parameters | None = None) -> None:
-        with self.client() as client:
-            client.command(*_bound(sql, parameters, _MOST_IN_URL))
+        with self.whole.client() as client:
+            client.command(*_bound(*self._statement(sql, parameters), _MOST_IN_URL))
 
     def insert(
         self,
@@ -213,7 +216,7 @@ class Database:
         """Insert rows whose cells follow `types`, a map of column name to ClickHouse type."""
         if rows:
             names, kinds = list(types), list(types.values())
-            with self.client() as client:
+            with self.whole.client() as client:
                 client.insert(
                     table,
                     rows,
@@ -224,14 +227,14 @@ class Database:
                 )
 
     def insert_native(self, table: str, columns: Sequence[str], block: bytes) -> None:
-        with self.client() as client:
+        with self.whole.client() as client:
             # Dropping repeats within the block costs a fifth of an insert, and FINAL does it too.
             settings = {"optimize_on_insert": 0, **_ONE_THREAD}
             client.raw_insert(table, columns, block, settings, fmt="Native")
 
     def insert_stream(self, table: str, chunks: Generator[bytes, None, None]) -> None:
         """Insert Native blocks of any total size, with little memory and no copy on disk."""
-        with self.client() as client:
+        with self.whole.client() as client:
             if self.whole not in _open_embedded:
                 client.raw_insert(table, None, chunks, _IN_PIECES, "Native")
                 return
@@ -269,6 +272,9 @@ class Database:
         for client in idle:
             client.close()
         self._resources.close()
+
+    def _statement(self, sql: str, parameters: Parameters | None) -> tuple[str, Parameters | None]:
+        return sql, parameters
 
     def _give_back(self, client: Client) -> None:
         with self._lock:

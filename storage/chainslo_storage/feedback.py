@@ -21,6 +21,8 @@ class Subject(NamedTuple):
     """The sender's. Among namesakes, a run there comes first."""
     span_id: int = 0
     """Chooses among the runs of another producer's trace."""
+    team: str = ""
+    """The sender's, as `Rules.may_write` takes it."""
 
 
 class SentFeedback(NamedTuple):

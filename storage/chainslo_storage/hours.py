@@ -29,14 +29,14 @@ ORDER BY hour
 """
 
 
-class Timeline(NamedTuple):
+class RunTime(NamedTuple):
     """A time that each run has, in microseconds since the epoch."""
 
     sql: str
     is_start: bool
 
 
-STARTED = Timeline("toUnixTimestamp64Micro(started_at)", is_start=True)
+STARTED = RunTime("toUnixTimestamp64Micro(started_at)", is_start=True)
 
 
 class Grouping(NamedTuple):
@@ -47,7 +47,7 @@ class Grouping(NamedTuple):
     source: str
     where: str
     parameters: Parameters
-    timeline: Timeline = STARTED
+    timeline: RunTime = STARTED
 
 
 class _Hour(NamedTuple):
@@ -127,9 +127,7 @@ def _entry(name: bytes, tile: list[_Hour]) -> tuple[object, object]:
     return (name, tile[0].start, tile[-1].start), hash(tuple(hour.stamp for hour in tile))
 
 
-def _hours(
-    database: Database, timeline: Timeline, cuts: Sequence[int], end: int
-) -> Iterator[_Hour]:
+def _hours(database: Database, timeline: RunTime, cuts: Sequence[int], end: int) -> Iterator[_Hour]:
     for row in database.plain_rows(_HOURS, {"since": cuts[0]}):
         start = row[0]
         if timeline.is_start:

@@ -21,7 +21,7 @@ _SPAN_TYPES = {
     **{
         name: "String" if kind is str else "UInt32"
         for name, kind in SpanRow.__annotations__.items()
-        if name != "received_at"
+        if name not in ("received_at", "team")
     },
     "trace_id": "FixedString(16)",
     "span_id": "UInt64",
@@ -50,6 +50,7 @@ _HEALTH_TYPES = {
     "dropped_spans": "UInt64",
     "broken_hook": "String",
     "drop_cause": "String",
+    "team": "String",
     "received_at": STAMP,
 }
 
@@ -62,6 +63,7 @@ class HealthReport(NamedTuple):
     dropped_spans: int
     broken_hook: str
     drop_cause: str
+    team: str = ""
 
 
 @dataclass(frozen=True)
@@ -78,8 +80,8 @@ class EncodedSpans:
         return any(hour < moment.timestamp() // 3600 for _, hour in self.trace_hours)
 
 
-def encode_spans(rows: Sequence[Sequence[Any]]) -> EncodedSpans:
-    """Encode rows laid out as `SpanRow`, without its `received_at`."""
+def encode_spans(rows: Sequence[Sequence[Any]], team: str = "") -> EncodedSpans:
+    """Encode rows laid out as `SpanRow`, without its last two fields."""
     if not rows:
         return EncodedSpans(0, [], set())
     # Slices of one long list, which is three times as fast as `zip(*rows)`.
@@ -88,7 +90,8 @@ def encode_spans(rows: Sequence[Sequence[Any]]) -> EncodedSpans:
     hours = map(floordiv, columns["started_at"], repeat(_NS_PER_HOUR))
     return EncodedSpans(
         len(rows),
-        [encode_column(_SPAN_TYPES[name], values) for name, values in columns.items()],
+        [encode_column(_SPAN_TYPES[name], values) for name, values in columns.items()]
+        + [encode_column("String", [team]) * len(rows)],
         set(zip(columns["trace_id"], hours, strict=True)),
     )
 
@@ -101,7 +104,7 @@ def write_spans(database: Database, groups: Sequence[EncodedSpans], received_at:
     stamp = microseconds(received_at)
     columns = zip(*(group.columns for group in groups if group.count), strict=True)
     stamps = [encode_column(STAMP, [stamp]) * count]
-    types = {**_SPAN_TYPES, "received_at": STAMP}
+    types = {**_SPAN_TYPES, "team": "String", "received_at": STAMP}
     database.insert_native("spans", list(types), block(types, count, [*columns, stamps]))
 
     # A crash here leaves spans that no batch names; the rollup's sweep finds those.

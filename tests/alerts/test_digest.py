@@ -71,3 +71,18 @@ def test_a_digest_is_sent_once_though_the_clock_passes_its_time_twice(rig):
     for hours in (1, -1, 1):
         rig.deliver(hours=hours).pager.digest()
     assert rig.deliver().hook.story("kind") == [("digest",)]
+
+
+def test_a_teams_receiver_gets_a_digest_of_its_own_chains(rig):
+    rig.configure(f"""
+        digest: {{notify: hook}}
+        teams: {{support: {{chains: triage, receivers: hook}}}}
+        receivers: {{hook: {{type: webhook, url: '{rig.hook.url}'}}}}
+    """)
+    last_week = rig.ago(days=7)
+    rig.store(rig.runs(3, at=last_week), rig.runs(3, chain="hiring", at=last_week))
+    rig.pager.digest()
+    rig.deliver()
+
+    [digest] = rig.hook.bodies
+    assert [each["chain"] for each in digest["chains"]] == ["triage"]

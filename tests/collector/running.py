@@ -142,3 +142,7 @@ def places(document):
         yield document, key
         if isinstance(document[key], dict | list):
             yield from places(document[key])
+
+
+async def anybody(authorization, address):
+    return ""

@@ -101,7 +101,7 @@ def take(storage):
     yield decoded
     assert rows
     # On one day, since each day costs a synced part.
-    today = [SpanRow(*row)._replace(started_at=NOW_NS)[:-1] for row in rows]
+    today = [SpanRow(*row)._replace(started_at=NOW_NS)[:-2] for row in rows]
     write_spans(storage, [encode_spans(today)], NOW)
     write_health(storage, health, NOW)
 

@@ -12,7 +12,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from chainslo_collector import grpc_server, limits
 from chainslo_collector.grpc_server import GrpcServer
-from tests.collector.running import stored
+from tests.collector.running import anybody, stored
 from tests.support.spans import Run, encode
 from tests.support.waiting import wait_for
 
@@ -21,7 +21,7 @@ EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 
 @pytest.fixture
 def listening(collector):
-    with closing(GrpcServer(collector.intake, lambda _: None, "127.0.0.1:0")) as server:
+    with closing(GrpcServer(collector.intake, anybody, "127.0.0.1:0")) as server:
         yield server
 
 

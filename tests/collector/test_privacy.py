@@ -16,7 +16,7 @@ from chainslo._judging.vocabulary import Attribute
 from chainslo_collector import committer, intake
 from chainslo_collector.grpc_server import GrpcServer
 from chainslo_collector.wire import JSON
-from tests.collector.running import json_span, places
+from tests.collector.running import anybody, json_span, places
 from tests.support.spans import Run, encode
 
 MARKER = "marmalade"
@@ -99,7 +99,7 @@ def test_a_marker_in_any_attribute_of_the_sdks_spans(collector, answers):
         encode(Run("triage").step("read").model().tool("search").heartbeat().end().spans)
     )
     with (
-        closing(GrpcServer(collector.intake, lambda _: None, "127.0.0.1:0")) as server,
+        closing(GrpcServer(collector.intake, anybody, "127.0.0.1:0")) as server,
         grpc.insecure_channel(f"127.0.0.1:{server.port}", [("grpc.enable_http_proxy", 0)]) as line,
     ):
         export = line.unary_unary("/opentelemetry.proto.collector.trace.v1.TraceService/Export")

@@ -14,6 +14,7 @@ from chainslo_collector.committer import Committer
 from chainslo_collector.intake import Intake
 from chainslo_server.access.gate import Gate
 from chainslo_server.access.middleware import ROLE, Access
+from chainslo_server.access.people import People
 from chainslo_server.access.start import check_tokens
 from chainslo_server.app import build_app
 from chainslo_server.config import ConfigError, ConfigFile, parse_config
@@ -44,7 +45,7 @@ class Site:
         self._path.write_text(config)
         self.config, self.clock = ConfigFile(self._path), FakeClock()
         self.gate = Gate(self.config, "folder", loopback=loopback, clock=self.clock)
-        self.serve(Access(echo_role, self.gate))
+        self.serve(Access(echo_role, self.gate, People(self.gate, None, self.clock)))
 
     def serve(self, app):
         self.http = TestClient(app, "http://localhost:8000", follow_redirects=False)

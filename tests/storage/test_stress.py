@@ -20,10 +20,10 @@ def chains(pipeline):
 
 
 def test_a_trace_that_cannot_be_judged_is_reported_and_its_batch_goes_on(pipeline, monkeypatch):
-    real = recompute.summarise
+    real = recompute.summarise_by_team
     monkeypatch.setattr(
         recompute,
-        "summarise",
+        "summarise_by_team",
         lambda rows, *more: 1 / 0 if rows[0].chain == "odd" else real(rows, *more),
     )
     pipeline.send(Run("odd").end().spans + Run("plain").end().spans).roll()

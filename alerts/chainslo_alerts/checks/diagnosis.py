@@ -56,12 +56,13 @@ def diagnose(situation: Situation, cases: Sequence[Case]) -> dict[Case, Diagnosi
         own = stops.get(case, [])
         release = list(_new_version(case, versions.get(case, []), microseconds(situation.now)))
         others = [s for s in suspected.get(case, []) if not (release and s.kind == "version")]
+        told = [e for e in shared if situation.policy.may_mention(e.chain, in_alert_of=case.chain)]
         details = (
             *_where(case, own),
             *release,
             *(_verdict(situation, case) if release and len(found) < _MOST_ENVIRONMENTS else ()),
             *map(sentence, others[:1]),
-            *_elsewhere(case, _main_error(own), shared),
+            *_elsewhere(case, _main_error(own), told),
             *_lost_heartbeats(case, own),
         )
         found[case] = Diagnosis(details, _link(case, own))

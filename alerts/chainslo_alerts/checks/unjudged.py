@@ -64,7 +64,10 @@ class _Unjudged:
         suspects: dict[Topic, list[Series]] = defaultdict(list)
         suspects.update({each.topic: [] for each in self._situation.open_of(AlertKind.UNJUDGED)})
         for topic, series in self._suspects():
-            suspects[topic].append(series)
+            # A chain that another team owns is no misspelling.
+            is_owned = bool(self._policy.teams_of(series.chain))
+            if not is_owned or self._policy.may_mention(series.chain, in_alert_of=topic.chain):
+                suspects[topic].append(series)
         for topic in sorted(filter(self._policy.watches, suspects)):
             decide = self._left_out if topic.rule in _FATES else self._missed
             if not suspects[topic]:

@@ -250,7 +250,8 @@ class Outbox:
         if isinstance(entry, Incident):
             message = self._alert(entry, policy)
         else:
-            message = Digest(entry.message, entry.week, entry.chains, f"{policy.base_url}/")
+            chains = tuple(each for each in entry.chains if policy.may_hear(name, each.chain))
+            message = Digest(entry.message, entry.week, chains, f"{policy.base_url}/")
         failure = try_sending(receiver, message, entry.message, self._clock())
         if failure:
             _log.warning("Receiver %s did not take %s: %s", name, entry.message, failure)

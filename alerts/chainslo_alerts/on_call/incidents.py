@@ -12,10 +12,10 @@ from chainslo_alerts.evaluation import lifecycle
 from chainslo_alerts.policy import Policy
 from chainslo_alerts.receivers.messages import Alert, describe, link_of
 from chainslo_analysis.questions.errors import BadQuestion, NotFound
-from chainslo_storage.alerting.actions import latest_tests
 from chainslo_storage.alerting.deliveries import latest_attempts, read_deliveries, write_deliveries
 from chainslo_storage.alerting.incidents import Incident, find_changes, write_changes
 from chainslo_storage.alerting.silences import read_silences
+from chainslo_storage.audit import latest_tests
 from chainslo_storage.database import Database
 
 _UNSENT = ("pending", "retrying")

@@ -7,3 +7,7 @@ class BadQuestion(ValueError):
 
 class NotFound(BadQuestion):
     """No alert or silence has the id that was given."""
+
+
+class NotAllowed(BadQuestion):
+    """The caller may not do this to these chains."""

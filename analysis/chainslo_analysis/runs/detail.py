@@ -58,7 +58,7 @@ def run_detail(
     if not found:
         return None
     stored, run = found[0], found[0].run
-    spans, total = run_spans(database, run, MAX_SPANS, span_id)
+    spans, total = run_spans(database, stored, MAX_SPANS, span_id)
     shown = _without_heartbeats(spans, run)
     return RunDetail(
         run=run,

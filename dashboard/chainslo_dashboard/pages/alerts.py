@@ -145,7 +145,10 @@ def _silences(visit: Visit) -> Node:
                 times.relative(visit.calendar, silence.ends_at),
                 parts.note(times.minute(visit.calendar, silence.ends_at)),
             ],
-            parts.line(html.Code(silence.id), on_call.button("End", "end-silence", silence.id)),
+            parts.line(
+                html.Code(silence.id),
+                on_call.button("End", "end-silence", silence.id, silence.chain),
+            ),
         ]
         for silence in silences.silences(visit.database, visit.now)
     ]

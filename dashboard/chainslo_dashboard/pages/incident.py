@@ -10,7 +10,7 @@ from chainslo_analysis.text import wording
 from chainslo_dashboard import announcements, on_call, parts, times
 from chainslo_dashboard.address import Address
 from chainslo_dashboard.visit import Node, Page, Visit
-from chainslo_storage.alerting.actions import actions_on
+from chainslo_storage.audit import actions_on
 
 _TONES: dict[str, parts.Tone] = {"delivered": "good", "retrying": "warn", "failed": "bad"}
 _CHANGES = {"opened": "The opening", "escalated": "The page", "resolved": "The resolve"}
@@ -65,10 +65,12 @@ def _actions(alert: incidents.TrackedAlert) -> Node:
     ]
     if alert.status == "firing":
         for act, length in () if alert.silenced else on_call.SILENCES.items():
-            shown.append(on_call.button(f"Silence for {wording.length(length)}", act, alert.id))
-        shown.append(on_call.button("Resolve", "resolve", alert.id))
+            shown.append(
+                on_call.button(f"Silence for {wording.length(length)}", act, alert.id, alert.chain)
+            )
+        shown.append(on_call.button("Resolve", "resolve", alert.id, alert.chain))
     if any(each.state in ("failed", "retrying") for each in alert.deliveries):
-        shown.append(on_call.button("Send again", "send-again", alert.id))
+        shown.append(on_call.button("Send again", "send-again", alert.id, alert.chain))
     return html.Div([parts.line(*shown), on_call.status()], className="stack")
 
 

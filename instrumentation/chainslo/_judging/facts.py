@@ -3,6 +3,7 @@
 Each field is the column of `runs` that has its name. Times are microseconds since the epoch.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 
@@ -186,6 +187,8 @@ class Facts(NamedTuple):
     """When the latest such call came, by the server's clock."""
     runaway: Runaway
     """Its fields are columns too."""
+    teams: Sequence[str] = ()
+    """Whose spans it is made of, if any came with a team's token."""
 
     @property
     def run_id(self) -> str:

@@ -19,6 +19,15 @@ def key_for(chain: str, keys: Collection[str]) -> str | None:
     return chain if chain in keys else _matching(chain, tuple(filter(is_pattern, keys)))
 
 
+def is_among(chain: str, keys: Collection[str]) -> bool:
+    return key_for(chain, keys) is not None
+
+
+def as_like(key: str) -> str:
+    """For SQL's `like`."""
+    return re.sub(r"[%_\\]", r"\\\g<0>", key).replace("*", "%")
+
+
 @lru_cache(maxsize=16_384)
 def _matching(chain: str, patterns: tuple[str, ...]) -> str | None:
     for pattern in in_order(patterns):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from chainslo._judging.patterns import key_for
+from chainslo._judging.patterns import is_among, key_for
 from chainslo._judging.vocabulary import Ending, Outcome
 
 
@@ -38,6 +38,12 @@ class ChainRules:
 class Rules:
     defaults: ChainRules = ChainRules()
     chains: Mapping[str, ChainRules] = field(default_factory=dict)
+    teams: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """Each team's chains, by name or pattern."""
+
+    def may_write(self, team: str, chain: str) -> bool:
+        """No team is a sender who may write anywhere. A person in several has them with commas."""
+        return not team or any(is_among(chain, self.teams.get(one, ())) for one in team.split(","))
 
     def of(self, chain: str) -> ChainRules:
         return self.chains.get(key_for(chain, self.chains) or "", self.defaults)

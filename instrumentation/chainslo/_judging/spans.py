@@ -62,7 +62,7 @@ class Flag(IntFlag):
 class SpanRow(NamedTuple):
     """One row of `spans`.
 
-    The collector builds plain tuples in this order, which is faster, and stops before the last.
+    The collector builds plain tuples in this order, which is faster, and stops before the last two.
     """
 
     trace_id: bytes
@@ -99,6 +99,7 @@ class SpanRow(NamedTuple):
     host: str = ""
     sent_at: int = 0  # seconds since the epoch by the agent's clock, or 0 if unknown
     received_at: int = 0  # microseconds since the epoch by the server's clock
+    team: str = ""  # whose ingest token sent it
 
 
 @lru_cache(maxsize=256)

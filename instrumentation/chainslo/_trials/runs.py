@@ -67,7 +67,7 @@ def _rows(recording: bytes) -> Iterator[SpanRow]:
             is_feedback = attributes[Attribute.KIND] == Kind.FEEDBACK
             reading = read_own(span, dict(attributes) if is_feedback else attributes, json.dumps)
             head = *ids, start, span.end_time_unix_nano - start
-            yield SpanRow._make((*head, *reading, json.dumps(attributes), *sender, 0, now))
+            yield SpanRow._make((*head, *reading, json.dumps(attributes), *sender, 0, now, ""))
 
 
 def _subject(row: SpanRow, runs: Sequence[Facts]) -> Facts | None:

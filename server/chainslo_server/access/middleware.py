@@ -1,5 +1,6 @@
 """Every HTTP request passes here. Whatever is not named below needs the read or admin token."""
 
+import re
 from urllib.parse import urlencode
 
 from starlette.datastructures import MutableHeaders
@@ -9,10 +10,18 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from chainslo_collector import http as otlp
-from chainslo_collector.errors import Forbidden, Refusal, Unauthenticated, WrongPath
+from chainslo_collector.errors import (
+    RETRY_AFTER_SECONDS,
+    Forbidden,
+    Refusal,
+    Unauthenticated,
+    WrongPath,
+)
 from chainslo_server.access import sign_in
-from chainslo_server.access.gate import Gate, Right, require
+from chainslo_server.access.caller import Caller, Right
+from chainslo_server.access.gate import Gate, require, team_of
 from chainslo_server.access.origins import is_cross_site, is_expected
+from chainslo_server.access.people import People
 
 ROLE = "chainslo.role"
 """The scope's key for the most that the caller may do: "admin", "read" or "ingest"."""
@@ -29,6 +38,10 @@ MAY_REVIEW = "chainslo.may_review"
 ACTOR = "chainslo.actor"
 """The scope's key for who the caller is, if they may act on alerts."""
 
+CALLER = "chainslo.caller"
+"""The scope's key for the `Caller`."""
+
+_OF_MEMBERS = re.compile(r"/api/v1/(feedback|silences(/[^/]+)?|alerts/[^/]+/(resolve|send-again))")
 _READING = ("GET", "HEAD")
 _PROBES = ("/healthz", "/readyz")
 _MAX_BODY_MIB = 16
@@ -49,7 +62,8 @@ _HEADERS = {
 
 
 class Access:
-    def __init__(self, app: ASGIApp, gate: Gate) -> None:
+    def __init__(self, app: ASGIApp, gate: Gate, people: People) -> None:
+        self._people = people
         self._app = app
         self._gate = gate
 
@@ -74,11 +88,14 @@ class Access:
         if otlp.is_astray(request.method, path, headers):
             return otlp.refuse(WrongPath(), headers)
         if path in sign_in.PATHS:
-            return await sign_in.answer(request, gate)
+            return await sign_in.answer(request, gate, self._people)
 
-        session = gate.session_rights(request.cookies.get(sign_in.COOKIE, ""))
-        rights = proven = session | gate.bearer_rights(headers.get("authorization", ""))
+        caller, has_session = await self._identify(request)
+        rights = proven = caller.rights
         needed, unlocked = _needed(request.method, path), gate.open_rights()
+        is_acting = request.method not in _READING and _OF_MEMBERS.fullmatch(path)
+        if caller.own and is_acting:
+            needed = Right.READ
         if unlocked and is_expected(headers, gate.public_url):
             rights |= unlocked
         elif needed in unlocked - proven:
@@ -89,18 +106,28 @@ class Access:
         if needed not in rights:
             require(needed, proven)
         request.scope[ROLE] = next(right.value for right in reversed(Right) if right in rights)
-        request.scope[SIGNED_IN], request.scope[TOKEN_KNOWN] = bool(session), bool(proven)
-        request.scope[MAY_REVIEW] = not rights.isdisjoint((Right.INGEST, Right.ADMIN))
-        if Right.ADMIN in rights:
-            request.scope[ACTOR] = (
-                f"an admin at {request.client.host if request.client else 'no address'}"
-            )
+        request.scope[SIGNED_IN], request.scope[TOKEN_KNOWN] = has_session, bool(proven)
+        request.scope[CALLER], request.scope[otlp.TEAM] = caller, team_of(caller.sight)
+        request.scope[MAY_REVIEW] = bool(caller.own or rights & {Right.INGEST, Right.ADMIN})
+        if caller.is_person and (caller.own or Right.ADMIN in rights):
+            request.scope[ACTOR] = caller.name
+        elif Right.ADMIN in rights:
+            request.scope[ACTOR] = f"{caller.name}, at {sign_in.address_of(request)}"
         elif Right.READ in rights & unlocked and not gate.configured():
             request.scope[ACTOR] = "the owner, on the server's machine"
         declared = headers.get("content-length", "")
         if declared.isdecimal() and _is_capped(path) and int(declared) > _MAX_BODY_MIB * 2**20:
             return JSONResponse({"detail": _TOO_LARGE}, 413)
         return self._app
+
+    async def _identify(self, request: Request) -> tuple[Caller, bool]:
+        """Return the caller, and whether that is by a session. A token comes first."""
+        gate, address, cookies = self._gate, sign_in.address_of(request), request.cookies
+        if caller := await gate.by_bearer(request.headers.get("authorization", ""), address):
+            return caller, False
+        caller = await self._people.by_session(cookies.get(sign_in.PERSON_COOKIE, ""))
+        caller = caller or await gate.by_session(cookies.get(sign_in.COOKIE, ""), address)
+        return caller, bool(caller)
 
 
 def _is_capped(path: str) -> bool:
@@ -118,9 +145,12 @@ def _refuse(refusal: Refusal, request: Request) -> Response:
     path = request.scope["path"]
     if path.startswith(otlp.PREFIX):
         return otlp.refuse(refusal, request.headers)
-    if not isinstance(refusal, Unauthenticated):
-        return JSONResponse({"detail": str(refusal)}, refusal.http_status)
     wants_page = "text/html" in request.headers.get("accept", "") and not path.startswith("/api/")
+    if refusal.retry and wants_page:
+        return sign_in.problem_page(str(refusal), refusal.http_status)
+    if not isinstance(refusal, Unauthenticated):
+        later = {"Retry-After": str(RETRY_AFTER_SECONDS)} if refusal.retry else None
+        return JSONResponse({"detail": str(refusal)}, refusal.http_status, later)
     if request.method in _READING and wants_page:
         asked = b"?".join(filter(None, (request.scope["raw_path"], request.scope["query_string"])))
         return RedirectResponse(f"{sign_in.SIGN_IN}?{urlencode({'next': asked})}", 303)

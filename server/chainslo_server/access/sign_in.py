@@ -1,23 +1,47 @@
-"""The pages that trade a token for a session cookie, and take it back."""
+"""The pages that trade a token, or the identity provider's word, for a session cookie."""
 
 import asyncio
+import logging
+import secrets
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from html import escape
 from importlib.resources import files
 from string import Template
-from urllib.parse import parse_qsl
+from typing import TypeVar
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from chainslo_collector.errors import TooLarge, TooSlow, WrongMethod
-from chainslo_server.access.gate import SESSION_LIFETIME, Gate, Right
+from chainslo_analysis.text.wording import counted
+from chainslo_collector.errors import Overloaded, TooLarge, TooSlow, WrongMethod
+from chainslo_server.access.caller import Right
+from chainslo_server.access.gate import SESSION_LIFETIME, Gate
 from chainslo_server.access.origins import is_https
+from chainslo_server.access.people import FLOW_LIFETIME, People
+from chainslo_server.access.provider import (
+    Flow,
+    ProviderDown,
+    ProviderRefused,
+    authorization_url,
+    identify,
+)
+from chainslo_server.config.auth_and_retention import Oidc
 
 SIGN_IN = "/sign-in"
 SIGN_OUT = "/sign-out"
-PATHS = (SIGN_IN, SIGN_OUT)
-COOKIE = "chainslo_session"
+_TO_PROVIDER, _CALLBACK = "/sign-in/provider", "/sign-in/callback"
+PATHS = (SIGN_IN, SIGN_OUT, _TO_PROVIDER, _CALLBACK)
+COOKIE, PERSON_COOKIE, _FLOW_COOKIE = "chainslo_session", "chainslo_person", "chainslo_flow_"
 
+_log = logging.getLogger(__name__)
+_Answer = TypeVar("_Answer")
+# Their own, so that a provider that hangs takes none from the API.
+_PROVIDER_THREADS = ThreadPoolExecutor(8, thread_name_prefix="chainslo-provider")
+# It has to fit in a cookie.
+_LONGEST_LINK = 2000
 _MAX_FORM_BYTES = 32 * 2**10
 _MAX_FORM_SECONDS = 10
 _PAGE = Template((files(__package__) / "page.html").read_text(encoding="utf-8"))
@@ -26,13 +50,14 @@ _POLICY = (
     "form-action 'self'; frame-ancestors 'none'"
 )
 _SIGN_IN_FORM = Template("""
+$problem
+$provider
 <form method="post" action="/sign-in">
   <input type="hidden" name="next" value="$next">
   <input name="username" value="chainslo" autocomplete="username" hidden>
   <label for="token">Token</label>
   <input id="token" name="token" type="password" autocomplete="current-password"
-         aria-describedby="hint" required autofocus>
-  $problem
+         aria-describedby="hint" required $focus>
   <button>Sign in</button>
 </form>
 <p id="hint">$hint</p>
@@ -43,39 +68,147 @@ _SIGN_OUT_FORM = """
 """
 
 
-async def answer(request: Request, gate: Gate) -> Response:
-    signing_in = request.scope["path"] == SIGN_IN
-    if request.method in ("GET", "HEAD"):
-        if signing_in:
-            return _sign_in_page(gate, request.query_params.get("next", "/"))
-        return _page("Sign out", _SIGN_OUT_FORM)
+async def answer(request: Request, gate: Gate, people: People) -> Response:
+    path, is_read = request.scope["path"], request.method in ("GET", "HEAD")
+    asked = _on_this_site(request.query_params.get("next", "/"))
+    if path in (_TO_PROVIDER, _CALLBACK):
+        if gate.oidc is None:
+            return _sign_in_page(gate, asked, "This server has no identity provider.", 404)
+        if path == _TO_PROVIDER:
+            return await _leave_for_provider(request, gate, people, gate.oidc, asked)
+        return await _return_from_provider(request, gate, people, gate.oidc)
+    if is_read:
+        return _sign_in_page(gate, asked) if path == SIGN_IN else _page("Sign out", _SIGN_OUT_FORM)
     if request.method != "POST":
         raise WrongMethod("This page takes GET and POST.")
-    if signing_in:
-        return _sign_in(request, gate, await _form(request))
+    if path == SIGN_IN:
+        return await _sign_in(request, gate, await _form(request))
+    await people.end_session(request.cookies.get(PERSON_COOKIE, ""))
     response = RedirectResponse("/" if Right.READ in gate.open_rights() else SIGN_IN, 303)
-    response.delete_cookie(COOKIE, httponly=True, secure=is_https(request))
+    _forget_sessions(request, response)
     return response
 
 
-def _sign_in(request: Request, gate: Gate, form: dict[str, str]) -> Response:
+def address_of(request: Request) -> str:
+    return request.client.host if request.client else "no address"
+
+
+def problem_page(problem: str, status: int) -> Response:
+    return _page("Not now", f'<p role="alert">{escape(problem)}</p>', status)
+
+
+async def _sign_in(request: Request, gate: Gate, form: dict[str, str]) -> Response:
     token, asked = form.get("token", ""), form.get("next", "/")
-    rights = gate.token_rights(token)
+    try:
+        rights = (await gate.by_token(token, address_of(request))).rights
+    except Overloaded as refusal:
+        return _sign_in_page(gate, asked, str(refusal), 429)
     if not rights:
         return _sign_in_page(gate, asked, "This server does not know that token.", 401)
     if Right.READ not in rights:
         return _sign_in_page(gate, asked, "That is the ingest token, which only sends spans.", 403)
     response = RedirectResponse(_on_this_site(asked), 303)
-    response.set_cookie(
-        COOKIE,
-        gate.start_session(token),
-        max_age=int(SESSION_LIFETIME.total_seconds()),
-        httponly=True,
-        secure=is_https(request),
-        # Strict would ask again at every link in an alert.
-        samesite="lax",
+    _forget_sessions(request, response)
+    _set_cookie(request, response, COOKIE, gate.start_session(token), SESSION_LIFETIME)
+    return response
+
+
+async def _leave_for_provider(
+    request: Request, gate: Gate, people: People, oidc: Oidc, asked: str
+) -> Response:
+    here = f"{'https' if is_https(request) else 'http'}://{request.url.netloc}"
+    own = gate.public_url or here
+    # The cookie must be set under the name that the provider sends the browser back to.
+    if urlsplit(own).hostname != request.url.hostname and "moved" not in request.query_params:
+        return RedirectResponse(
+            f"{own}{_TO_PROVIDER}?{urlencode({'next': asked, 'moved': 1})}", 303
+        )
+    state, nonce, verifier = (secrets.token_urlsafe(size) for size in (16, 16, 48))
+    flow = Flow(
+        state, nonce, verifier, own + _CALLBACK, asked if len(asked) < _LONGEST_LINK else "/"
+    )
+    try:
+        response = RedirectResponse(await _ask_provider(authorization_url, oidc, flow), 303)
+    except (ProviderDown, ProviderRefused) as error:
+        return _provider_problem(gate, asked, error)
+    # One for each flow, since several tabs may each begin one.
+    _set_cookie(
+        request, response, _FLOW_COOKIE + state, people.seal_flow(flow), FLOW_LIFETIME, _CALLBACK
     )
     return response
+
+
+async def _return_from_provider(
+    request: Request, gate: Gate, people: People, oidc: Oidc
+) -> Response:
+    said = request.query_params
+    flow = people.open_flow(request.cookies.get(_FLOW_COOKIE + said.get("state", ""), ""))
+    if flow is None or flow.state != said.get("state"):
+        problem = "This sign-in did not begin in this browser, took too long, or was used already."
+        response = _sign_in_page(gate, "/", problem, 400)
+    else:
+        response = await _finish(request, gate, people, oidc, flow)
+        response.delete_cookie(
+            _FLOW_COOKIE + flow.state, _CALLBACK, httponly=True, secure=is_https(request)
+        )
+    if response.status_code in (400, 401):
+        await gate.throttle.check(address_of(request), request.url.query, is_right=False)
+    return response
+
+
+async def _finish(request: Request, gate: Gate, people: People, oidc: Oidc, flow: Flow) -> Response:
+    said = request.query_params
+    try:
+        if "code" not in said:
+            raise ProviderRefused(
+                f"The provider refused the sign-in: {said.get('error', '')[:80]}."
+            )
+        person = await _ask_provider(identify, oidc, flow, said["code"])
+    except (ProviderDown, ProviderRefused) as error:
+        return _provider_problem(gate, flow.next, error)
+    if not gate.as_person(*person):
+        problem = (
+            f"You are {person.name}, and none of your groups has access here. An admin can add "
+            f"one to a team. The claim {oidc.groups_claim} named "
+            f"{counted(len(person.groups), 'group')}."
+        )
+        return _sign_in_page(gate, flow.next, problem, 403)
+    response, lifetime = RedirectResponse(flow.next, 303), oidc.session_lifetime
+    _forget_sessions(request, response)
+    _set_cookie(request, response, PERSON_COOKIE, people.start_session(person, lifetime), lifetime)
+    return response
+
+
+async def _ask_provider(ask: Callable[..., _Answer], *arguments: object) -> _Answer:
+    return await asyncio.wrap_future(_PROVIDER_THREADS.submit(ask, *arguments))
+
+
+def _provider_problem(gate: Gate, asked: str, error: ProviderDown | ProviderRefused) -> Response:
+    _log.warning("A sign-in through the identity provider failed: %r", str(error))
+    if isinstance(error, ProviderRefused):
+        return _sign_in_page(gate, asked, str(error), 401)
+    problem = f"The identity provider is not working. {error} Tokens still work."
+    return _sign_in_page(gate, asked, problem, 502)
+
+
+def _set_cookie(
+    request: Request,
+    response: Response,
+    name: str,
+    value: str,
+    lifetime: timedelta,
+    path: str = "/",
+) -> None:
+    seconds, secure = int(lifetime.total_seconds()), is_https(request)
+    # Strict would ask again at every link in an alert.
+    response.set_cookie(
+        name, value, seconds, path=path, secure=secure, httponly=True, samesite="lax"
+    )
+
+
+def _forget_sessions(request: Request, response: Response) -> None:
+    for name in request.cookies.keys() & {COOKIE, PERSON_COOKIE}:
+        response.delete_cookie(name, httponly=True, secure=is_https(request))
 
 
 def _on_this_site(link: str) -> str:
@@ -106,10 +239,17 @@ def _sign_in_page(gate: Gate, asked: str, problem: str = "", status: int = 200) 
         hint = (
             "To change things, use the token in the server's data folder, in the file admin-token."
         )
+    provider = ""
+    if gate.oidc:
+        link = escape(f"{_TO_PROVIDER}?{urlencode({'next': _on_this_site(asked)})}")
+        host = escape(urlsplit(gate.oidc.issuer).hostname or "")
+        provider = f'<a class="provider" href="{link}">Sign in with {host}</a>'
     form = _SIGN_IN_FORM.substitute(
         next=escape(_on_this_site(asked)),
-        problem=problem and f'<p role="alert">{problem}</p>',
+        problem=problem and f'<p role="alert">{escape(problem)}</p>',
+        provider=provider,
         hint=hint,
+        focus="" if provider else "autofocus",
     )
     return _page("Sign in", form, status)
 

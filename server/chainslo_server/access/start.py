@@ -3,8 +3,8 @@
 import logging
 from urllib.parse import urlsplit
 
-from chainslo_server.access.origins import is_loopback
 from chainslo_server.config import Config
+from chainslo_server.loopback import is_loopback
 from chainslo_server.options import CannotStart, Role, ServerOptions
 
 _log = logging.getLogger(__name__)
@@ -18,7 +18,11 @@ def check_tokens(config: Config, options: ServerOptions) -> None:
     keys = ["ingest_token"] if Role.COLLECTOR in options.roles else []
     if options.roles != {Role.COLLECTOR}:
         keys.append("read_token")
-    missing = " and ".join(f"auth.{key}" for key in keys if not getattr(auth, key))
+    given = {
+        "ingest_token": config.guards_ingest,
+        "read_token": auth.read_token or auth.oidc or config.teams,
+    }
+    missing = " and ".join(f"auth.{key}" for key in keys if not given[key])
     if is_loopback(options.host):
         public = urlsplit(config.public_url or "")
         if missing and public.hostname and not is_loopback(public.hostname):

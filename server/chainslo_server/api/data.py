@@ -1,5 +1,6 @@
 """Backup, restore and deletion."""
 
+from contextlib import suppress
 from itertools import chain
 from tempfile import TemporaryFile
 from typing import Annotated
@@ -10,9 +11,9 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict
 
 from chainslo_server import actions
-from chainslo_server.api.dependencies import Admin, ServicesDep
+from chainslo_server.api.dependencies import ActorDep, Admin, ServicesDep
 from chainslo_storage.backup import back_up, restore
-from chainslo_storage.errors import BadBackup
+from chainslo_storage.errors import BadBackup, StorageError
 from chainslo_storage.expiring import restoring
 
 router = APIRouter(tags=["data"], dependencies=[Admin])
@@ -33,15 +34,17 @@ class Deletion(BaseModel):
 
 
 @router.get("/backup", response_class=StreamingResponse)
-def backup(services: ServicesDep) -> StreamingResponse:
+def backup(services: ServicesDep, by: ActorDep) -> StreamingResponse:
     """Everything stored, as a zip file."""
+    with suppress(StorageError):  # A full disk must not keep anyone from a backup.
+        actions.note(services, by, "backed_up")
     chunks = back_up(services.database, services.clock())
     # Taking the first chunk here turns a storage fault into a status, not a short file.
     return StreamingResponse(chain([next(chunks)], chunks), media_type="application/zip")
 
 
 @router.post("/restore", status_code=204)
-async def restore_backup(request: Request, services: ServicesDep) -> None:
+async def restore_backup(request: Request, services: ServicesDep, by: ActorDep) -> None:
     """Add the backup in the request's body to what is stored."""
     try:
         with TemporaryFile(dir=services.data_dir) as file:
@@ -53,12 +56,14 @@ async def restore_backup(request: Request, services: ServicesDep) -> None:
         raise HTTPException(400, str(error)) from None
     except OSError as error:
         raise HTTPException(507, f"Cannot hold the backup: {error.strerror}.") from None
+    await run_in_threadpool(actions.note, services, by, "restored")
     services.pace.look_within(0)
 
 
 @router.delete("/runs")
 def delete(
     services: ServicesDep,
+    by: ActorDep,
     run_id: Annotated[list[str], Query(default_factory=list)],
     label: Annotated[list[str], Query(default_factory=list, description="key:value")],
     dry_run: bool = False,
@@ -67,5 +72,5 @@ def delete(
     """Delete the runs that have one of the ids and all of the labels, with their spans."""
     if body:
         run_id, label = run_id + body.run_id, label + body.label
-    runs = actions.delete_runs(services, run_id, label, dry_run=dry_run)
+    runs = actions.delete_runs(services, by, run_id, label, dry_run=dry_run)
     return Deletion(runs=runs, deleted=not dry_run)

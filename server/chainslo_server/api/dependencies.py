@@ -5,14 +5,17 @@ from typing import Annotated
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPBearer
 
-from chainslo_server.access.gate import Right
-from chainslo_server.access.middleware import ACTOR, ROLE, TOKEN_KNOWN
+from chainslo_server.access.caller import NOBODY, Right
+from chainslo_server.access.middleware import ACTOR, CALLER, ROLE, TOKEN_KNOWN
 from chainslo_server.services import Services
 
 
 async def _services(request: Request) -> Services:
     services: Services = request.app.state.services
-    return services
+    caller = request.scope.get(CALLER, NOBODY)  # The probes have none, and read no run.
+    return services.within(
+        caller.sight if request.method in ("GET", "HEAD") else caller.own or caller.sight
+    )
 
 
 ServicesDep = Annotated[Services, Depends(_services)]
@@ -33,8 +36,10 @@ Bearer = Depends(HTTPBearer(auto_error=False))
 
 
 async def _actor(request: Request) -> str:
+    if ACTOR not in request.scope:
+        raise HTTPException(403, "This needs the admin token, or a sign-in as a team's member.")
     return str(request.scope[ACTOR])
 
 
 ActorDep = Annotated[str, Depends(_actor)]
-"""Who the caller is, on a route that needs `Admin`."""
+"""Who the caller is. It admits admins and members."""

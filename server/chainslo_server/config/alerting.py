@@ -6,7 +6,7 @@ from typing import get_args
 from pydantic import SecretStr
 
 from chainslo._judging.patterns import in_order, is_pattern
-from chainslo_alerts.policy import ChainPolicy, DigestSchedule, Objective, Policy, Route
+from chainslo_alerts.policy import ChainPolicy, DigestSchedule, Objective, Policy, Route, TeamPolicy
 from chainslo_alerts.receivers.alertmanager import Alertmanager
 from chainslo_alerts.receivers.apprise import Apprise
 from chainslo_alerts.receivers.base import Receiver
@@ -50,6 +50,9 @@ def alert_policy(config: Config, url: str) -> Policy:
         heartbeat_url=config.heartbeat_url.get_secret_value() if config.heartbeat_url else None,
         digest=None if digest is None else _schedule(digest),
         zone=config.zone,
+        teams={
+            name: TeamPolicy(each.chains, each.receivers) for name, each in config.teams.items()
+        },
     )
 
 

@@ -1,7 +1,9 @@
 """Mistakes that lie between keys."""
 
+import re
 from collections.abc import Iterator
 
+from chainslo._judging.patterns import is_among, is_pattern
 from chainslo_alerts.receivers.secrets import SECRET_PREFIX
 from chainslo_server.config.chains import Chain
 from chainslo_server.config.mistakes import Key, Mistake, dotted, is_plain, shown, suggestion
@@ -28,6 +30,7 @@ def contradictions(config: Config) -> Iterator[Mistake]:
         ):
             problem = "concerns no single chain. Move it under defaults.severities."
             yield Mistake(("chains", name, "severities", kind), problem)
+    yield from _in_teams(config)
     if config.digest:
         yield from _unknown_receivers(config, ("digest", "notify"), config.digest.notify)
         for name in config.digest.notify:
@@ -37,6 +40,26 @@ def contradictions(config: Config) -> Iterator[Mistake]:
                     f"names {shown(name)}, which takes only alerts. Use slack, webhook or apprise."
                 )
                 yield Mistake(("digest", "notify"), problem)
+
+
+def _in_teams(config: Config) -> Iterator[Mistake]:
+    auth = config.auth
+    taken = {*auth.ingest_token, *auth.read_token, *auth.admin_token}
+    for name, team in config.teams.items():
+        key = "teams", name
+        if not re.fullmatch(r"[\w .-]{1,100}", name):
+            yield Mistake(key, "is no name for a team. Use letters, digits, spaces, . _ and -.")
+        yield from _unknown_receivers(config, (*key, "receivers"), team.receivers)
+        for kind in ("read_token", "ingest_token"):
+            if not taken.isdisjoint(getattr(team, kind)):
+                yield Mistake((*key, kind), "is also another token. Give the team its own.")
+        taken.update(team.read_token, team.ingest_token)
+    for name, chain in config.chains.items():
+        for receiver in chain.notify or ():
+            owned = [team.chains for team in config.teams.values() if receiver in team.receivers]
+            if owned and not is_pattern(name) and not any(is_among(name, each) for each in owned):
+                problem = f"names {shown(receiver)}, whose team does not have this chain."
+                yield Mistake(("chains", name, "notify"), problem)
 
 
 def _in_chain(config: Config, key: Key, written: Chain, in_force: Chain) -> Iterator[Mistake]:
@@ -86,5 +109,7 @@ def cautions(config: Config) -> Iterator[str]:
                 "the secret in base64, which signs the same: "
                 'printf %s "$SECRET" | openssl base64 -A'
             )
+    if not config.auth.oidc and any(team.groups for team in config.teams.values()):
+        yield "teams name groups, but without auth.oidc nobody can sign in as a member."
     if config.receivers and not config.public_url:
         yield "public_url is not set, so links in alerts use the address that the server binds."

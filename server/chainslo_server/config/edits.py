@@ -9,7 +9,7 @@ from chainslo_server.config.model import Config
 Outline = dict[str, Any]
 """The settings that are written, with each chain's merged over `defaults`."""
 
-NEVER_HELD = ("auth", "retention", "timezone", "evaluate_every")
+NEVER_HELD = ("auth", "teams", "retention", "timezone", "evaluate_every")
 """A revoked token must die at once, and `Expiry` holds a shorter retention itself."""
 
 # Any other key that a chain gains may loosen it, as `ignore` and `severities` can.

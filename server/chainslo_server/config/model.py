@@ -11,7 +11,7 @@ from chainslo._judging.model_names import Catalogue
 from chainslo._judging.prices import PriceOverride
 from chainslo._judging.rules import Rules
 from chainslo._prices import PriceList
-from chainslo_server.config.auth_and_retention import Auth, Retention
+from chainslo_server.config.auth_and_retention import Auth, Retention, Team
 from chainslo_server.config.chains import Chain, MaxSpend
 from chainslo_server.config.prices import DatedPrices
 from chainslo_server.config.receivers import DigestSettings, ReceiverSettings
@@ -59,6 +59,7 @@ class Config(Section):
 
     retention: Retention = Retention()
     auth: Auth = Auth()
+    teams: dict[str, Team] = Field(default_factory=dict)
 
     max_spend: MaxSpend = MaxSpend()
     """For all chains together."""
@@ -88,6 +89,12 @@ class Config(Section):
     def zone(self) -> ZoneInfo:
         return ZoneInfo(self.timezone)
 
+    @property
+    def guards_ingest(self) -> bool:
+        return bool(self.auth.ingest_token) or any(
+            each.ingest_token for each in self.teams.values()
+        )
+
     def chain(self, name: str) -> Chain:
         """Return the keys in force for a chain, whether or not the file names it."""
         own = self.chains.get(name)
@@ -95,7 +102,9 @@ class Config(Section):
 
     def rules(self) -> Rules:
         named = {name: self.chain(name).rules() for name in self.chains}
-        return Rules(self.defaults.rules(), named)
+        return Rules(
+            self.defaults.rules(), named, {k: team.chains for k, team in self.teams.items()}
+        )
 
     def price_list(self, fetched: Catalogue | None = None) -> PriceList:
         overrides = (

@@ -1,11 +1,11 @@
 """Runs as objectives see them. Times in this package's counts are microseconds since the epoch."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from chainslo_storage.hours import Timeline
+from chainslo._judging.patterns import as_like
+from chainslo_storage.hours import RunTime
 
 OBJECTIVES = ("completion", "cost", "duration")
 """There is also one for each name of feedback, such as `feedback:thumbs`."""
@@ -52,7 +52,7 @@ PLACED_RUNS = f"""(
 )"""
 JUDGED_RUNS = f"(SELECT * FROM {PLACED_RUNS} WHERE verdict != 'ignored')"
 
-JUST_BEFORE_PLACED = Timeline("(placed - 1)", is_start=False)
+JUST_BEFORE_PLACED = RunTime("(placed - 1)", is_start=False)
 """A range of runs leaves out its first moment, and holds its last."""
 
 _NO_LIMIT = 1e300
@@ -94,9 +94,7 @@ class Thresholds:
             "chains": list(self.chains),
             "cost_under": [threshold.cost or _NO_LIMIT for threshold in each],
             "duration_under": [threshold.duration or _NO_LIMIT for threshold in each],
-            "patterns": [
-                re.sub(r"[%_\\]", r"\\\g<0>", key).replace("*", "%") for key in self.patterns
-            ],
+            "patterns": list(map(as_like, self.patterns)),
             "label_keys": [threshold.by or "" for threshold in each],
             "by_label": self.by_label,
             "behind": self.behind,

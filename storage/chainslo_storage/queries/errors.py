@@ -62,7 +62,7 @@ def endings(database: Database, selection: Selection) -> list[EndingTotals]:
 
 def messages(database: Database, selection: Selection) -> Counter[tuple[str, str, str]]:
     """Count the latest bad runs by chain, error and captured message, without ids and numbers."""
-    columns = {"trace": "hex(trace_id)", "chain": "chain", "error": ERROR}
+    columns = {"trace": "hex(trace_id)", "chain": "chain", "error": ERROR, "teams": "teams"}
     tail = f"ORDER BY started_at DESC LIMIT {_RUNS_FOR_MESSAGES}"
     where = "verdict = 'bad' AND error_type != '' AND root_id = 0"
     runs = {row["trace"]: row for row in read(database, selection, columns, where=where, tail=tail)}
@@ -78,8 +78,12 @@ def messages(database: Database, selection: Selection) -> Counter[tuple[str, str
             )
         )
         WHERE JSONHas(attributes, '{Attribute.ERROR_MESSAGE}')
+            AND concat(hex(trace_id), team) IN {{senders:Array(String)}}
         GROUP BY trace_id
         """,
-        {"traces": list(runs)},
+        {
+            "traces": list(runs),
+            "senders": [trace + team for trace in runs for team in runs[trace]["teams"] or [""]],
+        },
     )
     return Counter((runs[trace]["chain"], runs[trace]["error"], text) for trace, text in found)

@@ -179,6 +179,7 @@ class StoredRun:
     attempts: list[StoredAttempt]
     steps: list[RunStep]
     span_count: int
+    teams: list[str]
 
 
 @dataclass(frozen=True)
@@ -245,6 +246,7 @@ def all_runs(
 def find_runs(database: Database, selection: Selection, run_id: str, most: int) -> list[StoredRun]:
     """Return the run with this id, or else those that the user gave it, newest first."""
     columns = RUN_COLUMNS | {"attempt_list": "attempts", "steps": "steps", "span_count": "spans"}
+    columns["teams"] = "teams"
     lookups = [
         ("user_run_id = {id:String}", {"id": run_id[:LONGEST_ID]}),
         ("has(other_ids.id, lower({id:String}))", {"id": run_id}),
@@ -265,6 +267,7 @@ def find_runs(database: Database, selection: Selection, run_id: str, most: int) 
                     attempts=[_attempt(attempt) for attempt in row.pop("attempt_list")],
                     steps=[RunStep(**step) for step in row.pop("steps")],
                     span_count=row.pop("span_count"),
+                    teams=row.pop("teams") or [""],
                     run=RunRecord(**row),
                 )
                 for row in rows

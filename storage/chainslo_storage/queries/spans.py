@@ -9,11 +9,12 @@ from chainslo._judging.effects import unended_calls
 from chainslo._judging.rules import Rules
 from chainslo._judging.spans import Flag, PlacedSpan, start_order
 from chainslo._judging.summary import summarise
+from chainslo._judging.teams import root_mark
 from chainslo._judging.tool_calls import accept_results
 from chainslo._judging.vocabulary import NO_ENDING, Kind, Outcome, ToolFlaw
 from chainslo_storage.clock import EPOCH
 from chainslo_storage.database import Database, Parameters
-from chainslo_storage.queries.runs import RunRecord
+from chainslo_storage.queries.runs import RunRecord, StoredRun
 from chainslo_storage.rollup.rates import stored_rates
 from chainslo_storage.traces import (
     IN_TRACE_HOURS,
@@ -59,14 +60,15 @@ class StoredSpan:
 
 
 def run_spans(
-    database: Database, run: RunRecord, most: int, span_id: str | None = None
+    database: Database, stored_run: StoredRun, most: int, span_id: str | None = None
 ) -> tuple[list[StoredSpan], int]:
     """Return about `most` spans by start, and how many there are. An attempt has one heartbeat."""
+    run, teams = stored_run.run, stored_run.teams
     trace_id, _, root = run.run_id.partition("-")
     traces = find_traces(database, ONE_TRACE, {"trace_id": trace_id})
     # What a sealed trace has now is a later run, to which the user gave the same id.
     traces = [trace for trace in traces if trace.sealed_before <= run.started_at.timestamp()]
-    rows = [row for found in read_traces(database, traces) for row in found]
+    rows = [row for found in read_traces(database, traces) for row in found if row.team in teams]
     if not rows:
         return [], 0
     lookup = trace_hour_parameters(traces[0].live_hours())
@@ -74,10 +76,11 @@ def run_spans(
     accept_results(placed, _accepted_tools(database, lookup, placed))
     placed = [span for span in placed if span.kind != Kind.INTENT] + _unended(placed, run)
     placed.sort(key=lambda span: start_order(span.row))
+    roots = {int(root or "0", 16) ^ mark for mark in (0, root_mark(teams))}
     firsts: dict[tuple[str, int], PlacedSpan] = {}
     for span in placed:
         row = span.row
-        if span.root_id == int(root or "0", 16) and span_id in (None, _hex(row.span_id)):
+        if span.root_id in roots and span_id in (None, _hex(row.span_id)):
             beat = span.kind == Kind.HEARTBEAT
             firsts.setdefault((span.kind, row.parent_id if beat else row.span_id), span)
     shown = _ends(list(firsts.values()), most)
@@ -85,8 +88,14 @@ def run_spans(
         return [], 0
     stored = database.plain_rows(
         "SELECT span_id, if(length(attributes) <= {share:UInt64}, attributes, NULL) FROM spans "
-        f"WHERE {IN_TRACE_HOURS} AND attributes != '' AND span_id IN {{ids:Array(UInt64)}}",
-        {**lookup, "share": _ATTRIBUTE_BYTES // len(shown), "ids": [s.row.span_id for s in shown]},
+        f"WHERE {IN_TRACE_HOURS} AND attributes != '' AND span_id IN {{ids:Array(UInt64)}} "
+        "AND team IN {teams:Array(String)}",
+        {
+            **lookup,
+            "teams": teams,
+            "share": _ATTRIBUTE_BYTES // len(shown),
+            "ids": [s.row.span_id for s in shown],
+        },
     )
     attributes = {of_span: text and json.loads(text) for of_span, text in stored}
     return [_shown(span, attributes.get(span.row.span_id, {})) for span in shown], len(firsts)

@@ -1,23 +1,26 @@
 """Finds the run that each piece of feedback is about, whichever of the two comes first."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from chainslo._judging.facts import Facts, Feedback
+from chainslo._judging.rules import Rules
 from chainslo._judging.vocabulary import RUN_ID
 from chainslo_storage.database import Database, Parameters
 from chainslo_storage.feedback import FEEDBACK_TYPES, Subject
 from chainslo_storage.native import STAMP
 from chainslo_storage.rollup import queue
+from chainslo_storage.writer import HealthReport, write_health
 
 # A conversation's latest run may be this long in coming, as from a spool.
 _MAY_MOVE_FOR = timedelta(days=1)
 # This finds what a restore has added.
 _RELOAD_EVERY = timedelta(hours=1)
 _LONGEST_LAG = timedelta(minutes=2)
+_NOT_ITS_RUN = "it is feedback on a run of another team"
 _MOST_WAITING = 200_000
 _COLUMNS = ", ".join(FEEDBACK_TYPES)
 _ATTACHED_TYPES = {
@@ -58,7 +61,10 @@ class _Search:
     id: int
     subject: Subject
     given_at: int
+    may_write: Callable[[str, str], bool]
     found: _Candidate | None = None
+    is_refused: bool = False
+    """It names a run of another team."""
 
     def consider(self, run: _Candidate) -> None:
         subject = self.subject
@@ -66,7 +72,9 @@ class _Search:
             return
         if subject.conversation_id and run.started_at > self.given_at:
             return
-        if self.found is None or self._rank(run) > self._rank(self.found):
+        if not self.may_write(subject.team, run.chain):
+            self.is_refused |= run.run_id == subject.run_id
+        elif self.found is None or self._rank(run) > self._rank(self.found):
             self.found = run
 
     def _rank(self, run: _Candidate) -> tuple[bool, bool, int]:
@@ -86,6 +94,7 @@ class FeedbackMatcher:
         self._database = database
         self._waiting: dict[tuple[int, str], dict[int, _Search]] = defaultdict(dict)
         self._is_shared = False
+        self.rules = Rules()
         self._loaded_at: datetime | None = None
         self._has_any = False
         self._lately_attached: dict[int, tuple[datetime, bytes, Attached]] = {}
@@ -186,10 +195,11 @@ class FeedbackMatcher:
         judge_again: bool = False,
     ) -> None:
         searches = [
-            _Search(its_id, Subject(*subject), given_at)
+            _Search(its_id, Subject(*subject), given_at, self.rules.may_write)
             for its_id, given_at, *subject in self._database.plain_rows(
                 f"SELECT id, given_at, {', '.join(Subject._fields)} FROM sent_feedback "
-                f"WHERE {where} ORDER BY received_at DESC LIMIT 1 BY id LIMIT {_MOST_WAITING}",
+                f"WHERE id IN (SELECT id FROM sent_feedback WHERE {where} "
+                f"ORDER BY received_at DESC LIMIT {_MOST_WAITING} BY team) LIMIT 1 BY id",
                 parameters,
             )
         ]
@@ -209,6 +219,12 @@ class FeedbackMatcher:
                     f"WHERE {column} IN {{ids:Array(String)}}",
                     {"ids": list(ids)},
                 )
+        refusals = [
+            HealthReport(each.id, "feedback", "", "", 1, "", _NOT_ITS_RUN, each.subject.team)
+            for each in searches
+            if each.is_refused and judge_again
+        ]
+        write_health(self._database, refusals, now)
         for search in searches:
             if search.found is None or search.subject.conversation_id:
                 for key in _keys(search.subject):

@@ -81,6 +81,7 @@ class Rollup:
             return False
         if self._settings != (rules, rates_edition):
             self._follow_rules(rules, now)
+            self._follow_teams(rules, now)
             self._rates.follow(rate_source, rates_edition, self._revisions.next(), now)
             self._settings = (rules, rates_edition)
         if self._swept_at is None or abs(now - self._swept_at) >= _SWEEP_EVERY:
@@ -188,6 +189,16 @@ class Rollup:
             queue.forget_rolled(self._database, now - timedelta(hours=1))
         self._revisions.set_clock()
         self._swept_at, self._pending_since, self._next_deadline = now, EPOCH, EPOCH
+
+    def _follow_teams(self, rules: Rules, now: datetime) -> None:
+        """Spans that were refused get another chance when the teams' chains change."""
+        self._feedback.rules = rules
+        current = json.dumps(rules.teams, sort_keys=True)
+        if current != (read_state(self._database, "rollup.teams") or "{}"):
+            runless = "team != '' AND trace_id NOT IN (SELECT trace_id FROM runs)"
+            queue.requeue_spans(self._database, runless, {}, now)
+            self._feedback.start_over(is_shared=self._duty.shares != ALL_SHARES)
+            write_state(self._database, "rollup.teams", current)
 
     def _follow_rules(self, rules: Rules, now: datetime) -> None:
         """Requeue the runs of each chain whose rules differ from those last applied."""

@@ -11,7 +11,7 @@ from chainslo._judging.outcome import Judgement, judge, judge_again
 from chainslo._judging.prices import RateSource
 from chainslo._judging.rules import Rules
 from chainslo._judging.spans import OWN_SOURCE, SpanRow
-from chainslo._judging.summary import summarise
+from chainslo._judging.teams import summarise_by_team
 from chainslo_storage.clock import EPOCH, microseconds
 from chainslo_storage.database import Database
 from chainslo_storage.rollup.feedback import Attached
@@ -22,6 +22,9 @@ from chainslo_storage.uptime import Uptime
 from chainslo_storage.writer import HealthReport
 
 _log = logging.getLogger(__name__)
+
+# Older spans are only being judged again.
+_NEWS_US = 3600 * 10**6
 
 
 class Recomputation:
@@ -57,9 +60,15 @@ class Recomputation:
         for rows in filter(is_whole, read_traces(database, self._traces.values())):
             trace = self._traces[rows[0].trace_id]
             try:
-                summary = summarise(rows, self._rules, rates)
+                summary, refused = summarise_by_team(rows, self._rules, rates)
             except Exception as error:  # One trace must not hold up the others.
                 self._report_fault(rows, error)
+                continue
+            for team, spans in refused.items():
+                if max(row.received_at for row in spans) > self._now - _NEWS_US:
+                    self._leave_out(spans, f"they are of a chain that is not the team {team}'s")
+            # If a chain has passed to another team since, its stored runs stay.
+            if refused and not summary.runs:
                 continue
             self._summarised += (hours := trace.live_hours())
             # The SDK's one run can only move to another hour, or be withdrawn.
@@ -128,7 +137,7 @@ class Recomputation:
         its_id = int.from_bytes(blake2b(row.trace_id + cause.encode(), digest_size=8).digest())
         count = len({each.span_id for each in rows})
         self.left_out.append(
-            HealthReport(its_id, row.service, row.environment, row.host, count, "", cause)
+            HealthReport(its_id, row.service, row.environment, row.host, count, "", cause, row.team)
         )
 
     def _judge(self, facts: Facts, feedback: Sequence[Feedback]) -> Judgement:

@@ -11,11 +11,11 @@ from chainslo._judging.vocabulary import LONGEST_NOTE, RUN_ID
 from chainslo_analysis import reports
 from chainslo_analysis.text import wording
 from chainslo_dashboard import caller, parts, tables, times
-from chainslo_dashboard.sources import Sources
 from chainslo_dashboard.tables import Column
 from chainslo_dashboard.visit import Node, Visit
 from chainslo_storage.errors import StorageError
 from chainslo_storage.feedback import Subject
+from chainslo_storage.queries.runs import find_runs
 
 _REVIEW = "review"
 _COLUMNS = (
@@ -55,7 +55,7 @@ def card(visit: Visit, run: reports.RunRecord) -> Node:
 
 
 def _marking(run: reports.RunRecord) -> Node:
-    if not caller.may_review():
+    if not (caller.may_review() and caller.sources().may_act_on(run.chain)):
         return parts.quiet("To mark it right or wrong, sign in with the admin token.")
     buttons = [
         html.Button(f"Mark {mark}", id={"mark": mark, "run": run.run_id}, className="button")
@@ -69,7 +69,7 @@ def _marking(run: reports.RunRecord) -> Node:
     return parts.line(note, *buttons, status)
 
 
-def add_callback(app: Dash, sources: Sources) -> None:
+def add_callback(app: Dash) -> None:
     @app.callback(
         Output({"status": "review"}, "children"),
         Input({"mark": ALL, "run": ALL}, "n_clicks"),
@@ -84,8 +84,12 @@ def add_callback(app: Dash, sources: Sources) -> None:
         if not caller.may_review():
             return "Not marked: this needs the admin token."
         is_right, note = clicked["mark"] == "right", str(note or "")[:LONGEST_NOTE]
-        said = Feedback(_REVIEW, is_right, given_by="dashboard", note=note)
+        sources = caller.sources()
+        said = Feedback(_REVIEW, is_right, given_by=sources.who or "dashboard", note=note)
         try:
+            found = find_runs(sources.database, reports.Selection(), clicked["run"], 1)
+            if not (found and sources.may_act_on(found[0].run.chain)):
+                return "Not marked: it is no run of yours."
             sources.give_feedback([(Subject(clicked["run"]), said)])
         except StorageError:
             return "Not marked: storage is unavailable."

@@ -40,7 +40,7 @@ _CHAT = "langchain_core.language_models.chat_models:BaseChatModel"
 _TOOLS = "langchain_core.tools.base"
 
 
-class Caller(Observer):
+class Invoker(Observer):
     """The observer of a scope that wants to know what its calls did."""
 
     def __init__(self, scope: Scope) -> None:
@@ -70,9 +70,9 @@ def _parent(event: dict[str, Any]) -> Scope | None:
     return current() or (parent_id and scopes.get(parent_id.int)) or current_or_late()
 
 
-def _caller_of(call: Scope) -> Caller | None:
+def _caller_of(call: Scope) -> Invoker | None:
     observer = call.parent and call.parent.observer
-    return observer if isinstance(observer, Caller) else None
+    return observer if isinstance(observer, Invoker) else None
 
 
 class CallHandler(BaseCallbackHandler):
@@ -151,7 +151,7 @@ def _start_model(prompt: list[Any], operation: str, event: dict[str, Any]) -> No
         prompt,
         operation=operation,
         max_tokens=field(metadata, "ls_max_tokens"),
-        tools=field(params, "tools") or (caller.tools() if isinstance(caller, Caller) else ()),
+        tools=field(params, "tools") or (caller.tools() if isinstance(caller, Invoker) else ()),
     )
     run.scope.ends_itself = True
     scopes[event["run_id"].int] = run.scope

@@ -9,7 +9,7 @@ from langsmith.utils import tracing_is_enabled
 from chainslo._frameworks.kit.fields import class_names, field
 from chainslo._frameworks.kit.saved_runs import SavedRun, with_run
 from chainslo._frameworks.langchain import source
-from chainslo._frameworks.langchain.calls import Caller
+from chainslo._frameworks.langchain.calls import Invoker
 from chainslo._frameworks.langgraph import answers, budgets, loop, names
 from chainslo._frameworks.langgraph.checkpoints import Checkpoints, checkpoint_id, is_edit
 from chainslo._frameworks.langgraph.routes import Routes
@@ -69,7 +69,7 @@ class GraphCall(Observer):
             entry_point=names.entry_node(graph, is_run=name is None and caller is None),
             conversation_id=None if thread_id is None else str(thread_id),
             is_agent=names.is_agent(graph),
-            inline=caller is not None and isinstance(caller.as_parent.observer, Caller),
+            inline=caller is not None and isinstance(caller.as_parent.observer, Invoker),
             identity_pending=self._is_resume,
             hard_stop=True,
             later_calls_recover=True,

@@ -6,7 +6,7 @@ from typing import Any
 from uuid import UUID
 
 from chainslo._frameworks.kit.tools import end_tool_call
-from chainslo._frameworks.langchain.calls import Caller, CallHandler, scopes
+from chainslo._frameworks.langchain.calls import CallHandler, Invoker, scopes
 from chainslo._frameworks.langchain.results import is_message
 from chainslo._frameworks.langgraph import loop
 from chainslo._frameworks.langgraph.graph_call import GraphCall
@@ -56,7 +56,7 @@ class GraphHandler(CallHandler):
             node.scope.end(error)
 
 
-class _NodeRun(Caller):
+class _NodeRun(Invoker):
     """A node or a `@task` at work."""
 
     def __init__(self, scope: Scope, name: str, namespace: object, call: GraphCall) -> None:
