@@ -5,7 +5,7 @@ import sys
 
 NAMES = (
     *("small", "ingest", "json_ingest", "growth", "busy_week", "fleet", "soak", "faults"),
-    *("overhead", "alert_rule", "alert_cost"),
+    *("overhead", "alert_rule", "label_pages", "alert_cost"),
 )
 
 chosen = sys.argv[1:] or NAMES

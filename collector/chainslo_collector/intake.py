@@ -127,10 +127,14 @@ class Intake:
             decoder.shutdown(cancel_futures=True)
 
     async def _decoded(self, payload: Payload, room: Reservation) -> _Queued:
+        if tiny := self._decode_if_light(payload, room, limits.TINY_BYTES):
+            return tiny
         try:
             async with asyncio.timeout(limits.MAX_DECODING_SECONDS):
                 light = await asyncio.wrap_future(
-                    self._teams[room.team].decoder.submit(self._decode_if_light, payload, room)
+                    self._teams[room.team].decoder.submit(
+                        self._decode_if_light, payload, room, limits.LIGHT_BYTES
+                    )
                 )
                 if light is not None:
                     return light
@@ -140,13 +144,13 @@ class Intake:
         except TimeoutError:
             raise Overloaded("Requests are arriving faster than they can be decoded.") from None
 
-    def _decode_if_light(self, payload: Payload, room: Reservation) -> _Queued | None:
+    def _decode_if_light(self, payload: Payload, room: Reservation, most: int) -> _Queued | None:
         body = payload.body
-        if len(body) > limits.LIGHT_BYTES:
+        if len(body) > most:
             return None
         if payload.compressed:
             try:
-                body = size_checks.decompress(body, limits.LIGHT_BYTES)
+                body = size_checks.decompress(body, most)
             except TooLarge:
                 return None
         if not size_checks.is_light(body, json=payload.media_type == wire.JSON):

@@ -34,4 +34,7 @@ LIGHT_BYTES = 2 * MIB
 LIGHT_VALUES = 200_000
 """A request within both is light. Heavy ones wait for each other, and never hold up a light one."""
 
+TINY_BYTES = 8 * 2**10
+"""Decoding this much costs less than handing it to another thread."""
+
 BYTES_KEPT_FOR_LIGHT = 64 * MIB

@@ -46,6 +46,7 @@ _LAZY_REQUEST = _lazy_request_type()
 _LAZY_SPAN = type(_LAZY_REQUEST().resource_spans.add().scope_spans.add().spans.add())
 _PLAIN_FIELDS = {field.json_name for field in trace_pb2.Span.DESCRIPTOR.fields}
 _MOST_REMEMBERED, _LONGEST_REMEMBERED = 20_000, 256
+_WHOLE = re.compile("[0-9]{1,18}")
 _from_hex = bytes.fromhex
 # Half of a pair, once escaped backslashes are out of the way.
 _LONE_SURROGATE = re.compile(
@@ -251,6 +252,10 @@ def _json_attribute(document: Any) -> bytes:
         ):
             # JavaScript calls any number without a fraction an integer.
             attribute = common_pb2.KeyValue(key=key, value=common_pb2.AnyValue(double_value=number))
+        case {"key": str(key), "value": {"intValue": str() | int() as whole}} if _WHOLE.fullmatch(
+            str(whole)
+        ):
+            attribute = common_pb2.KeyValue(key=key, value={"int_value": int(whole)})
         case _:
             attribute = common_pb2.KeyValue()
             _parse(document, attribute)

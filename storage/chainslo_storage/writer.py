@@ -15,6 +15,8 @@ from chainslo_storage.database import Database
 from chainslo_storage.native import STAMP, block, encode_column
 
 _NS_PER_HOUR = 3600 * 10**9
+_FEW = 50
+_STARTED_AT = SpanRow._fields.index("started_at")
 
 # Text goes as plain strings: ClickHouse builds its dictionaries faster than Python would.
 _SPAN_TYPES = {
@@ -33,6 +35,7 @@ _SPAN_TYPES = {
     "fingerprint": "UInt64",
     "effect_key": "UInt64",
 }
+_STAMPED_TYPES = {**_SPAN_TYPES, "team": "String"}
 
 BATCH_TYPES = {
     "id": "UUID",
@@ -75,6 +78,9 @@ class EncodedSpans:
     trace_hours: set[tuple[bytes, int]]
     """Hours are counted from the epoch."""
 
+    few: Sequence[Sequence[Any]] = ()
+    """In place of `columns`, rows that are too few to be worth encoding by themselves."""
+
     def started_before(self, moment: datetime) -> bool:
         """To the hour."""
         return any(hour < moment.timestamp() // 3600 for _, hour in self.trace_hours)
@@ -82,18 +88,28 @@ class EncodedSpans:
 
 def encode_spans(rows: Sequence[Sequence[Any]], team: str = "") -> EncodedSpans:
     """Encode rows laid out as `SpanRow`, without its last two fields."""
-    if not rows:
-        return EncodedSpans(0, [], set())
+    if len(rows) < _FEW:
+        hours = {(row[0], row[_STARTED_AT] // _NS_PER_HOUR) for row in rows}
+        return EncodedSpans(len(rows), [], hours, [(*row, team) for row in rows])
+    columns = _by_column(rows, list(_SPAN_TYPES))
+    hours = set(
+        zip(
+            columns["trace_id"],
+            map(floordiv, columns["started_at"], repeat(_NS_PER_HOUR)),
+            strict=True,
+        )
+    )
+    return EncodedSpans(len(rows), _encoded(columns | {"team": [team] * len(rows)}), hours)
+
+
+def _by_column(rows: Sequence[Sequence[Any]], names: list[str]) -> dict[str, list[Any]]:
     # Slices of one long list, which is three times as fast as `zip(*rows)`.
     cells: list[Any] = reduce(iadd, rows, [])
-    columns = {name: cells[at :: len(_SPAN_TYPES)] for at, name in enumerate(_SPAN_TYPES)}
-    hours = map(floordiv, columns["started_at"], repeat(_NS_PER_HOUR))
-    return EncodedSpans(
-        len(rows),
-        [encode_column(_SPAN_TYPES[name], values) for name, values in columns.items()]
-        + [encode_column("String", [team]) * len(rows)],
-        set(zip(columns["trace_id"], hours, strict=True)),
-    )
+    return {name: cells[at :: len(names)] for at, name in enumerate(names)}
+
+
+def _encoded(columns: dict[str, list[Any]]) -> list[bytes]:
+    return [encode_column(_STAMPED_TYPES[name], values) for name, values in columns.items()]
 
 
 def write_spans(database: Database, groups: Sequence[EncodedSpans], received_at: datetime) -> None:
@@ -102,9 +118,12 @@ def write_spans(database: Database, groups: Sequence[EncodedSpans], received_at:
     if not count:
         return
     stamp = microseconds(received_at)
-    columns = zip(*(group.columns for group in groups if group.count), strict=True)
+    pieces = [group.columns for group in groups if group.columns]
+    if few := [row for group in groups for row in group.few]:
+        pieces.append(_encoded(_by_column(few, list(_STAMPED_TYPES))))
+    columns = zip(*pieces, strict=True)
     stamps = [encode_column(STAMP, [stamp]) * count]
-    types = {**_SPAN_TYPES, "team": "String", "received_at": STAMP}
+    types = {**_STAMPED_TYPES, "received_at": STAMP}
     database.insert_native("spans", list(types), block(types, count, [*columns, stamps]))
 
     # A crash here leaves spans that no batch names; the rollup's sweep finds those.

@@ -72,11 +72,13 @@ def _step_cost(name: str | None, spent: float, total: Totals, more: StepSpending
     )
 
 
-def cost(database: Database, selection: Selection, conversations: int = 20) -> Cost:
+def cost(
+    database: Database, selection: Selection, conversations: int = 20, *, quantiles: bool = True
+) -> Cost:
     by_step: dict[str, dict[str | None, float]] = defaultdict(dict)
     for step in step_totals(database, selection, quantiles=False):
         by_step[step.chain][step.step] = step.cost_usd
-    totals = chain_totals(database, selection)
+    totals = chain_totals(database, selection, quantiles=quantiles)
     spending = {(each.chain, each.step): each for each in step_spending(database, selection)}
     steps = []
     for chain, total in totals.items():
@@ -93,7 +95,9 @@ def cost(database: Database, selection: Selection, conversations: int = 20) -> C
         chains=[Performance(**performance_fields(chain, total)) for chain, total in totals.items()],
         steps=sorted(steps, key=lambda each: (-each.cost_usd, each.chain, each.step or "")),
         models=models(database, selection),
-        conversations=dearest_conversations(database, selection, conversations),
+        conversations=dearest_conversations(database, selection, conversations)
+        if conversations
+        else [],
         unpriced_models=unpriced_models(database, selection),
         others=other_costs(database, selection),
         prices_as_of=catalogue_date(database),

@@ -1,8 +1,9 @@
 """Bad runs, by where and why they stopped."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
+from operator import itemgetter
 
 from chainslo._judging.vocabulary import Attribute
 from chainslo_storage.database import Database
@@ -65,6 +66,14 @@ def messages(database: Database, selection: Selection) -> Counter[tuple[str, str
     columns = {"trace": "hex(trace_id)", "chain": "chain", "error": ERROR, "teams": "teams"}
     tail = f"ORDER BY started_at DESC LIMIT {_RUNS_FOR_MESSAGES}"
     where = "verdict = 'bad' AND error_type != '' AND root_id = 0"
+    days = add_up(
+        database, selection, {"day": "toStartOfDay(started_at)"}, {"runs": count()}, where=where
+    )
+    lacking = _RUNS_FOR_MESSAGES
+    for each in sorted(days, key=itemgetter("day"), reverse=True):
+        if (lacking := lacking - each["runs"]) <= 0:
+            selection = replace(selection, since=max(selection.since, each["day"]))
+            break
     runs = {row["trace"]: row for row in read(database, selection, columns, where=where, tail=tail)}
     if not runs:
         return Counter()

@@ -27,7 +27,7 @@ _MODELS = (
 
 
 def cards(visit: Visit, selection: reports.Selection) -> Node:
-    cost = reports.cost(visit.database, selection)
+    cost = reports.cost(visit.database, selection, conversations=0, quantiles=False)
     if not (cost.models or cost.others):
         return None
     return parts.columns("cost", _by_step(visit, cost), _by_model(visit, cost))
