@@ -255,7 +255,9 @@ def _json_attribute(document: Any) -> bytes:
         case {"key": str(key), "value": {"intValue": str() | int() as whole}} if _WHOLE.fullmatch(
             str(whole)
         ):
-            attribute = common_pb2.KeyValue(key=key, value={"int_value": int(whole)})
+            attribute = common_pb2.KeyValue(
+                key=key, value=common_pb2.AnyValue(int_value=int(whole))
+            )
         case _:
             attribute = common_pb2.KeyValue()
             _parse(document, attribute)

@@ -39,7 +39,12 @@ _SETTINGS = {
     # It hashes every subquery once per comparison, which doubles the time to plan a deep statement.
     "optimize_and_compare_chain": 0,
 }
-_SERVER_SETTINGS = _SETTINGS | {"select_sequential_consistency": 1, "insert_deduplicate": 0}
+_SERVER_SETTINGS = _SETTINGS | {
+    "select_sequential_consistency": 1,
+    "insert_deduplicate": 0,
+    # A replica that is down catches up later, and must not keep a migration from ending.
+    "distributed_ddl_output_mode": "null_status_on_timeout",
+}
 # For the statements that every run costs. Handing them to other threads takes more than it saves.
 _ONE_THREAD = {"max_threads": 1}
 _IN_PIECES = {"min_insert_block_size_bytes": 2**24, **_ONE_THREAD}

@@ -14,6 +14,9 @@ FROM system.tables WHERE database = currentDatabase()
 """
 """ClickHouse Cloud is not among these: it picks its own engine for each table."""
 
+SHARDS = "SELECT uniqExact(shard_num) FROM system.clusters WHERE cluster = currentDatabase()"
+"""A `Replicated` database is listed as a cluster."""
+
 
 def replicated(statement: str) -> str:
     """The same table, on every replica."""

@@ -8,8 +8,8 @@ import re
 from importlib.resources import files
 
 from chainslo_storage.database import Database
-from chainslo_storage.errors import NewerSchema
-from chainslo_storage.replication import IS_REPLICATED, replicated
+from chainslo_storage.errors import NewerSchema, StorageError
+from chainslo_storage.replication import IS_REPLICATED, SHARDS, replicated
 
 # Without these, neither inserts nor merges are synced to disk. Replaced parts go after a minute,
 # not eight, since a table that takes several inserts a second piles up thousands.
@@ -35,6 +35,8 @@ def stored_version(database: Database) -> int:
 
 def migrate(database: Database) -> None:
     adapted = replicated if database.value(IS_REPLICATED) else str
+    if adapted is replicated and database.value(SHARDS) > 1:
+        raise StorageError("This database has several shards, and chainslo needs a single one.")
     database.execute(
         adapted(
             "CREATE TABLE IF NOT EXISTS schema_versions "

@@ -162,6 +162,23 @@ def test_json_with_any_one_value_replaced_loses_one_span_at_most(take, place, re
             take(body, wire.JSON)
 
 
+@settings(max_examples=300)
+@given(st.integers(0, 10**6), documents)
+def test_the_quick_way_through_json_reads_what_the_general_one_does(
+    monkeypatch, place, replacement
+):
+    document = as_otlp_json(SAMPLE)
+    everywhere = list(places(document["resourceSpans"][0]["scopeSpans"][0]["spans"]))
+    parent, key = everywhere[place % len(everywhere)]
+    parent[key] = replacement
+    body = re.sub(r"NaN|-?Infinity", "null", json.dumps(document)).encode()
+
+    quick = decode(body, wire.JSON, lambda: NOW, store_content=True)
+    with monkeypatch.context() as patch:
+        patch.setattr(wire, "_PLAIN_FIELDS", set())
+        assert decode(body, wire.JSON, lambda: NOW, store_content=True).rows == quick.rows
+
+
 @settings(max_examples=60)
 @given(st.lists(values, min_size=3, max_size=6), st.randoms(use_true_random=True))
 def test_any_value_under_any_known_key_is_stored_or_rejected(take, pool, random):
