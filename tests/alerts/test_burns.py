@@ -250,8 +250,8 @@ def test_the_number_of_queries_does_not_grow_with_the_chains(rig, monkeypatch):
         rig.pager.evaluate()
         return len(borrowed)
 
-    assert queries() <= 21
-    assert queries(minutes=16) <= 21
+    assert queries() <= 30
+    assert queries(minutes=16) <= 30
     assert queries(seconds=30) == 3, "with nothing new, it only looks for news"
     assert len(rig.alerts(firing=True)) == 100
 

@@ -47,7 +47,9 @@ def test_each_objective_says_how_it_stands(rig):
     assert slos["strict"].note.startswith("With 40 runs in the last 7 days, there are too few")
 
     [burn_down] = burn_downs(rig.database, rig.policy, rig.clock(), "triage")
-    left = {(rig.clock() - point.at) / timedelta(days=1): point for point in burn_down.points}
+    left = {
+        round((rig.clock() - point.at) / timedelta(days=1), 2): point for point in burn_down.points
+    }
     assert [left[days].budget_remaining for days in (28, 2, 0.5, 0)] == pytest.approx(
         [-19, 1 - 55 / 47.5, 1 - 5 / 45, 0.7]
     )

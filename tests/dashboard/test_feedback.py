@@ -82,4 +82,4 @@ def test_a_reviewer_marks_a_run_and_a_reader_cannot(reader, site, start_server):
         ).text
 
     assert "Not marked: this needs the admin token." in replayed(READ)
-    assert "Marked wrong." in replayed(locked.admin_token)
+    assert "no run of yours" in replayed(locked.admin_token)

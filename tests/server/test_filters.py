@@ -35,6 +35,7 @@ def by_the_api(query):
     api, seen = FastAPI(), []
     config = SimpleNamespace(current=SimpleNamespace(zone=CALENDAR.zone))
     api.state.services = SimpleNamespace(clock=lambda: CALENDAR.now, config=config)
+    api.state.services.within = lambda sight: api.state.services
 
     @api.get("/")
     def route(selection: SelectionDep):

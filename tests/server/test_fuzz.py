@@ -125,10 +125,11 @@ def test_the_header_that_says_when_spans_were_sent(server, sent_at):
 @settings(max_examples=100)
 @given(st.integers(0, 10**6), values)
 def test_the_config(place, value):
-    document = spoiled(yaml.safe_load(CONFIG.read_text()) | SIGN_IN, place, value)
+    sound = yaml.load(CONFIG.read_text().replace(": null", ": {}"), yaml.BaseLoader) | SIGN_IN
+    assert place % 10 or parse_config(json.dumps(sound)).teams
 
     with suppress(ConfigError):
-        assert parse_config(json.dumps(document)).rules()
+        assert parse_config(json.dumps(spoiled(sound, place, value))).rules()
 
 
 @settings(max_examples=200)

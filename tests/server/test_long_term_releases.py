@@ -33,7 +33,7 @@ EMBEDDED = {"CHAINSLO_CLICKHOUSE_URL": ""}
 QUESTION = {"chain": "refund", "since": "20d", "min_completion": 0.5}
 # These tell of the server itself, or of the moment at which it was asked.
 NOT_COMPARED = {
-    *("/healthz", "/readyz", "/metrics", "/api/v1/backup", "/api/v1/receivers"),
+    *("/healthz", "/readyz", "/metrics", "/api/v1/backup", "/api/v1/receivers", "/api/v1/audit"),
     *("/api/v1/alerts", "/api/v1/alerts/backtest", "/api/v1/slos/burn-down"),
 }
 SPANS = "SELECT * FROM spans ORDER BY run_id, span_id"

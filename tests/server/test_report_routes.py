@@ -75,7 +75,7 @@ def test_buckets_start_at_midnight_in_the_configured_zone(live):
 def test_a_run_opens_by_an_id_of_any_characters(live):
     answer = live.get(f"/api/v1/runs/{quote('order/7?x=ü', safe='')}")
     assert (answer["run"]["runaway"], answer["run"]["stopped_at"]) == (True, None)
-    assert (len(answer["attempts"]), len(answer["spans"])) == (1, 6)
+    assert (len(answer["attempts"]), len(answer["spans"])) == (1, 7)
     assert live.get(f"/api/v1/runs/{answer['run']['run_id']}") == answer
 
 

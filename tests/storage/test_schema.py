@@ -36,7 +36,7 @@ def test_a_run_begun_under_schema_2_ends_whole(pipeline, new_database, monkeypat
     with closing(database):
         pipeline = Pipeline(database)
         database.execute(
-            f"INSERT INTO spans SELECT * EXCEPT (sent_at, flaw, error_code) FROM {sent}"
+            f"INSERT INTO spans SELECT * EXCEPT (sent_at, flaw, error_code, team) FROM {sent}"
         )
         database.execute(
             "INSERT INTO trace_hours (trace_id, hour) "
