@@ -119,6 +119,7 @@ class Site:
             time.sleep(self.dice.uniform(0, 2))
 
     def stall_storage(self):
+        assert self.front.process.poll() is None, f"The front exited: {self.front.process.poll()}"
         self.front.process.send_signal(signal.SIGSTOP)
         time.sleep(self.dice.choice([1, 2, 3, 5, 25]))
         self.front.process.send_signal(signal.SIGCONT)

@@ -1,6 +1,7 @@
 """The `chainslo` command's entry point, which is installed with or without the server."""
 
 import sys
+from importlib.metadata import version
 from importlib.util import find_spec
 
 from chainslo_server.footprint import keep_lean
@@ -21,6 +22,9 @@ def main() -> None:
         from chainslo._drill import command
 
         sys.exit(command.main(sys.argv[2:]))
+    if sys.argv[1:] == ["--version"]:
+        print(f"chainslo {version('chainslo')}")
+        return
     if not all(find_spec(name) for name in _SERVER_LIBRARIES):
         sys.exit(
             "This command needs chainslo's server extra. "

@@ -63,7 +63,7 @@ class Server:
             assert self.process.poll() is None, f"The server exited:\n{self.log()}"
             return re.search(r"serving at (\S+)\s", self.log())
 
-        self.url = wait_for(address, "the server to start", 120)[1]
+        self.url = wait_for(address, lambda: f"the server to start:\n{self.log()}", 120)[1]
         return self
 
     def stop(self):

@@ -10,6 +10,7 @@ _ITEMS_IN_A_SAMPLE = 1024
 _WIDEST = 32
 _LONGEST_TEXT = 2048
 _DEEPEST = 20
+_SCALARS = frozenset({int, float, bool, type(None)})
 _TEXTS = (str, bytes, bytearray)
 
 
@@ -19,7 +20,8 @@ def is_large(value: object) -> bool:
         if isinstance(each := pending.pop(), _TEXTS):
             room -= len(each) // _CHARACTERS_PER_ITEM
         elif (inside := _contents(each)) is not None and (room := room - len(inside)) >= 0:
-            pending += inside.values() if isinstance(inside, dict) else inside
+            items = inside.values() if isinstance(inside, dict) else inside
+            pending += [item for item in items if type(item) not in _SCALARS]
     return room < 0
 
 

@@ -118,7 +118,7 @@ def _row(row: Row, narrow: bool) -> dict[str, Any]:
     span, name = row.span, span_name(row.span)
     if span.kind == Kind.STEP and row.depth > 1:
         name = name.rpartition(STEP_SEPARATOR)[2]
-    call = span.kind in (Kind.MODEL, Kind.TOOL)
+    call = span.kind in (Kind.MODEL, Kind.TOOL, Kind.APPROVAL)
     tag = "retry" if span.retry else "cached" if span.replayed else span.kind if call else None
     ended = span.error_type or (span.outcome if span.outcome != "completed" else shown["remark"])
     if span.outcome == "abandoned":
