@@ -45,7 +45,8 @@ def silence(
         _check_own(services, matchers.get("chain"))
     made = silences.add_silence(database, now, ends_at=ends_at, reason=reason, **matchers)
     covered = "every chain" if made.chain is None else made.chain
-    detail = f"{made.id}, on {covered} until {wording.rfc3339(made.ends_at.replace(microsecond=0))}: {reason}"
+    until = wording.rfc3339(made.ends_at.replace(microsecond=0))
+    detail = f"{made.id}, on {covered} until {until}: {reason}"
     write_actions(
         database, [Action(now, by, "silenced", matchers.get("alert") or "", detail=detail)]
     )
