@@ -40,6 +40,8 @@ def written_in_turn(type="task_completed"):
 
 @contextmanager
 def checkpoints(event="task_completed"):
+    # CrewAI would also save the flows that other tests left on this thread.
+    crewai_event_bus.reset_runtime_state()
     with tempfile.TemporaryDirectory() as folder, written_in_turn(event):
         yield CheckpointConfig(location=folder, on_events=[event])
         crewai_event_bus.flush()
