@@ -8,17 +8,26 @@ from chainslo._judging.vocabulary import Outcome
 from chainslo_storage.database import Database
 from chainslo_storage.traces import TraceHour
 
-_OF_THESE = "FROM current_runs WHERE conversation_id IN {conversations:Array(String)}"
+_OF_THESE = "conversation_id IN {conversations:Array(String)}"
+# The index on conversations rules out little history once there are many to look for.
+_SINCE_PAUSE = (
+    f"FROM current_runs WHERE {_OF_THESE} "
+    "AND started_at >= fromUnixTimestamp64Micro({since:Int64}, 'UTC')"
+)
+_WAITS = f"outcome = 'waiting' AND source != '{OWN_SOURCE}'"
 _THREAD = "chain, environment, conversation_id"
 
 
 def with_resumes(database: Database, runs: list[Facts]) -> list[Facts]:
     """Return the runs, with those marked as replaced that paused and have been resumed."""
-    paused = _conversations(each for each in runs if _is_paused(each))
-    if not paused:
+    paused = [each for each in runs if _is_paused(each)]
+    if not (conversations := _conversations(paused)):
         return runs
-    sql = f"SELECT {_THREAD}, max(started_at) {_OF_THESE} GROUP BY {_THREAD}"
-    latest = {tuple(row[:3]): row[3] for row in database.plain_rows(sql, {"conversations": paused})}
+    rows = database.plain_rows(
+        f"SELECT {_THREAD}, max(started_at) {_SINCE_PAUSE} GROUP BY {_THREAD}",
+        {"conversations": conversations, "since": min(each.started_at for each in paused)},
+    )
+    latest = {tuple(row[:3]): row[3] for row in rows}
     return [
         each._replace(replaced=True)
         if _is_paused(each)
@@ -32,16 +41,27 @@ def newly_resumed(database: Database, written: Iterable[Facts]) -> list[TraceHou
     """Return the stored runs that still wait, though one of these has resumed them."""
     if not (conversations := _conversations(written)):
         return []
+    # Only open runs have a deadline, which has an index. An outdated row does no harm here.
+    pauses = dict(
+        database.plain_rows(
+            "SELECT conversation_id, min(started_at) FROM runs "
+            f"WHERE deadline > toDateTime64(0, 6, 'UTC') AND {_WAITS} AND {_OF_THESE} "
+            "GROUP BY conversation_id",
+            {"conversations": conversations},
+        )
+    )
+    if not pauses:
+        return []
     rows = database.plain_rows(
         f"""
         SELECT trace_id, toStartOfHour(started_at) FROM (
             SELECT trace_id, started_at, outcome, source,
                 max(started_at) OVER (PARTITION BY {_THREAD}) AS latest
-            {_OF_THESE}
+            {_SINCE_PAUSE}
         )
-        WHERE outcome = 'waiting' AND source != '{OWN_SOURCE}' AND started_at < latest
+        WHERE {_WAITS} AND started_at < latest
         """,
-        {"conversations": conversations},
+        {"conversations": list(pauses), "since": min(pauses.values())},
     )
     return [(trace_id, hour) for trace_id, hour in rows]
 
