@@ -60,15 +60,13 @@ def end_silence(services: Services, by: str, silence_id: str) -> Silence:
         if each.id == silence_id:
             _check_own(services, each.chain)
     ended = silences.end_silence(services.database, services.clock(), silence_id)
-    write_actions(
-        services.database, [Action(services.clock(), by, "ended_silence", detail=ended.id)]
-    )
+    note(services, by, "ended_silence", ended.id)
     services.pager.wake()
     return ended
 
 
 def _check_own(services: Services, chain: str | None) -> None:
-    if services.sight and (chain is None or not services.sight.sees(chain)):
+    if not services.may_act_on(chain):
         raise NotAllowed("A member may silence only one of their team's own chains.")
 
 

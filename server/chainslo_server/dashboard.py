@@ -36,7 +36,7 @@ class _OnFirstRequest:
 
 
 def _sources(whole: Services, caller: Caller) -> Sources:
-    services, acting = whole.within(caller.sight), whole.within(caller.own or caller.sight)
+    services, acting = whole.within(caller.sight), whole.within(caller.acts_within)
     return Sources(
         services.database,
         services.clock,
@@ -50,9 +50,7 @@ def _sources(whole: Services, caller: Caller) -> Sources:
         send_again=partial(actions.send_again, acting),
         send_test_page=partial(actions.send_test_page, acting),
         give_feedback=partial(actions.give_feedback, acting),
-        may_act_on=lambda chain: (
-            acting.sight is None or (chain is not None and acting.sight.sees(chain))
-        ),
+        may_act_on=acting.may_act_on,
         who=caller.name if caller.is_person else None,
     )
 

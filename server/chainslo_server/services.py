@@ -41,6 +41,10 @@ class Services:
         """Why the config file on disk is not the one in force. Its words may name any chain."""
         return self.config.error and ("Ask an admin." if self.sight else self.config.error)
 
+    def may_act_on(self, chain: str | None) -> bool:
+        """None is for what concerns every chain."""
+        return self.sight is None or (chain is not None and self.sight.sees(chain))
+
     def within(self, sight: Sight | None) -> "Services":
         """Every route and page gets its services from here."""
         if sight is None:

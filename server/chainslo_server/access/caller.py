@@ -33,6 +33,11 @@ class Caller:
     is_guessable: bool = False
     """It rests on a short token."""
 
+    @property
+    def acts_within(self) -> Sight | None:
+        """A member who may read every chain still changes only their own."""
+        return self.own or self.sight
+
     def __bool__(self) -> bool:
         return bool(self.rights)
 

@@ -14,7 +14,7 @@ async def _services(request: Request) -> Services:
     services: Services = request.app.state.services
     caller = request.scope.get(CALLER, NOBODY)  # The probes have none, and read no run.
     return services.within(
-        caller.sight if request.method in ("GET", "HEAD") else caller.own or caller.sight
+        caller.sight if request.method in ("GET", "HEAD") else caller.acts_within
     )
 
 
