@@ -6,6 +6,7 @@ from datetime import datetime
 from chainslo_storage.database import Database, Row
 from chainslo_storage.queries.selection import PAUSED, RETRIED, Selection, quantile, read
 from chainslo_storage.queries.sums import LAST_RUN_ID, Figure, add_quantiles, add_up, count
+from chainslo_storage.rollup.tables import IS_OPEN
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def waiting_totals(database: Database, selection: Selection) -> list[WaitingTota
         "waiting_since": "min(attempts.ended_at[-1])",
     }
     # The deadline has an index.
-    waits = "outcome = 'waiting' AND deadline > toDateTime64(0, 6, 'UTC')"
+    waits = f"outcome = 'waiting' AND {IS_OPEN}"
     rows = read(database, selection, columns, where=waits, tail="GROUP BY chain")
     return [WaitingTotals(**row) for row in rows]
 

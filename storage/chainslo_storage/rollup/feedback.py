@@ -231,15 +231,17 @@ class FeedbackMatcher:
                     self._waiting[key][search.id] = search
         stored = self._stored([each.id for each in searches])
         moved: dict[_Search, _Candidate | None] = {}
-        for each in (each for each in searches if each.found):
+        for each in searches:
+            if each.found is None:
+                continue
             old = stored.get(each.id)
-            if old is None or (each.subject.conversation_id and old[:2] != (each.found or ())[:2]):
+            is_same_run = old is not None and old[:2] == each.found[:2]
+            if old is None or (each.subject.conversation_id and not is_same_run):
                 moved[each] = old
             elif judge_again:  # It may have been judged without this, by a pass that was cut short.
-                each.found, moved[each] = (
-                    (each.found if old[:2] == (each.found or ())[:2] else old),
-                    None,
-                )
+                moved[each] = None
+                if not is_same_run:
+                    each.found = old
         self._attach(moved, revision, now)
 
     def _stored(self, ids: list[int]) -> dict[int, _Candidate]:

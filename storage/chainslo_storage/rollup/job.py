@@ -21,7 +21,7 @@ from chainslo_storage.rollup.rates import RatesInUse
 from chainslo_storage.rollup.recompute import Recomputation
 from chainslo_storage.rollup.resumes import newly_resumed
 from chainslo_storage.rollup.shares import ALL_SHARES, EVERY_DUTY, IN_SHARES, Duty
-from chainslo_storage.rollup.tables import RunTables
+from chainslo_storage.rollup.tables import IS_OPEN, RunTables
 from chainslo_storage.state import read_state, write_state
 from chainslo_storage.traces import TraceHour
 from chainslo_storage.uptime import Uptime, read_uptime
@@ -37,7 +37,7 @@ _SHORTEST_ASIDE, _LONGEST_ASIDE = timedelta(seconds=0.5), timedelta(minutes=1)
 _ASIDE_AFTER_FAULT = timedelta(seconds=15)
 _NEVER = datetime.max.replace(tzinfo=UTC)
 
-OPEN_RUNS = "FROM current_runs WHERE deadline > toDateTime64(0, 6, 'UTC')"
+OPEN_RUNS = f"FROM current_runs WHERE {IS_OPEN}"
 
 
 class Rollup:

@@ -6,6 +6,7 @@ from chainslo._judging.facts import Facts
 from chainslo._judging.spans import OWN_SOURCE
 from chainslo._judging.vocabulary import Outcome
 from chainslo_storage.database import Database
+from chainslo_storage.rollup.tables import IS_OPEN
 from chainslo_storage.traces import TraceHour
 
 _OF_THESE = "conversation_id IN {conversations:Array(String)}"
@@ -41,11 +42,11 @@ def newly_resumed(database: Database, written: Iterable[Facts]) -> list[TraceHou
     """Return the stored runs that still wait, though one of these has resumed them."""
     if not (conversations := _conversations(written)):
         return []
-    # Only open runs have a deadline, which has an index. An outdated row does no harm here.
+    # An outdated row does no harm here.
     pauses = dict(
         database.plain_rows(
             "SELECT conversation_id, min(started_at) FROM runs "
-            f"WHERE deadline > toDateTime64(0, 6, 'UTC') AND {_WAITS} AND {_OF_THESE} "
+            f"WHERE {IS_OPEN} AND {_WAITS} AND {_OF_THESE} "
             "GROUP BY conversation_id",
             {"conversations": conversations},
         )

@@ -15,6 +15,9 @@ from chainslo_storage.traces import IN_TRACE_HOURS, Trace, TraceHour, trace_hour
 
 JudgedRun = tuple[Facts, Judgement]
 
+IS_OPEN = "deadline > toDateTime64(0, 6, 'UTC')"
+"""Only open runs have a deadline, which has an index."""
+
 _ATTEMPT = Kind.ATTEMPT.value
 _KINDS_IN_SQL = frozenset(map(str, (Kind.ATTEMPT, Kind.STEP, Kind.MODEL, Kind.TOOL, Kind.COST)))
 # Where a name comes twice, the later value is the one stored.
